@@ -1,7 +1,7 @@
 include(CheckCCompilerFlag)
 include(CheckSymbolExists)
 
-target_sources(togguf PRIVATE half.c plans.c select.c)
+target_sources(togguf PRIVATE half.c search_grids.c select.c)
 
 # Compiles the kernel bodies for one instruction set, with the flags that follow its name.
 function(add_kernel_set name)

@@ -1,6 +1,7 @@
 // Decoding, un-rotating, repacking and encoding runs of values. Kernels do no I/O, allocate
-// nothing, take pointers of any alignment that their type allows, and give the same bytes on every
-// instruction set. A block's bytes depend on that block alone, however a tensor is cut into runs.
+// nothing, need no more alignment than their pointers' types imply, and give the same bytes on
+// every instruction set. A block's bytes depend on that block alone, however a tensor is cut into
+// runs.
 #ifndef TG_KERNELS_KERNELS_H
 #define TG_KERNELS_KERNELS_H
 
@@ -17,25 +18,28 @@ typedef enum {
 typedef void tg_decode_fn(const void *stored, float *values, size_t count);
 // `importance` is NULL, or a finite, non-negative weight for each value, which also raises the
 // effort by one. Float encoders round to nearest even and keep NaN and infinity. Block encoders
-// give unspecified bytes, but no undefined behaviour, for values that tg_type_holds refuses.
+// give unspecified bytes, but no undefined behaviour, for values outside the range that
+// tg_type_holds accepts.
 typedef void tg_encode_fn(const float *values, void *stored, size_t count, tg_effort effort,
                           const float *importance);
 
 typedef struct {
-    float peak;        // the largest magnitude; not finite if any value is not
+    float peak;        // the largest magnitude; non-finite if any value is NaN or infinite
     float sum_squares; // may overflow or underflow
 } tg_scan;
 
 typedef struct {
     float expected_squares, actual_squares, error_squares; // may overflow or underflow
-    // The largest magnitudes of expected and of actual - expected; not finite if any value is not.
+    // The largest magnitudes of `expected` and of `actual - expected`. A NaN or infinity in the
+    // values makes them non-finite.
     float peak, peak_error;
 } tg_comparison;
 
 typedef struct {
     const char *name; // "portable", "avx2" or "neon"
 
-    // By type, NULL where there is none. Every float and integer type has a decoder.
+    // Indexed by type; NULL where the type has no such kernel. Every float and integer type has a
+    // decoder.
     tg_decode_fn *decode[TG_TYPE_COUNT];
     tg_encode_fn *encode[TG_TYPE_COUNT];
 
@@ -55,7 +59,8 @@ typedef struct {
     // Multiplies each run of `group` values by ConvRot's matrix, which is its own inverse: the
     // regular Hadamard matrix for a power of 4, Sylvester's for another power of 2 from 8 up.
     void (*rotate)(float *values, size_t count, size_t group);
-    // The same for int8 codes that share one scale: exact on the integers, then scaled once.
+    // The same for int8 codes that share one scale: the integers are rotated exactly, and then
+    // scaled.
     void (*rotate_int8)(const int8_t *codes, float *values, size_t count, size_t group,
                         float scale);
 
@@ -63,11 +68,11 @@ typedef struct {
     void (*repack_q8_0)(const int8_t *codes, void *blocks, size_t count, float scale);
 } tg_kernels;
 
-// The fastest set that this processor runs, or the one that TOGGUF_ISA names. Fails with
+// The fastest kernel set that this processor supports, or the one that TOGGUF_ISA names. Fails with
 // TG_ERROR_USAGE if that one is unknown or can't run here.
 const tg_kernels *tg_kernels_select(tg_error *err);
 
-// The sets that this processor runs, portable first; NULL after the last.
+// The kernel sets that this processor supports, portable first; NULL after the last.
 const tg_kernels *tg_kernels_at(size_t index);
 
 // Single values, rounded to nearest even.

@@ -7,7 +7,7 @@
 
 extern const tg_kernels tg_table_portable, tg_table_avx2, tg_table_neon;
 
-// The one vector set that this build holds, if the processor runs it.
+// The SIMD kernel set of this build, or NULL if there is none or the processor doesn't support it.
 static const tg_kernels *vector_set(void) {
 #if defined(TG_HAS_AVX2_KERNELS)
     return tg_cpu_has_avx2() ? &tg_table_avx2 : NULL;

@@ -3,13 +3,13 @@
 #define TG_KERNELS_BODY_AFFINE_H
 
 #include "kernels/body/blocks.h"
-#include "kernels/plans.h"
+#include "kernels/search_grids.h"
 
 typedef struct {
     int length;    // of a sub-block
     int top_code;  // 3, 15 or 31
-    int top_scale; // a super-block's greatest integer scale and minimum; 0 for small blocks
-    const tg_affine_plan *plans; // by effort
+    int top_scale; // the largest integer scale or minimum in a super-block; 0 for small blocks
+    const tg_affine_grids *grids; // by effort
 } affine_format;
 
 // Finds the scales and the codes. A super-block subtracts its minimums:

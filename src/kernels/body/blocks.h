@@ -9,7 +9,7 @@
 enum {
     BLOCK = 32,            // the values in a small block
     BATCH = LANES * BLOCK, // the values in eight of those, or in one super-block
-    MOST_SUB_BLOCKS = 16
+    MAX_SUB_BLOCKS = 16
 };
 
 // A batch of values, quantized but not yet packed. A sub-block is a run of values that share a
@@ -17,23 +17,24 @@ enum {
 typedef struct {
     uint8_t codes[BATCH];
     uint16_t d[LANES], min[LANES]; // f16
-    uint8_t scales[MOST_SUB_BLOCKS], mins[MOST_SUB_BLOCKS];
+    uint8_t scales[MAX_SUB_BLOCKS], mins[MAX_SUB_BLOCKS];
 } batch;
 
 // Encodes one batch. `importance` may be NULL.
 typedef void encode_batch_fn(const float *values, const float *importance, tg_effort effort,
                              uint8_t *stored);
 
-// Encodes any number of blocks, padding a last batch of small ones with zeros.
+// Encodes any number of blocks, padding an incomplete last batch with zeros.
 INLINE void encode_batches(encode_batch_fn *encode, size_t batch_bytes, const float *values,
                            uint8_t *stored, size_t count, tg_effort effort,
                            const float *importance) {
-    // Someone who brings importance wants it used, and uneven weights reward a wider search.
+    // Importance raises the effort by one: the fastest encoders would ignore it, and a wider search
+    // gains more when the weights are uneven.
     if (importance && effort != TG_EFFORT_BEST)
         effort = effort == TG_EFFORT_FAST ? TG_EFFORT_NORMAL : TG_EFFORT_BEST;
     size_t i = 0;
     for (; i + BATCH <= count; i += BATCH, stored += batch_bytes) {
-        // A batch is read across its sub-blocks, in an order that the processor can't foresee.
+        // A batch is read across its sub-blocks, in an order that hardware prefetching misses.
         for (size_t ahead = i + BATCH; ahead < i + 2 * BATCH && ahead < count; ahead += 16)
             __builtin_prefetch(values + ahead);
         encode(values + i, importance ? importance + i : NULL, effort, stored);
@@ -55,8 +56,9 @@ INLINE void encode_batches(encode_batch_fn *encode, size_t batch_bytes, const fl
         encode_batches(encode_batch, batch_bytes, values, stored, count, effort, importance);      \
     }
 
-// Where some of each code's bits lie. They go in runs of `run` bytes: the first `run` codes fill
-// the lowest `width` bits of those bytes, the next `run` codes the bits above, and so on.
+// How `width` bits of each code, starting at `first_bit`, are packed. They are stored in runs of
+// `run` bytes: the first `run` codes fill the lowest `width` bits of those bytes, the next `run`
+// codes the bits above, and so on.
 typedef struct {
     int first_bit, width, run;
 } bit_field;
@@ -82,7 +84,7 @@ INLINE void pack_field(const uint8_t *codes, int count, bit_field field, uint8_t
     }
 }
 
-// The field that holds bit 0 comes first, and overwrites the codes; others add to them.
+// Unpack the field that holds bit 0 first: it overwrites the codes, and the others are ORed in.
 INLINE void unpack_field(const uint8_t *restrict packed, int count, bit_field field,
                          uint8_t *restrict codes) {
     const int per_byte = 8 / field.width, mask = (1 << field.width) - 1;

@@ -1,4 +1,5 @@
-// Floats of every width, and int8, which stands in for them in scaled checkpoints.
+// Decoding and encoding floats of every width. Int8 is here too, because scaled checkpoints use it
+// as they use fp8.
 #include "kernels/body/body.h"
 
 #include <assert.h>
@@ -25,8 +26,9 @@ INLINE f32x8 widen_i8(const uint8_t *stored) {
     return f_from_int(i_load_i8(stored));
 }
 
-// The 8-bit floats go by way of f16, whose conversion handles subnormals at full speed. Placed in
-// an f16, four exponent bits are biased by 15 where they should be by 7, or by 8.
+// The 8-bit floats are converted through f16, whose conversion handles subnormals at full speed. An
+// f16 has an exponent bias of 15, where E4M3 has 7 and E4M3FNUZ 8, so those results must still be
+// multiplied by 2^8 or 2^7.
 INLINE f32x8 widen_e4m3_over_256(const uint8_t *stored) {
     // Bit 14 starts as a copy of the sign. Only a NaN carries into it, and so leaves it set.
     u16x8 half = u16_load_i8(stored) << 7;
@@ -49,8 +51,8 @@ INLINE f32x8 widen_e5m2(const uint8_t *stored) {
 
 INLINE f32x8 widen_e5m2fnuz(const uint8_t *stored) {
     u16x8 half = u16_load_i8(stored) << 8;
-    // Each value is half of the f16 with its bits. The top exponent is an ordinary one here, so
-    // halve those by lowering it.
+    // Each value is half of the f16 that has the same bits. The top exponent means infinity or NaN
+    // in f16 but not in this type, so those values are halved by decrementing the exponent instead.
     u16x8 top = (u16x8)((half & 0x7C00) == 0x7C00);
     half = (half - (top & 0x400)) | ((u16x8)(half == 0x8000) & F16_NAN);
     return f_mul(f_from_f16(half), f_from_f16(0x3800 + (top & 0x400)));
@@ -63,7 +65,7 @@ INLINE f32x8 widen_e8m0(const uint8_t *stored) {
     return f_from_bf16(bf16);
 }
 
-// `factor` is NULL to keep every bit, even of a NaN.
+// If `factor` is NULL, nothing is multiplied, so even a NaN keeps all its bits.
 INLINE void decode(widen_fn *widen, size_t width, const uint8_t *stored, float *values,
                    size_t count, const float *factor) {
     const f32x8 scale = f_splat(factor ? *factor : 1);
@@ -112,7 +114,7 @@ void KERNEL(decode_scaled)(tg_type type, const void *stored, float *values, size
                            float factor) {
     switch (type) {
     case TG_F8_E4M3:
-        // The commonest source, so save it a multiplication.
+        // This is the most common source, so fold its factor of 256 into the scale.
         if (isfinite(factor * 256))
             decode(widen_e4m3_over_256, 1, stored, values, count, &(float){factor * 256});
         else

@@ -1,4 +1,5 @@
-// The types that hold no weights, only indices, masks and the like. Plain loops serve them.
+// Decoding the integer types that hold indices, masks and the like rather than weights. Their speed
+// doesn't matter, so these are scalar loops.
 #include "kernels/body/body.h"
 
 #define DECODER(name, type)                                                                        \

@@ -29,16 +29,17 @@ static const symmetric_format iq4_nl = {.length = BLOCK,
                                         .highest = IQ4_HIGHEST,
                                         .iq4 = true,
                                         .favours_large = true,
-                                        .plans = tg_iq4_nl_plans};
+                                        .grids = tg_iq4_nl_grids};
 static const symmetric_format iq4_xs = {.length = BLOCK,
                                         .lowest = IQ4_LOWEST,
                                         .highest = IQ4_HIGHEST,
                                         .iq4 = true,
                                         .scale_limit = XS_ZERO_SCALE,
                                         .favours_large = true,
-                                        .plans = tg_iq4_xs_plans};
+                                        .grids = tg_iq4_xs_grids};
 
-// The curve is too rough where two levels meet, but it does tell which two a position lies between.
+// The curve in iq4.h is not accurate enough near the midpoint of two levels. So it is used only to
+// find the two levels around a position, which is then compared with their midpoint.
 INLINE i32x8 nearest_code(f32x8 position) {
     f32x8 t = iq4_limit(f_sub(position, f_splat(IQ4_CENTRE)));
     i32x8 upper = f_round_to_int(f_fma(t, iq4_codes_per_level(t), f_splat(8.5F)));
@@ -49,7 +50,7 @@ INLINE i32x8 nearest_code(f32x8 position) {
 
 static void quantize(const symmetric_format *format, const float *values, const float *importance,
                      tg_effort effort, batch *found) {
-    float factors[MOST_SUB_BLOCKS];
+    float factors[MAX_SUB_BLOCKS];
     KERNEL(search_symmetric)(format, values, importance, effort, found, factors);
     for (int b = 0; b < LANES; b++) {
         i32x8 codes[4];
@@ -62,7 +63,7 @@ static void quantize(const symmetric_format *format, const float *values, const 
 }
 
 INLINE void expand(const uint8_t *packed, float scale, float *values) {
-    const u8x16 levels = IQ4_HEIGHTS + (uint8_t)IQ4_LOWEST, codes = u8_load(packed);
+    const u8x16 levels = IQ4_LEVEL_OFFSETS + (uint8_t)IQ4_LOWEST, codes = u8_load(packed);
     uint8_t signed_levels[BLOCK];
     u8_store(signed_levels, u8_look_up(levels, codes & 15));
     u8_store(signed_levels + 16, u8_look_up(levels, codes >> 4));

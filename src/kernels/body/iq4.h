@@ -9,15 +9,15 @@ enum {
     IQ4_HIGHEST = 113
 };
 
-// Each level, less the lowest.
-#define IQ4_HEIGHTS                                                                                \
+// Each level minus IQ4_LOWEST.
+#define IQ4_LEVEL_OFFSETS                                                                          \
     ((u8x16){0, 23, 44, 62, 78, 92, 105, 117, 128, 140, 152, 165, 180, 196, 216, 240})
 
-// The curve below passes through code 8 here.
+// The position at which the curve below gives code 8.
 #define IQ4_CENTRE 1.5F
 
-// The code at IQ4_CENTRE + t, less 8, is t times this. The curve is a least-squares fit, and is
-// within 0.04 of a code wherever two levels meet.
+// The code for position IQ4_CENTRE + t is about 8 + t * iq4_codes_per_level(t). This curve is a
+// least-squares fit, and is off by at most 0.04 of a code at each midpoint between two levels.
 INLINE f32x8 iq4_codes_per_level(f32x8 t) {
     return f_fma(f_abs(t), f_splat(-2.3698e-4F),
                  f_fma(t, f_splat(-1.133e-5F), f_splat(9.0147e-2F)));
@@ -28,14 +28,14 @@ INLINE f32x8 iq4_limit(f32x8 t) {
     return f_clamp(t, IQ4_LOWEST - IQ4_CENTRE, IQ4_HIGHEST - IQ4_CENTRE);
 }
 
-// The nearest code, or at worst the other one beside t.
+// The code nearest to t, or at worst the second nearest.
 INLINE i32x8 iq4_rough_code(f32x8 t) {
     f32x8 rounded = f_fma(t, iq4_codes_per_level(t), f_splat(ROUNDER + 8));
     return i_and(f_bits(rounded), i_splat(15));
 }
 
 INLINE f32x8 iq4_level(i32x8 code) {
-    return f_from_int(i_add(i_look_up(IQ4_HEIGHTS, code), i_splat(IQ4_LOWEST)));
+    return f_from_int(i_add(i_look_up(IQ4_LEVEL_OFFSETS, code), i_splat(IQ4_LOWEST)));
 }
 
 #endif

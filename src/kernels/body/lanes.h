@@ -1,10 +1,12 @@
-// The eight-lane operations of the set being compiled, and those that are built from them.
+// The eight-lane vector operations of the instruction set being compiled, and helpers built on
+// them.
 #ifndef TG_KERNELS_BODY_LANES_H
 #define TG_KERNELS_BODY_LANES_H
 
 #include TG_LANES
 
-// Each file of this folder is compiled once per set, so what it exports carries the set's name.
+// Each file of this folder is compiled once per instruction set, so its exported names end in the
+// name of the set.
 #define KERNEL(name) KERNEL_IN(name, TG_SET)
 #define KERNEL_IN(name, set) KERNEL_JOINED(name, set)
 #define KERNEL_JOINED(name, set) tg_##name##_##set
@@ -17,7 +19,7 @@ INLINE f32x8 f_abs(f32x8 a) {
     return f_from_bits(i_and(f_bits(a), i_splat(INT32_MAX)));
 }
 
-// The sign of `sign` on a magnitude that has none.
+// Like copysign, for a `magnitude` whose sign bit is clear.
 INLINE f32x8 f_with_sign(f32x8 magnitude, f32x8 sign) {
     return f_from_bits(i_or(f_bits(magnitude), i_and(f_bits(sign), i_splat(INT32_MIN))));
 }

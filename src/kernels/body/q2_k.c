@@ -17,7 +17,7 @@ enum {
 static const bit_field code_bits = {.first_bit = 0, .width = 2, .run = 32};
 
 static const affine_format q2_k = {
-    .length = LENGTH, .top_code = 3, .top_scale = 15, .plans = tg_q2_k_plans};
+    .length = LENGTH, .top_code = 3, .top_scale = 15, .grids = tg_q2_k_grids};
 
 static void encode(const float *values, const float *importance, tg_effort effort, uint8_t *block) {
     batch found;

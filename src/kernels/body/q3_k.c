@@ -28,7 +28,7 @@ static const symmetric_format q3_k = {.length = LENGTH,
                                       .highest = ZERO_CODE - 1,
                                       .scale_limit = ZERO_SCALE,
                                       .favours_large = true,
-                                      .plans = tg_q3_k_plans};
+                                      .grids = tg_q3_k_grids};
 
 static void encode(const float *values, const float *importance, tg_effort effort, uint8_t *block) {
     batch found;

@@ -11,11 +11,11 @@
 static const bit_field low_codes = {.first_bit = 0, .width = 4, .run = 16};
 
 static const symmetric_format q4_0 = {
-    .length = BLOCK, .lowest = -8, .highest = 7, .plans = tg_q4_0_plans};
+    .length = BLOCK, .lowest = -8, .highest = 7, .grids = tg_q4_0_grids};
 static const symmetric_format q5_0 = {
-    .length = BLOCK, .lowest = -16, .highest = 15, .plans = tg_q5_0_plans};
-static const affine_format q4_1 = {.length = BLOCK, .top_code = 15, .plans = tg_q4_1_plans};
-static const affine_format q5_1 = {.length = BLOCK, .top_code = 31, .plans = tg_q5_1_plans};
+    .length = BLOCK, .lowest = -16, .highest = 15, .grids = tg_q5_0_grids};
+static const affine_format q4_1 = {.length = BLOCK, .top_code = 15, .grids = tg_q4_1_grids};
+static const affine_format q5_1 = {.length = BLOCK, .top_code = 31, .grids = tg_q5_1_grids};
 
 typedef struct {
     int bits;
@@ -34,9 +34,10 @@ INLINE int bytes_of(layout type) {
     return low_codes_at(type) + BLOCK / 2;
 }
 
-// Plain rounding, to a grid that ends at each block's extremes. The bytes are ggml's, so of equal
-// extremes the first counts, and each step of the arithmetic is rounded where ggml's is.
-INLINE void round_plainly(layout type, const float *values, batch *found) {
+// Rounds to the grid that ends at each block's extreme values, with no search. The bytes must equal
+// ggml's, so the first of two equal extremes is used, and each step of the arithmetic is rounded
+// where ggml rounds it.
+INLINE void round_without_search(layout type, const float *values, batch *found) {
     f32x8 low = f_splat(0x1.FFFFFEp127F), high = f_negate(low);
     f32x8 peak = f_splat(0), magnitude = f_splat(0);
     for (int i = 0; i < BLOCK; i += 4) {
@@ -68,7 +69,7 @@ INLINE void round_plainly(layout type, const float *values, batch *found) {
     }
 }
 
-// Bit i of the four bytes is the top bit of code i. One multiplication gathers eight.
+// Bit i of the four bytes is the top bit of code i. One multiplication gathers eight such bits.
 INLINE void pack_high_codes(const uint8_t *codes, uint8_t *packed) {
     for (int i = 0; i < BLOCK / 8; i++) {
         uint64_t eight;
@@ -90,7 +91,7 @@ INLINE void encode(layout type, const float *values, const float *importance, tg
                    uint8_t *block) {
     batch found;
     if (effort == TG_EFFORT_FAST)
-        round_plainly(type, values, &found);
+        round_without_search(type, values, &found);
     else if (type.has_min)
         KERNEL(search_affine)(type.bits == 4 ? &q4_1 : &q5_1, values, importance, effort, &found);
     else

@@ -23,9 +23,9 @@ static const bit_field low_codes = {.first_bit = 0, .width = 4, .run = 32};
 static const bit_field high_codes = {.first_bit = 4, .width = 1, .run = 32};
 
 static const affine_format q4_k = {
-    .length = BLOCK, .top_code = 15, .top_scale = 63, .plans = tg_q4_k_plans};
+    .length = BLOCK, .top_code = 15, .top_scale = 63, .grids = tg_q4_k_grids};
 static const affine_format q5_k = {
-    .length = BLOCK, .top_code = 31, .top_scale = 63, .plans = tg_q5_k_plans};
+    .length = BLOCK, .top_code = 31, .top_scale = 63, .grids = tg_q5_k_grids};
 
 // Packs all four values of j at once, each in its own byte of a word.
 INLINE void pack_header(const batch *found, uint8_t *block) {

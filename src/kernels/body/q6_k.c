@@ -22,7 +22,7 @@ static const symmetric_format q6_k = {.length = LENGTH,
                                       .highest = ZERO_CODE - 1,
                                       .scale_limit = 128,
                                       .favours_large = true,
-                                      .plans = tg_q6_k_plans};
+                                      .grids = tg_q6_k_grids};
 
 static void encode(const float *values, const float *importance, tg_effort effort, uint8_t *block) {
     batch found;

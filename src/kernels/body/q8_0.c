@@ -5,11 +5,11 @@
 
 enum {
     BYTES = 34,
-    MOST_BATCHES = 8
+    MAX_BATCHES = 8
 };
 
 static const symmetric_format q8_0 = {
-    .length = BLOCK, .lowest = -127, .highest = 127, .plans = tg_q8_0_plans};
+    .length = BLOCK, .lowest = -127, .highest = 127, .grids = tg_q8_0_grids};
 
 void KERNEL(decode_q8_0)(const void *stored, float *values, size_t count) {
     const uint8_t *block = stored;
@@ -41,7 +41,8 @@ INLINE f32x8 block_peaks(const float *values) {
     f32x8 peaks[LANES];
     for (int b = 0; b < LANES; b++)
         peaks[b] = lane_peaks(values + b * BLOCK);
-    // Each half of these has the peaks of four blocks' halves.
+    // `first` covers blocks 0-3 and `second` blocks 4-7. Each block has one partial peak in the low
+    // half of the vector and one in the high half.
     f32x8 first = fold_peaks(fold_peaks(peaks[0], peaks[1]), fold_peaks(peaks[2], peaks[3]));
     f32x8 second = fold_peaks(fold_peaks(peaks[4], peaks[5]), fold_peaks(peaks[6], peaks[7]));
     return f_greater_magnitude(f_low_halves(first, second), f_high_halves(first, second));
@@ -64,12 +65,13 @@ INLINE void write_blocks(const float *values, const uint16_t d[LANES], const flo
 
 // Chooses every scale before it writes any code, so that the divisions overlap with other work.
 static void round_to_nearest(const float *values, size_t batches, uint8_t *blocks) {
-    uint16_t d[MOST_BATCHES][LANES];
-    float factors[MOST_BATCHES][LANES];
+    uint16_t d[MAX_BATCHES][LANES];
+    float factors[MAX_BATCHES][LANES];
     for (size_t i = 0; i < batches; i++)
         f_store(factors[i], block_peaks(values + i * BATCH));
     for (size_t i = 0; i < batches; i++) {
-        // A subnormal d may round down so far that it would clip the peak. It takes the next f16.
+        // A subnormal d may round down so far that it would clip the peak. If so, the next larger
+        // f16 is used.
         const f32x8 peak = f_load(factors[i]);
         u16x8 half = f_to_f16(f_div(peak, f_splat(127)));
         half += i_to_u16(i_shift_right(f_less(f_mul(f_from_f16(half), f_splat(127.5F)), peak), 31));
@@ -84,9 +86,9 @@ static void round_to_nearest(const float *values, size_t batches, uint8_t *block
 static void encode(const float *values, const float *importance, tg_effort effort,
                    uint8_t *blocks) {
     batch found;
-    float factors[MOST_SUB_BLOCKS];
+    float factors[MAX_SUB_BLOCKS];
     if (effort == TG_EFFORT_FAST) {
-        // ggml's bytes: codes for the scale as it was before its rounding to f16.
+        // To match ggml's bytes, compute the codes from the scale before it is rounded to f16.
         const f32x8 exact = f_div(block_peaks(values), f_splat(127));
         u16_store(found.d, f_to_f16(exact));
         f_store(factors, f_inverse(exact));
@@ -101,10 +103,10 @@ static void encode(const float *values, const float *importance, tg_effort effor
 
 void KERNEL(encode_q8_0)(const float *values, void *stored, size_t count, tg_effort effort,
                          const float *importance) {
-    const size_t run = MOST_BATCHES * BATCH;
+    const size_t run = MAX_BATCHES * BATCH;
     uint8_t *blocks = stored;
     for (; effort == TG_EFFORT_NORMAL && !importance && count >= run; count -= run) {
-        round_to_nearest(values, MOST_BATCHES, blocks);
+        round_to_nearest(values, MAX_BATCHES, blocks);
         values += run;
         blocks += run / BLOCK * BYTES;
     }

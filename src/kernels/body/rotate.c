@@ -1,5 +1,6 @@
-// ConvRot's matrices as butterflies. Both are Kronecker powers of a small matrix, so each digit of
-// a value's index takes one pass: a base-4 digit for the regular matrix, a bit for Sylvester's.
+// Multiplication by ConvRot's two Hadamard matrices, as a fast transform with butterfly passes.
+// Both are Kronecker powers of a small matrix, so each digit of a value's index takes one pass: a
+// base-4 digit for the regular matrix, a bit for Sylvester's.
 //
 // Floats hold the sums of int8 codes exactly, as 128 * 65536 is below 2^24.
 #include "kernels/body/body.h"
@@ -18,7 +19,7 @@ INLINE bool is_regular(size_t group) {
     return (group & 0x55555555) != 0;
 }
 
-// x[i] becomes half of the sum of all four, less x[3 - i].
+// x[i] becomes (x[0] + x[1] + x[2] + x[3]) / 2 - x[3 - i].
 INLINE void mix_regular(f32x8 x[4]) {
     f32x8 mean = f_mul(f_add(f_add(x[0], x[3]), f_add(x[1], x[2])), f_splat(0.5F));
     f32x8 x0 = x[0], x1 = x[1];
@@ -79,7 +80,8 @@ INLINE void first_pass(float *values, size_t count, size_t group, bool regular) 
     }
 }
 
-// Mixes values that lie `stride` apart, then multiplies them by `factor` unless that is NULL.
+// One butterfly pass over values that are `stride` apart, whose results are multiplied by `factor`
+// unless that is NULL.
 INLINE void later_pass(float *values, size_t count, size_t stride, bool regular,
                        const float *factor) {
     const size_t radix = regular ? 4 : 2;
@@ -130,10 +132,11 @@ void KERNEL(rotate)(float *values, size_t count, size_t group) {
     rotate_floats(values, count, group, 1);
 }
 
-// Int8 codes take the regular matrix's first four passes in 16 bits, which is quicker. These don't
-// halve, and just fit: a row of 256 has 136 ones, so no sum is beyond 136 * 128 + 120 * 127.
+// For int8 codes, the regular matrix's first four passes are done in 16-bit integers, which is
+// faster. These passes leave out the division by 2, and their sums just fit: a row of the 256 x 256
+// matrix has 136 entries of 1 and 120 of -1, so no sum exceeds 136 * 128 + 120 * 127.
 enum {
-    MOST_CODES = 256
+    MAX_CODES = 256
 };
 
 INLINE u16x8 mix_codes_in_lanes(u16x8 x) {
@@ -153,7 +156,7 @@ INLINE void mix_run_of_codes(const int8_t *codes, u16x8 x[2]) {
     x[1] = sum - swap_halves(difference);
 }
 
-// Mixes four vectors that lie `stride` apart.
+// One butterfly on four vectors that are `stride` apart.
 INLINE void mix_codes(u16x8 *x, size_t stride) {
     u16x8 outer = x[0] + x[3 * stride], outer_difference = x[0] - x[3 * stride];
     u16x8 inner = x[stride] + x[2 * stride], inner_difference = x[stride] - x[2 * stride];
@@ -165,16 +168,16 @@ INLINE void mix_codes(u16x8 *x, size_t stride) {
 
 // Rotates 64 or 256 codes, and multiplies them by `factor`.
 INLINE void rotate_codes(const int8_t *codes, float *values, size_t count, float factor) {
-    u16x8 x[MOST_CODES / LANES];
+    u16x8 x[MAX_CODES / LANES];
     for (size_t at = 0; at < count / LANES; at += 8) {
         for (size_t k = 0; k < 8; k += 2)
             mix_run_of_codes(codes + (at + k) * LANES, &x[at + k]);
         mix_codes(&x[at], 2);
         mix_codes(&x[at + 1], 2);
     }
-    const f32x8 scale = f_splat(factor / (count == MOST_CODES ? 16.0F : 8.0F));
+    const f32x8 scale = f_splat(factor / (count == MAX_CODES ? 16.0F : 8.0F));
     for (size_t at = 0; at < 8; at++) {
-        if (count == MOST_CODES)
+        if (count == MAX_CODES)
             mix_codes(&x[at], 8);
         for (size_t k = at; k < count / LANES; k += 8)
             f_store(values + k * LANES, f_mul(f_from_int(i_from_i16(x[k])), scale));
@@ -191,9 +194,9 @@ void KERNEL(rotate_int8)(const int8_t *codes, float *values, size_t count, size_
     for (size_t i = 0; i < count; i += group) {
         if (group == 64)
             rotate_codes(codes + i, values + i, 64, scale);
-        for (size_t k = i; k + MOST_CODES <= i + group; k += MOST_CODES)
-            rotate_codes(codes + k, values + k, MOST_CODES, group == MOST_CODES ? scale : 1);
-        if (group > MOST_CODES)
-            last_passes(values + i, group, group, MOST_CODES, true, scale);
+        for (size_t k = i; k + MAX_CODES <= i + group; k += MAX_CODES)
+            rotate_codes(codes + k, values + k, MAX_CODES, group == MAX_CODES ? scale : 1);
+        if (group > MAX_CODES)
+            last_passes(values + i, group, group, MAX_CODES, true, scale);
     }
 }

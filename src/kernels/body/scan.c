@@ -1,4 +1,4 @@
-// Looking over values for their range, and for those that are not finite.
+// Scanning values for their range, and for NaN and infinity.
 #include "kernels/body/body.h"
 
 #include "base/bytes.h"
@@ -46,7 +46,7 @@ tg_scan KERNEL(scan)(const float *values, size_t count) {
     return scan;
 }
 
-// Whether no byte has `pattern` under `mask`. The compiler turns these loops into vector code.
+// Whether (byte & mask) != pattern for every byte. The compiler turns these loops into vector code.
 INLINE bool no_byte_matches(const uint8_t *stored, size_t count, uint8_t mask, uint8_t pattern) {
     uint8_t nearest = UINT8_MAX;
     for (size_t i = 0; i < count; i++) {
@@ -56,7 +56,7 @@ INLINE bool no_byte_matches(const uint8_t *stored, size_t count, uint8_t mask, u
     return nearest != 0;
 }
 
-// Whether no value, of those `stride` bytes apart, has every bit of `exponent` set in 16 bits.
+// Whether none of `count` 16-bit words, `stride` bytes apart, has all the bits of `exponent` set.
 INLINE bool no_exponent_is_full(const uint8_t *stored, size_t count, size_t stride,
                                 int16_t exponent) {
     int16_t greatest = 0;

@@ -18,8 +18,9 @@ INLINE f32x8 load_values(const float *values, int length, sub_blocks *loaded) {
     return squares;
 }
 
-// Weighs each value by its share of its sub-block's greatest importance. No share is quite 0, so
-// no value is given up, and a sub-block without any importance is weighed by magnitude alone.
+// Multiplies each value's weight by its importance relative to the greatest in its sub-block. That
+// ratio is kept slightly above 0, so no value is ignored altogether, and a sub-block whose
+// importance is all zero is weighted by magnitude alone.
 static void apply_importance(const float *importance, sub_blocks *loaded) {
     f32x8 shares[BLOCK], greatest = f_splat(0x1p-120F);
     for (int i = 0; i < loaded->length; i += 4) {
@@ -32,18 +33,19 @@ static void apply_importance(const float *importance, sub_blocks *loaded) {
         f32x8 share = f_fma(shares[i], inverse, f_splat(0x1p-10F));
         loaded->weight[i] = f_mul(share, loaded->weight[i]);
     }
-    loaded->heft = f_mul(loaded->heft, f_clamp(greatest, 0x1p-60F, 0x1p60F));
+    loaded->weight_scale = f_mul(loaded->weight_scale, f_clamp(greatest, 0x1p-60F, 0x1p60F));
 }
 
 INLINE void load(const float *values, const float *importance, int length, float rms_weight,
                  sub_blocks *loaded) {
     f32x8 mean_square = f_mul(load_values(values, length, loaded), f_splat(1 / (float)length));
     f32x8 rms = f_add(f_sqrt(mean_square), f_splat(NEGLIGIBLE));
-    // Importance is better evidence than magnitude, which then counts for less.
+    // Importance says more about a value than its magnitude does, so with importance a larger
+    // constant term reduces the influence of magnitude.
     f32x8 base = f_mul(rms, f_splat(importance ? 2 : rms_weight));
     for (int i = 0; i < length; i++)
         loaded->weight[i] = f_add(f_abs(loaded->x[i]), base);
-    loaded->heft = f_div(f_splat(1), rms);
+    loaded->weight_scale = f_div(f_splat(1), rms);
     loaded->length = length;
     if (importance)
         apply_importance(importance, loaded);

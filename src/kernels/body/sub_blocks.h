@@ -9,17 +9,18 @@ typedef struct {
     f32x8 x[BLOCK];      // x[i] holds value i of every sub-block
     f32x8 weight[BLOCK]; // what an error in that value costs; above 0
     f32x8 low, high;     // the least and the greatest value
-    f32x8 heft;          // a factor that makes the weights of different sub-blocks comparable
+    f32x8 weight_scale;  // a factor that makes the weights of different sub-blocks comparable
     int length;          // 16 or 32
 } sub_blocks;
 
-// Reads 8 * length values. Each weighs its magnitude plus `rms_weight` times its sub-block's RMS:
-// plain least squares would give less RMSE, but would sacrifice the large weights, which matter
-// most to a model. `importance` may be NULL.
+// Reads 8 * length values. The weight of each is its magnitude plus `rms_weight` times its
+// sub-block's RMS: plain least squares would give less RMSE, but would be less accurate on the
+// large values, which matter most to a model. `importance` may be NULL.
 void KERNEL(load_sub_blocks)(const float *values, const float *importance, int length,
                              float rms_weight, sub_blocks *loaded);
 
-// Gives four values, from `values` on, of each of eight runs that lie `stride` apart.
+// Loads the first four values of eight runs that start `stride` apart: lane j of x[k] is values[j *
+// stride + k].
 INLINE void load_transposed(const float *values, int stride, f32x8 x[4]) {
     f32x8 rows[4];
     for (int k = 0; k < 4; k++)
@@ -32,11 +33,12 @@ INLINE void load_transposed(const float *values, int stride, f32x8 x[4]) {
     x[3] = f_odds(first_odds, second_odds);
 }
 
-// Below this no format tells values from zero, and above it their products don't underflow.
+// Small enough that every format stores it as zero, and large enough that products of such values
+// don't underflow.
 #define NEGLIGIBLE 0x1p-32F
 
-// The least f16 that is no smaller than a magnitude, give or take a rounding. A super-block's d is
-// often subnormal, where rounding down would clip its loudest values.
+// Rounds a magnitude to f16: upwards if the result is subnormal, otherwise about to nearest. A
+// super-block's d is often subnormal, and rounding it down there would clip the largest values.
 INLINE f32x8 round_up_to_f16(f32x8 magnitude) {
     return f_round_to_f16(f_add(magnitude, f_splat(0x1.02p-25F)));
 }

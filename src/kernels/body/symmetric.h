@@ -3,26 +3,26 @@
 #define TG_KERNELS_BODY_SYMMETRIC_H
 
 #include "kernels/body/blocks.h"
-#include "kernels/plans.h"
+#include "kernels/search_grids.h"
 
 typedef struct {
     int length; // of a sub-block
     // The levels are the integers from `lowest` to `highest`, or else IQ4's sixteen.
     int lowest, highest;
     bool iq4;
-    // For the types where ggml weighs a value by its square: weigh the large ones more heavily too.
+    // Gives large values more weight. Set for the types where ggml weights a value by its square.
     bool favours_large;
     int scale_limit; // a super-block's integer scales are from -limit to limit - 1; else 0
-    const tg_symmetric_plan *plans; // by effort
+    const tg_symmetric_grids *grids; // by effort
 } symmetric_format;
 
 // Finds the scales. Codes count from the lowest level, and integer scales from -scale_limit.
 // `factors` gets the inverse of each sub-block's scale.
 void KERNEL(search_symmetric)(const symmetric_format *format, const float *values,
                               const float *importance, tg_effort effort, batch *found,
-                              float factors[MOST_SUB_BLOCKS]);
+                              float factors[MAX_SUB_BLOCKS]);
 
-// The same, and then the codes, for levels that are from 2 to 64 integers.
+// The same, and then the codes, for a format whose levels are 2 to 64 consecutive integers.
 void KERNEL(quantize_symmetric)(const symmetric_format *format, const float *values,
                                 const float *importance, tg_effort effort, batch *found);
 

@@ -1,5 +1,6 @@
 // The eight-lane operations that C's operators express, on a pair of four-lane vectors.
-// portable.h and neon.h each add the rest. Every set gives the same bits for every operation.
+// portable.h and neon.h each add the rest. Every instruction set gives the same bits for every
+// operation.
 #ifndef TG_KERNELS_LANES_PAIR_H
 #define TG_KERNELS_LANES_PAIR_H
 

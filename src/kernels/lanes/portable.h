@@ -1,5 +1,5 @@
-// The eight-lane operations without any particular instruction. This file states the contracts of
-// those that pair.h leaves out.
+// The eight-lane operations in portable C, with no instruction-set intrinsics. This file states the
+// contracts of those that pair.h leaves out.
 #ifndef TG_KERNELS_LANES_PORTABLE_H
 #define TG_KERNELS_LANES_PORTABLE_H
 
@@ -21,7 +21,7 @@ INLINE f64x2 multiply_add_to_odd(f64x2 a, f64x2 b, f64x2 c) {
     return (f64x2)(((u64x2)sum - rounded_outwards) | inexact);
 }
 
-// Without the hardware, a C library's fmaf is a hundred times slower than this, or inexact.
+// Without an FMA instruction, a C library's fmaf is a hundred times slower than this, or inexact.
 static __attribute__((noinline, unused)) f32x4 fused_multiply_add(f32x4 a, f32x4 b, f32x4 c) {
     f64x2 low = multiply_add_to_odd((f64x2){a[0], a[1]}, (f64x2){b[0], b[1]}, (f64x2){c[0], c[1]});
     f64x2 high = multiply_add_to_odd((f64x2){a[2], a[3]}, (f64x2){b[2], b[3]}, (f64x2){c[2], c[3]});
@@ -50,8 +50,8 @@ INLINE i32x8 i_max(i32x8 a, i32x8 b) {
     return f_bits(f_pick(i_less(b, a), f_from_bits(a), f_from_bits(b)));
 }
 
-// Towards zero, and to nearest even. Both hold for magnitudes below 2^31; beyond, and for NaN, sets
-// differ in the result.
+// The next two functions round towards zero and to nearest even. For NaN and for magnitudes of 2^31
+// or more, the result depends on the instruction set.
 INLINE i32x8 f_truncate_to_int(f32x8 a) {
     i32x8 fits = i_less(i_and(f_bits(a), i_splat(INT32_MAX)), f_bits(f_splat(0x1p31F)));
     a = f_from_bits(i_and(f_bits(a), fits));
@@ -66,13 +66,14 @@ INLINE i32x8 f_round_to_int(f32x8 a) {
     return f_truncate_to_int(f_sub(f_add(a, rounder), rounder));
 }
 
-// Takes the lanes as signed.
+// Treats the lanes as signed.
 INLINE i32x8 i_from_i16(u16x8 a) {
     i32x8 high = f_bits(f_from_bf16(a));
     return (i32x8){high.low >> 16, high.high >> 16};
 }
 
-// Like the instructions, both make a NaN quiet and keep the top of its payload.
+// Like the hardware instructions, the conversions to and from f16 make a NaN quiet and keep the top
+// of its payload.
 INLINE f32x4 widen_f16(i32x4 half) {
     i32x4 magnitude = half & 0x7FFF;
     i32x4 subnormal = magnitude<0x400, special = magnitude >= 0x7C00, nan = magnitude> 0x7C00;
@@ -85,7 +86,7 @@ INLINE f32x4 widen_f16(i32x4 half) {
 INLINE i32x4 narrow_to_f16(f32x4 value) {
     i32x4 magnitude = (i32x4)value & INT32_MAX;
     i32x4 subnormal = magnitude < 0x38800000, huge = magnitude >= 0x47800000;
-    // Next to one half, a float's last place is worth that of a subnormal f16.
+    // Adding 0.5 rounds to a multiple of 2^-24, which is the spacing of subnormal f16 values.
     i32x4 small = (i32x4)((f32x4)magnitude + 0.5F) - 0x3F000000;
     i32x4 normal = ((magnitude & ~huge) - (112 << 23) + 0xFFF + ((magnitude >> 13) & 1)) >> 13;
     i32x4 special = 0x7C00 | ((magnitude > 0x7F800000) & (0x200 | ((magnitude >> 13) & 0x3FF)));
@@ -136,7 +137,8 @@ INLINE i32x4 look_up_four(u8x16 table, i32x4 index) {
     return (i32x4){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
 }
 
-// As u8_look_up, where table[0] is 0: the instructions look up all four bytes of a lane.
+// As u8_look_up, for 32-bit lanes. table[0] must be 0, because the SIMD versions also look up the
+// three upper bytes of each lane.
 INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
     return (i32x8){look_up_four(table, index.low), look_up_four(table, index.high)};
 }
