@@ -38,7 +38,8 @@ static struct tg_arena_block *add_block(tg_arena *arena, size_t needed) {
     if (!block)
         return NULL;
     block->size = size;
-    // A large allocation goes behind the current block, whose free space stays in use.
+    // A large allocation is linked in after the current block, so that later allocations can still
+    // use that block's free space.
     struct tg_arena_block **link =
         exclusive && arena->blocks ? &arena->blocks->next : &arena->blocks;
     block->next = *link;

@@ -1,5 +1,6 @@
 // Memory that lives until its arena is freed. A zeroed tg_arena is empty and ready. One thread at
-// a time may use an arena. Each function fills `err` and returns NULL or false when memory is out.
+// a time may use an arena. Each function fills `err` and returns NULL or false when it runs out of
+// memory.
 #ifndef TG_BASE_ARENA_H
 #define TG_BASE_ARENA_H
 
@@ -26,7 +27,8 @@ char *tg_arena_format(tg_arena *arena, tg_error *err, const char *format, ...) T
 char *tg_arena_vformat(tg_arena *arena, tg_error *err, const char *format, va_list arguments)
     TG_PRINTF(3, 0);
 
-// Has tg_arena_free call release(object), latest first. On failure it is called at once.
+// Registers release(object) to be called by tg_arena_free, in reverse order of registration. If
+// registering fails, release(object) is called at once.
 bool tg_arena_defer(tg_arena *arena, void (*release)(void *), void *object, tg_error *err);
 
 // Leaves the arena empty and ready again.

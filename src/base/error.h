@@ -1,4 +1,4 @@
-// How failures travel: a function that can fail takes a tg_error, fills it and returns false or
+// Error reporting. A function that can fail takes a tg_error, fills it and returns false or
 // NULL. A message names the file, the tensor if there is one, the cause and the remedy:
 //
 //     model.safetensors: tensor 'a.weight': it is int8 but has no scale; download the file again
@@ -27,11 +27,11 @@ typedef enum {
     TG_ERROR_UNSUPPORTED, // well formed, but not something that togguf converts
     TG_ERROR_LIMIT,       // past a stated limit
     TG_ERROR_DONOR,       // the donor is needed, or does not match
-    TG_ERROR_POLICY,      // a policy or job file is wrong, or a rule or budget can't be met
+    TG_ERROR_POLICY,      // a policy or job file is wrong, or a rule or --max-size can't be met
     TG_ERROR_NON_FINITE,  // a source tensor holds NaN or infinity
     TG_ERROR_EXISTS,      // the output is already there
     TG_ERROR_INTERRUPTED, // the caller asked to stop
-    TG_ERROR_VERIFY,      // the verification gate failed
+    TG_ERROR_VERIFY,      // verification failed
     TG_ERROR_STRICT,      // a warning under --strict
 } tg_error_code;
 
@@ -40,7 +40,8 @@ typedef struct {
     char message[4096];
 } tg_error;
 
-// Use the tg_fail macros, which yield false where compilers and analysers can see it.
+// Use the tg_fail macros, which also evaluate to false in a way that compilers and static analysers
+// can see.
 void tg_error_set(tg_error *err, tg_error_code code, const char *format, ...) TG_PRINTF(3, 4);
 void tg_error_set_tensor(tg_error *err, tg_error_code code, const char *path, const char *tensor,
                          const char *format, ...) TG_PRINTF(5, 6);

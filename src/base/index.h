@@ -13,7 +13,7 @@ typedef struct {
     size_t count, capacity;
 } tg_index;
 
-// Makes room for `count` names in all, which saves the smaller tables of growing step by step.
+// Makes room for `count` names in all, so that the table does not have to grow repeatedly.
 bool tg_index_reserve(tg_arena *arena, tg_index *index, size_t count, tg_error *err);
 // Adds `name`, which must outlive the index, or replaces its position.
 bool tg_index_put(tg_arena *arena, tg_index *index, const char *name, size_t position,

@@ -1,4 +1,5 @@
-// Writing JSON straight into a buffer: a tree of a large plan would cost ten times its text.
+// Writing JSON straight into a buffer: for a large plan, a cJSON tree would take ten times as much
+// memory as the text.
 #ifndef TG_BASE_JSON_WRITER_H
 #define TG_BASE_JSON_WRITER_H
 

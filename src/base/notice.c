@@ -18,10 +18,10 @@ bool tg_notices_merge(tg_arena *arena, tg_notices *notices, const tg_notices *mo
     size_t earlier = notices->count;
     for (size_t i = 0; i < more->count; i++) {
         const tg_notice *notice = &more->items[i];
-        bool held = false;
-        for (size_t j = 0; j < earlier && !held; j++)
-            held = strcmp(notices->items[j].message, notice->message) == 0;
-        if (!held &&
+        bool duplicate = false;
+        for (size_t j = 0; j < earlier && !duplicate; j++)
+            duplicate = strcmp(notices->items[j].message, notice->message) == 0;
+        if (!duplicate &&
             !tg_notice_add(arena, notices, err, notice->level, notice->code, "%s", notice->message))
             return false;
     }

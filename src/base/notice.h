@@ -1,11 +1,12 @@
-// Things that the user should know about a run that went on. A zeroed tg_notices is empty.
+// Notes, warnings and verification errors for the user. Unlike a tg_error, they don't stop the run.
+// A zeroed tg_notices is empty.
 #ifndef TG_BASE_NOTICE_H
 #define TG_BASE_NOTICE_H
 
 #include "base/arena.h"
 
 typedef enum {
-    TG_NOTE,    // togguf made a choice, and the result is sound
+    TG_NOTE,    // togguf made a choice, and the result is correct
     TG_WARNING, // the result may not be what the user wants; fails a run under --strict
     TG_FAULT,   // verification found the file unusable
 } tg_notice_level;

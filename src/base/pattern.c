@@ -32,7 +32,7 @@ static size_t find_outside_braces(const char *glob, size_t at, const char *stops
 }
 
 // Adds `at`, or the positions that it leads to without consuming a character.
-static void reach(position_set *set, size_t at) {
+static void add_position(position_set *set, size_t at) {
     const char *glob = set->glob;
     if (set->visited[at / 64] >> (at % 64) & 1)
         return;
@@ -40,18 +40,18 @@ static void reach(position_set *set, size_t at) {
     size_t group_end = glob[at] == ',' || glob[at] == '}' ? find_outside_braces(glob, at, "}") : 0;
     if (glob[at] == '{') {
         for (; glob[at] && glob[at] != '}'; at = find_outside_braces(glob, at + 1, ",}"))
-            reach(set, at + 1);
+            add_position(set, at + 1);
     } else if (group_end > 0 && glob[group_end] == '}') {
-        reach(set, group_end + 1);
+        add_position(set, group_end + 1);
     } else {
         set->positions[set->count++] = (uint16_t)at;
         if (glob[at] == '*')
-            reach(set, at + 1);
+            add_position(set, at + 1);
     }
 }
 
 // Most patterns start or end with plain text, which rules out most names at once.
-static bool plain_ends_match(const char *glob, size_t length, const char *name) {
+static bool literal_ends_match(const char *glob, size_t length, const char *name) {
     if (strncmp(glob, name, strcspn(glob, "*?{")) != 0)
         return false;
     for (size_t left = strlen(name); length > 0; length--, left--) {
@@ -66,24 +66,24 @@ static bool plain_ends_match(const char *glob, size_t length, const char *name) 
 
 bool tg_glob_matches(const char *glob, const char *name) {
     size_t length = strlen(glob);
-    if (length > LONGEST_PATTERN || !plain_ends_match(glob, length, name))
+    if (length > LONGEST_PATTERN || !literal_ends_match(glob, length, name))
         return false;
     position_set sets[2], *now = &sets[0], *next = &sets[1];
     clear(now, glob);
-    reach(now, 0);
+    add_position(now, 0);
     for (; *name && now->count > 0; name++) {
         bool character_ends = (name[1] & 0xC0) != 0x80;
         clear(next, glob);
         for (size_t i = 0; i < now->count; i++) {
             size_t at = now->positions[i];
             if (glob[at] == '*' || (glob[at] == '?' && !character_ends))
-                reach(next, at);
+                add_position(next, at);
             else if (glob[at] == '?' || glob[at] == *name)
-                reach(next, at + 1);
+                add_position(next, at + 1);
         }
-        position_set *spent = now;
+        position_set *previous = now;
         now = next;
-        next = spent;
+        next = previous;
     }
     return now->visited[length / 64] >> (length % 64) & 1;
 }

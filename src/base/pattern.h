@@ -11,7 +11,8 @@ bool tg_glob_matches(const char *glob, const char *name);
 // A user's pattern: a glob if it has a wildcard, else a substring.
 bool tg_pattern_matches(const char *pattern, const char *name);
 
-// What is wrong with a pattern, such as an unclosed brace, or NULL. Match only sound patterns.
+// What is wrong with a pattern, such as an unclosed brace, or NULL if it is valid. Pass only valid
+// patterns to the functions above.
 const char *tg_pattern_fault(const char *pattern);
 
 #endif

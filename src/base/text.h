@@ -1,4 +1,4 @@
-// Small questions about strings. None depends on the locale.
+// String helpers. None depends on the locale.
 #ifndef TG_BASE_TEXT_H
 #define TG_BASE_TEXT_H
 

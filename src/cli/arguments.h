@@ -13,7 +13,7 @@ typedef struct {
     bool dry_run, has_output, has_donor;
 } cli_arguments;
 
-// Set `options` and zero the rest first. `json` is right even if parsing fails.
+// Set `options` and zero the rest first. `json` is set correctly even if parsing fails.
 bool cli_parse(tg_arena *arena, int argc, char **argv, cli_arguments *arguments, tg_error *err);
 
 #endif

@@ -8,8 +8,8 @@
 #include <string.h>
 
 static bool has_colour(FILE *stream) {
-    const char *refusal = getenv("NO_COLOR");
-    return !(refusal && *refusal) && tg_console_columns(stream) > 0;
+    const char *no_color = getenv("NO_COLOR");
+    return !(no_color && *no_color) && tg_console_columns(stream) > 0;
 }
 
 void cli_print(FILE *stream, cli_style style, const char *format, ...) {
@@ -43,13 +43,13 @@ size_t cli_text_width(const char *text) {
 
 void cli_print_wrapped(FILE *stream, size_t indent, const char *text) {
     enum {
-        USUAL = 100,
-        NARROWEST = 24
+        MAX_COLUMNS = 100,
+        MIN_ROOM = 24
     };
     size_t columns = tg_console_columns(stream);
-    if (columns == 0 || columns > USUAL)
-        columns = USUAL;
-    size_t room = columns > indent + NARROWEST ? columns - indent - 1 : NARROWEST;
+    if (columns == 0 || columns > MAX_COLUMNS)
+        columns = MAX_COLUMNS;
+    size_t room = columns > indent + MIN_ROOM ? columns - indent - 1 : MIN_ROOM;
     while (strlen(text) > room) {
         size_t length = room;
         while (length > 0 && text[length] != ' ')

@@ -1,5 +1,5 @@
-// The pieces that all printing is made of. Text from files has its control characters replaced, so
-// that a tensor's name can't steer the terminal. Nothing here allocates.
+// Printing text, messages and tables. Text from files has its control characters replaced, so
+// that a tensor's name can't send escape sequences to the terminal. Nothing here allocates.
 #ifndef TG_CLI_DISPLAY_H
 #define TG_CLI_DISPLAY_H
 
@@ -11,7 +11,7 @@
 
 typedef struct {
     bool quiet, verbose;
-    double seconds; // that the command took
+    double seconds; // how long the command took
 } cli_display;
 
 typedef enum {
@@ -33,7 +33,7 @@ size_t cli_text_width(const char *text);
 // Prints words from column `indent`, where the cursor is, wrapping to the terminal, and a newline.
 void cli_print_wrapped(FILE *stream, size_t indent, const char *text);
 
-// "LABEL: message" on stderr, for "note", "warning" or "error".
+// "LEVEL: message" on stderr, for "note", "warning" or "error".
 void cli_print_message(const char *level, const char *message);
 // The document's "notices". Notes are left out when quiet.
 void cli_print_notices(const cJSON *document, const cli_display *display);
@@ -60,8 +60,8 @@ void cli_cell_format(cli_row *row, const char *format, ...) TG_PRINTF(2, 3);
 void cli_cell_size(cli_row *row, const cJSON *object, const char *key);
 void cli_cell_shape(cli_row *row, const cJSON *object, const char *key);
 
-// A table on stdout, with a row for each element of `items` that `fill` gives cells. `headings`
-// ends with NULL, and one that starts with '>' is aligned to the right.
+// A table on stdout, with a row for each element of `items` to which `fill` adds any cells.
+// `headings` ends with NULL, and a column whose heading starts with '>' is aligned to the right.
 void cli_print_table(const char *const *headings, const cJSON *items,
                      void (*fill)(cli_row *row, const cJSON *item));
 

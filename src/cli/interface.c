@@ -11,11 +11,11 @@ static const cli_command commands[] = {
     {"inspect", TOGGUF_INSPECT, {"FILE [options]", NULL},
      "Show a file's family, components, formats, sizes and metadata"},
     {"verify", TOGGUF_VERIFY, {"FILE [--source INPUT] [options]", NULL},
-     "Check that a GGUF file is sound, will load, and matches its source"},
+     "Check that a GGUF file is intact, will load, and matches its source"},
 };
 
 static const cli_example examples[] = {
-    {TOGGUF_CONVERT, true, "togguf convert model.safetensors", "keep the precision it has"},
+    {TOGGUF_CONVERT, true, "togguf convert model.safetensors", "keep the source's precision"},
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q4_k_m", "quantize it"},
     {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q8_0,q5_k_m -o out/", "several types at once"},
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors --max-size 8GiB", "the best file that fits"},
@@ -32,7 +32,7 @@ static const cli_exit_code exit_codes[] = {
     {TOGGUF_OK, "done"},
     {TOGGUF_FAILED, "bad or unsupported input, an output that exists, or an I/O failure"},
     {TOGGUF_USAGE, "wrong usage"},
-    {TOGGUF_GATE, "a gate failed: verify, --verify, --max-error or --strict"},
+    {TOGGUF_GATE, "a check failed: verify, --verify, --max-error or --strict"},
 };
 
 static const togguf_option_info printing_options[] = {

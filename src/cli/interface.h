@@ -32,7 +32,7 @@ typedef struct {
 const cli_command *cli_command_at(size_t index);
 const cli_example *cli_example_at(size_t index);
 const cli_exit_code *cli_exit_code_at(size_t index);
-// The library's options, then those that only steer the program's printing.
+// The library's options, then those that only affect the program's printing.
 const togguf_option_info *cli_option_at(size_t index);
 
 #endif

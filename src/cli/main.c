@@ -55,7 +55,7 @@ static void print_document(unsigned command, const cJSON *document, const cli_di
     else if (command == TOGGUF_BATCH)
         cli_print_batch(document, display);
     else if (command == TOGGUF_VERIFY)
-        cli_print_verdict(document, display);
+        cli_print_verification(document, display);
     else
         cli_print_inspection(document, display);
 }
@@ -79,7 +79,8 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
     } else if (status != TOGGUF_OK) {
         cli_print_message("error", togguf_report_message(report));
     } else {
-        // Where the files were the result, they are in place and the run has succeeded.
+        // Parsing the report ran out of memory. A command that writes files has still succeeded,
+        // since the files are in place.
         bool wrote = (command == TOGGUF_CONVERT || command == TOGGUF_BATCH) && !arguments->dry_run;
         cli_print_message(wrote ? "warning" : "error", "done, but out of memory for the summary");
         status = wrote ? TOGGUF_OK : TOGGUF_FAILED;

@@ -9,7 +9,7 @@
 void cli_print_conversion(const cJSON *document, const cli_display *display);
 void cli_print_batch(const cJSON *document, const cli_display *display);
 void cli_print_inspection(const cJSON *document, const cli_display *display);
-void cli_print_verdict(const cJSON *document, const cli_display *display);
+void cli_print_verification(const cJSON *document, const cli_display *display);
 
 // The plan of each output of a conversion's document, a line for each tensor.
 void cli_print_tensor_plans(const cJSON *document);

@@ -48,7 +48,7 @@ static void print_messages(const cJSON *job, const cli_display *display) {
     char message[8192];
     const cJSON *notices = cli_member(job, "notices"), *notice;
     cJSON_ArrayForEach(notice, notices) {
-        // The same notes for every model of a batch would bury its warnings.
+        // Repeating the same notes for every model would make the warnings hard to find.
         const char *level = cli_text(notice, "level"), *text = cli_text(notice, "message");
         if (strcmp(level, "note") == 0 && !display->verbose)
             continue;

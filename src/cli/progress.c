@@ -29,7 +29,8 @@ static void format_figures(const cli_progress *progress, double now, uint64_t do
                    tg_format_size((uint64_t)rate).text, left / 60, left % 60);
 }
 
-// A line that wrapped could not be redrawn, so the stage's name and then the bar give way.
+// A line that wrapped could not be redrawn, so on a narrow terminal the bar is shortened or left
+// out, and then the stage's name is shortened.
 static void draw(const cli_progress *progress, double now, const char *stage, uint64_t done,
                  uint64_t total) {
     enum {
@@ -74,7 +75,7 @@ int cli_progress_update(void *context, const char *stage, uint64_t done, uint64_
             progress->stage_start_bytes = done;
         }
         progress->latest_bytes = done;
-        // A stage without a size may be long, and reports only once.
+        // A stage with no byte total may take long, and reports only once.
         if (now >= progress->next_draw || (total == 0 && progress->drawn)) {
             draw(progress, now, stage, done, total);
             progress->drawn = true;

@@ -11,7 +11,7 @@ target_sources(togguf PRIVATE cpu_features.c file.c output.c path.c ${library_so
 set_source_files_properties(${library_sources} TARGET_DIRECTORY togguf
                             PROPERTIES COMPILE_DEFINITIONS "${system_definitions}")
 
-# The program's share of this layer.
+# The part of this layer that only the program uses.
 add_library(togguf_console OBJECT ${console_sources})
 target_include_directories(togguf_console PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(togguf_console PRIVATE ${system_definitions})

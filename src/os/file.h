@@ -12,7 +12,7 @@ typedef struct {
     intptr_t handle;
 } tg_file;
 
-// Opens a regular file, following links, until `arena` is freed.
+// Opens a regular file, following links. It stays open until `arena` is freed.
 const tg_file *tg_file_open(tg_arena *arena, const char *path, tg_error *err);
 
 // Reads exactly `size` bytes; a file that ends first is an error. Any thread may call it.
@@ -34,15 +34,17 @@ tg_path_kind tg_path_probe(const char *path);
 // Whether both paths lead to one existing file or folder, by whatever names or links.
 bool tg_path_same(const char *a, const char *b);
 
-// When the file's contents or its name last changed, in units that only compare with each other.
-// Unlike the modification time, copying and unpacking do not preserve it. 0 if it can't be told.
+// When the file's contents or its name last changed, in unspecified units, for comparing with
+// another such time. Unlike the modification time, copying and unpacking do not preserve it. 0 if
+// unknown.
 uint64_t tg_path_change_time(const char *path);
 
 // Appends the names in a folder, without "." and "..", in strcmp order.
 bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_error *err);
 
-// A path of the folder that ends in its own name: "." and ".." are looked up in their parent. Where
-// that can't be done, as for a root, the name is "model".
+// A path whose last component is the folder's real name. If `folder` ends in "." or "..", the name
+// is found by listing the parent folder. If that fails, as it does for a root, the last component
+// is "model".
 char *tg_folder_spell_out(tg_arena *arena, const char *folder, tg_error *err);
 
 #endif

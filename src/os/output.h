@@ -1,5 +1,5 @@
 // A file that appears whole or not at all. It is written as PATH.togguf-part, which is locked
-// against other runs, and gets its name only after it has reached the disk.
+// against other runs, and is renamed to PATH only after it has reached the disk.
 #ifndef TG_OS_OUTPUT_H
 #define TG_OS_OUTPUT_H
 
@@ -16,25 +16,26 @@ typedef struct {
     bool committed;
 } tg_output;
 
-// Takes the place of a partial file that a killed run left, and fails with TG_ERROR_EXISTS if a
-// live run holds it. Unless it was committed, the file is removed when `arena` is freed.
+// Creates the partial file, replacing one that a killed run left. Fails with TG_ERROR_EXISTS if
+// another run has it locked. Unless it was committed, the file is removed when `arena` is freed.
 tg_output *tg_output_create(tg_arena *arena, const char *path, tg_error *err);
 
 // Any thread may write, at any offset.
 bool tg_output_write(tg_output *output, uint64_t offset, const void *bytes, size_t size,
                      tg_error *err);
 
-// A hint that the bytes before `end` are final, so that they can be on their way to the disk while
-// the rest are made. `start` is the `end` of the previous hint.
+// A hint that the bytes before `end` are final, so that the system can start writing them to disk
+// while the rest are computed. `start` is the `end` of the previous hint.
 void tg_output_flush_early(tg_output *output, uint64_t start, uint64_t end);
 
 // Sets the file's size, and waits until all of it is on the disk.
 bool tg_output_sync(tg_output *output, uint64_t size, tg_error *err);
 
-// Gives a synced file its name. Without `replace`, a file of that name is TG_ERROR_EXISTS.
+// Renames the synced partial file to PATH. If PATH exists and `replace` is false, fails with
+// TG_ERROR_EXISTS.
 bool tg_output_commit(tg_output *output, bool replace, tg_error *err);
 
-// Removes a partial file unless a live run holds it.
+// Removes a partial file unless a run has it locked.
 void tg_output_clear_partial(const char *partial_path);
 
 // Makes one folder; true also if it is already there.

@@ -11,7 +11,7 @@ bool tg_path_is_absolute(const char *path);
 // The part after the last separator; empty if the path ends in one.
 const char *tg_path_name(const char *path);
 
-// The path without trailing separators, a root excepted.
+// The path without trailing separators. A root keeps its separator.
 char *tg_path_trim(tg_arena *arena, const char *path, tg_error *err);
 
 // `name` inside `folder`; just `name` if the folder is empty.

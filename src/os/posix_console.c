@@ -18,13 +18,12 @@ static void catch_signal(int number) {
 // NOLINTNEXTLINE(readability-non-const-parameter): Windows replaces the arguments
 void tg_console_start(int *argc, char ***argv) {
     (void)argc, (void)argv;
-    static const int requests_to_stop[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < sizeof requests_to_stop / sizeof *requests_to_stop; i++) {
+    static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < sizeof stop_signals / sizeof *stop_signals; i++) {
         struct sigaction action = {.sa_handler = catch_signal, .sa_flags = SA_RESTART}, inherited;
-        // A signal that nohup or a shell set to be ignored stays so.
-        if (sigaction(requests_to_stop[i], NULL, &inherited) == 0 &&
-            inherited.sa_handler != SIG_IGN)
-            sigaction(requests_to_stop[i], &action, NULL);
+        // A signal that nohup or a shell set to be ignored stays ignored.
+        if (sigaction(stop_signals[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+            sigaction(stop_signals[i], &action, NULL);
     }
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);

@@ -40,19 +40,20 @@ static long quota_of(const char *folder) {
     return quota > 0 && period > 0 ? (quota - 1) / period + 1 : LONG_MAX;
 }
 
-// The tightest quota from the cgroup on the line that holds `marker` up to the root at `mount`.
-static long tightest_quota(const char *memberships, const char *marker, const char *mount) {
+// The smallest quota of a cgroup and its ancestors. The cgroup is the one that follows `marker` in
+// `memberships`, and its hierarchy is mounted at `mount`.
+static long smallest_quota(const char *memberships, const char *marker, const char *mount) {
     const char *line = strstr(memberships, marker);
     const char *group = line ? line + strlen(marker) : "";
     char folder[TEXT_SIZE];
     (void)snprintf(folder, sizeof folder, "%s%.*s", mount, (int)strcspn(group, "\n"), group);
-    long tightest = LONG_MAX;
+    long smallest = LONG_MAX;
     for (;;) {
         long quota = quota_of(folder);
-        tightest = quota < tightest ? quota : tightest;
+        smallest = quota < smallest ? quota : smallest;
         char *slash = strrchr(folder + strlen(mount), '/');
         if (!slash)
-            return tightest;
+            return smallest;
         *slash = '\0';
     }
 }
@@ -65,8 +66,8 @@ static long usable_cpus(void) {
     char memberships[TEXT_SIZE];
     if (!read_text("/proc/self", "cgroup", memberships))
         return count;
-    const long quotas[] = {tightest_quota(memberships, "0::", "/sys/fs/cgroup"),
-                           tightest_quota(memberships, "cpuacct:", "/sys/fs/cgroup/cpu")};
+    const long quotas[] = {smallest_quota(memberships, "0::", "/sys/fs/cgroup"),
+                           smallest_quota(memberships, "cpuacct:", "/sys/fs/cgroup/cpu")};
     for (size_t i = 0; i < sizeof quotas / sizeof *quotas; i++)
         count = quotas[i] < count ? quotas[i] : count;
     return count;

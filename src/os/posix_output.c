@@ -9,7 +9,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static bool fail_output(tg_error *err, const char *path, const char *doing) {
+static bool fail_output(tg_error *err, const char *path, const char *verb) {
     const char *remedy = "check the disk, or choose another place with -o";
     if (errno == ENOSPC || errno == EDQUOT)
         remedy = "free some space, or choose another disk with -o";
@@ -19,35 +19,36 @@ static bool fail_output(tg_error *err, const char *path, const char *doing) {
         remedy = "choose a folder that you can write to with -o";
     else if (errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG)
         remedy = "check the path";
-    return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: %s; %s", path, doing, strerror(errno),
+    return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: %s; %s", path, verb, strerror(errno),
                    remedy);
 }
 
-static bool still_named(int descriptor, const char *path) {
+static bool path_refers_to(int descriptor, const char *path) {
     struct stat opened, named;
     return fstat(descriptor, &opened) == 0 && lstat(path, &named) == 0 &&
            opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
-// Whether this process may now rename or remove `path`. Where the file system has no locks, a
-// second run takes the name over, and the first finds that out when it comes to commit.
-static bool claim(int descriptor, const char *path) {
-    bool held_elsewhere = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    return !held_elsewhere && still_named(descriptor, path);
+// Locks the file, and returns whether this process may now rename or remove `path`. On a file
+// system without locks, a second run replaces the first one's file, and the first run fails when it
+// commits.
+static bool try_lock(int descriptor, const char *path) {
+    bool locked_elsewhere = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    return !locked_elsewhere && path_refers_to(descriptor, path);
 }
 
 void tg_output_clear_partial(const char *partial_path) {
     int descriptor = open(partial_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0)
         return;
-    if (claim(descriptor, partial_path))
+    if (try_lock(descriptor, partial_path))
         unlink(partial_path);
     close(descriptor);
 }
 
 static void release(void *object) {
     tg_output *output = object;
-    if (!output->committed && still_named((int)output->handle, output->partial_path))
+    if (!output->committed && path_refers_to((int)output->handle, output->partial_path))
         unlink(output->partial_path);
     close((int)output->handle);
 }
@@ -55,11 +56,11 @@ static void release(void *object) {
 bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
     int descriptor = open(output->partial_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
-        return errno == EEXIST ? tg_fail_contested(output, err)
+        return errno == EEXIST ? tg_fail_output_locked(output, err)
                                : fail_output(err, output->path, "create");
-    if (!claim(descriptor, output->partial_path)) {
+    if (!try_lock(descriptor, output->partial_path)) {
         close(descriptor);
-        return tg_fail_contested(output, err);
+        return tg_fail_output_locked(output, err);
     }
     output->handle = descriptor;
     return tg_arena_defer(arena, release, output, err);
@@ -99,11 +100,11 @@ bool tg_output_sync(tg_output *output, uint64_t size, tg_error *err) {
 }
 
 bool tg_output_commit(tg_output *output, bool replace, tg_error *err) {
-    if (!still_named((int)output->handle, output->partial_path))
-        return tg_fail_contested(output, err);
+    if (!path_refers_to((int)output->handle, output->partial_path))
+        return tg_fail_output_locked(output, err);
     struct stat status;
     if (!replace && lstat(output->path, &status) == 0)
-        return tg_fail_appeared(output, err);
+        return tg_fail_output_exists(output, err);
     output->committed = rename(output->partial_path, output->path) == 0;
     return output->committed || fail_output(err, output->path, "create");
 }

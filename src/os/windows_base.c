@@ -17,7 +17,8 @@ bool tg_windows_path(const char *path, tg_wide_path *wide) {
     tg_wide_path given;
     if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, given.text, LONGEST))
         return false;
-    // This also resolves ".." and turns "/" into "\", which nothing does for a marked path.
+    // This also resolves ".." and turns "/" into "\", which Windows does not do for a path with the
+    // \\?\ prefix.
     DWORD length = GetFullPathNameW(given.text, LONGEST, wide->text, NULL);
     if (length == 0 || length >= LONGEST) {
         SetLastError(length == 0 ? ERROR_INVALID_NAME : ERROR_FILENAME_EXCED_RANGE);
@@ -58,11 +59,11 @@ HANDLE tg_windows_open_to_query(const char *path) {
                            FILE_FLAG_BACKUP_SEMANTICS);
 }
 
-bool tg_windows_query(const char *path, BY_HANDLE_FILE_INFORMATION *facts) {
+bool tg_windows_query(const char *path, BY_HANDLE_FILE_INFORMATION *info) {
     HANDLE file = tg_windows_open_to_query(path);
     if (!file)
         return false;
-    bool known = GetFileInformationByHandle(file, facts);
+    bool known = GetFileInformationByHandle(file, info);
     CloseHandle(file);
     return known;
 }
@@ -100,7 +101,7 @@ static DWORD describe(DWORD cause, wchar_t *text, DWORD capacity) {
     return length > 0 ? length : FormatMessageW(flags, NULL, cause, 0, text, capacity, NULL);
 }
 
-bool tg_windows_fail(tg_error *err, const char *path, const char *doing, const char *remedy) {
+bool tg_windows_fail(tg_error *err, const char *path, const char *verb, const char *remedy) {
     DWORD cause = GetLastError();
     wchar_t wide[512];
     DWORD length = describe(cause, wide, TG_COUNT(wide));
@@ -109,7 +110,7 @@ bool tg_windows_fail(tg_error *err, const char *path, const char *doing, const c
     char text[3 * TG_COUNT(wide)];
     int size = WideCharToMultiByte(CP_UTF8, 0, wide, (int)length, text, sizeof text, NULL, NULL);
     if (size == 0)
-        return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: Windows error %lu; %s", path, doing,
+        return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: Windows error %lu; %s", path, verb,
                        cause, remedy);
-    return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: %.*s; %s", path, doing, size, text, remedy);
+    return tg_fail(err, TG_ERROR_IO, "%s: can't %s it: %.*s; %s", path, verb, size, text, remedy);
 }

@@ -10,7 +10,7 @@
 
 static atomic_bool interrupted;
 
-// The console outlives the program, so what is changed in it is put back.
+// The console outlives the program, so its original modes are restored at exit.
 static struct {
     HANDLE screen; // NULL if its mode was not changed
     DWORD mode;
@@ -107,7 +107,7 @@ void tg_console_write(FILE *stream, const char *text) {
     wchar_t wide[4096];
     for (size_t left = strlen(text), size; left > 0; text += size, left -= size) {
         size = left < TG_COUNT(wide) ? left : TG_COUNT(wide);
-        // A piece ends before a character, not inside one.
+        // Don't split a UTF-8 character between two writes.
         while (size > 1 && (text[size] & 0xC0) == 0x80)
             size--;
         int length = MultiByteToWideChar(CP_UTF8, 0, text, (int)size, wide, TG_COUNT(wide));

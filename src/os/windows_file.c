@@ -14,15 +14,15 @@ static void close_handle(void *handle) {
 }
 
 static tg_path_kind kind_of(HANDLE file, uint64_t *size) {
-    BY_HANDLE_FILE_INFORMATION facts;
-    if (GetFileType(file) != FILE_TYPE_DISK || !GetFileInformationByHandle(file, &facts))
+    BY_HANDLE_FILE_INFORMATION info;
+    if (GetFileType(file) != FILE_TYPE_DISK || !GetFileInformationByHandle(file, &info))
         return TG_PATH_OTHER;
-    *size = (uint64_t)facts.nFileSizeHigh << 32 | facts.nFileSizeLow;
-    return facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? TG_PATH_FOLDER : TG_PATH_FILE;
+    *size = (uint64_t)info.nFileSizeHigh << 32 | info.nFileSizeLow;
+    return info.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? TG_PATH_FOLDER : TG_PATH_FILE;
 }
 
 bool tg_system_open(tg_arena *arena, tg_file *file, tg_path_kind *kind, tg_error *err) {
-    // Sharing everything lets it read a partial output, and a model that another program has open.
+    // Full sharing lets togguf read a partial output, and a model that another program has open.
     HANDLE handle = tg_windows_open(file->path, GENERIC_READ, TG_SHARE_ALL, OPEN_EXISTING,
                                     FILE_FLAG_OVERLAPPED | FILE_FLAG_BACKUP_SEMANTICS);
     if (!handle)
@@ -56,7 +56,8 @@ tg_path_kind tg_path_probe(const char *path) {
 
 bool tg_path_same(const char *a, const char *b) {
     BY_HANDLE_FILE_INFORMATION first, second;
-    // Some network and cloud drives give every file one index, so more than that is compared.
+    // Some network and cloud drives give every file the same index, so the creation times are
+    // compared too.
     return tg_windows_query(a, &first) && tg_windows_query(b, &second) &&
            first.dwVolumeSerialNumber == second.dwVolumeSerialNumber &&
            first.nFileIndexHigh == second.nFileIndexHigh &&
@@ -73,7 +74,8 @@ uint64_t tg_path_change_time(const char *path) {
     CloseHandle(file);
     if (!known)
         return 0;
-    // FAT keeps no change time. A copy may inherit its original's, but is created anew.
+    // FAT keeps no change time. A copy may inherit its original's change time, but has a new
+    // creation time, so the later of the two is used.
     LONGLONG changed =
         times.ChangeTime.QuadPart ? times.ChangeTime.QuadPart : times.LastWriteTime.QuadPart;
     LONGLONG created = times.CreationTime.QuadPart;
@@ -93,7 +95,7 @@ bool tg_system_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
         return fail_open(err, path);
     WIN32_FIND_DATAW entry;
     HANDLE search = FindFirstFileW(pattern.text, &entry);
-    // The root of an empty drive has not even "." to find.
+    // The root of an empty drive has no entries, not even ".".
     if (search == INVALID_HANDLE_VALUE) // NOLINT(performance-no-int-to-ptr)
         return GetLastError() == ERROR_FILE_NOT_FOUND || fail_open(err, path);
     bool ok;

@@ -7,7 +7,7 @@
 #include <wchar.h>
 #include <winioctl.h>
 
-static bool fail_output(tg_error *err, const char *path, const char *doing) {
+static bool fail_output(tg_error *err, const char *path, const char *verb) {
     const char *remedy = "check the disk, or choose another place with -o";
     switch (GetLastError()) {
     case ERROR_DISK_FULL: // also what FAT32 says of a file that reaches 4 GiB
@@ -29,7 +29,7 @@ static bool fail_output(tg_error *err, const char *path, const char *doing) {
     default:
         break;
     }
-    return tg_windows_fail(err, path, doing, remedy);
+    return tg_windows_fail(err, path, verb, remedy);
 }
 
 static bool name_was_taken(void) {
@@ -50,8 +50,8 @@ void tg_output_clear_partial(const char *partial_path) {
 }
 
 // Before a write past the end of an ordinary file, NTFS fills the gap with zeros while every other
-// writer waits. A sparse file is spared that. File systems that have none refuse, which is
-// harmless.
+// writer waits. A sparse file avoids that. On file systems without sparse files the request fails,
+// which is harmless.
 static void set_sparse(HANDLE file, bool sparse) {
     FILE_SET_SPARSE_BUFFER setting = {sparse};
     OVERLAPPED request;
@@ -74,7 +74,7 @@ bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
                                   FILE_SHARE_READ, CREATE_NEW, FILE_FLAG_OVERLAPPED);
     if (!file)
         return name_was_taken() || GetLastError() == ERROR_SHARING_VIOLATION
-                   ? tg_fail_contested(output, err)
+                   ? tg_fail_output_locked(output, err)
                    : fail_output(err, output->path, "create");
     output->handle = (intptr_t)file;
     set_sparse(file, true);
@@ -100,7 +100,7 @@ bool tg_output_write(tg_output *output, uint64_t offset, const void *bytes, size
     return true;
 }
 
-// The cache manager writes behind of its own accord.
+// Windows' cache manager starts the write-back by itself.
 void tg_output_flush_early(tg_output *output, uint64_t start, uint64_t end) {
     (void)output, (void)start, (void)end;
 }
@@ -142,7 +142,7 @@ bool tg_output_commit(tg_output *output, bool replace, tg_error *err) {
         return true;
     }
     if (!replace && name_was_taken())
-        return tg_fail_appeared(output, err);
+        return tg_fail_output_exists(output, err);
     if (GetLastError() == ERROR_ACCESS_DENIED || GetLastError() == ERROR_SHARING_VIOLATION)
         return tg_windows_fail(err, output->path, "replace",
                                "close the program that has it loaded, and check that it is not "
@@ -162,12 +162,12 @@ bool tg_folder_make(const char *path, tg_error *err) {
 }
 
 bool tg_folder_volume(const char *path, tg_volume *volume) {
-    BY_HANDLE_FILE_INFORMATION facts;
+    BY_HANDLE_FILE_INFORMATION info;
     tg_wide_path folder;
     ULARGE_INTEGER available, total;
-    if (!tg_windows_query(path, &facts) || !tg_windows_path_inside(path, L"", &folder) ||
+    if (!tg_windows_query(path, &info) || !tg_windows_path_inside(path, L"", &folder) ||
         !GetDiskFreeSpaceExW(folder.text, &available, &total, NULL) || total.QuadPart == 0)
         return false;
-    *volume = (tg_volume){facts.dwVolumeSerialNumber, available.QuadPart};
+    *volume = (tg_volume){info.dwVolumeSerialNumber, available.QuadPart};
     return true;
 }

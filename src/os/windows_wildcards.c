@@ -40,10 +40,10 @@ static bool matches(const char *pattern, size_t pattern_size, const char *name) 
            wide_matches(wide_pattern, wide_name);
 }
 
-// The question mark in a path that starts with \\?\ is none.
+// The question mark of a leading \\?\ is not a wildcard.
 static const char *first_wildcard(const char *path) {
-    bool marked = tg_starts_with(path, "\\\\?\\") || tg_starts_with(path, "//?/");
-    return strpbrk(marked ? path + 4 : path, "*?");
+    bool prefixed = tg_starts_with(path, "\\\\?\\") || tg_starts_with(path, "//?/");
+    return strpbrk(prefixed ? path + 4 : path, "*?");
 }
 
 static bool add_matches(tg_arena *arena, const char *path, tg_strings *paths, tg_error *err) {

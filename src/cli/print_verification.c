@@ -30,7 +30,8 @@ static void put_figure(cli_row *row, const cJSON *tensor, const char *key, bool 
         cli_cell(row, "-");
 }
 
-// On a narrow terminal a name loses its start, which says least, so that the bars stay in line.
+// On a narrow terminal a name is shortened from its start, the least informative part, so that the
+// bars stay aligned.
 static void put_name(cli_row *row, const char *name) {
     size_t columns = tg_console_columns(stdout), length = strlen(name);
     size_t room = columns > FIGURES_WIDTH + SHORTEST_NAME ? columns - FIGURES_WIDTH : SHORTEST_NAME;
@@ -54,7 +55,7 @@ static void fill_tensor(cli_row *row, const cJSON *tensor) {
         put_bar(row, error, ok);
 }
 
-// The document has them worst first.
+// The document lists the tensors worst first.
 static void print_tensors(const cJSON *tensors, bool all) {
     static const char *const headings[] = {"tensor",     "type", ">max error", ">cosine",
                                            ">rel. RMSE", "",     NULL};
@@ -72,7 +73,7 @@ static void print_tensors(const cJSON *tensors, bool all) {
     cli_print(stdout, CLI_PLAIN, "\n");
 }
 
-static bool has_fault(const cJSON *document) {
+static bool has_error_notice(const cJSON *document) {
     const cJSON *notices = cli_member(document, "notices"), *notice;
     cJSON_ArrayForEach(notice, notices) {
         if (strcmp(cli_text(notice, "level"), "error") == 0)
@@ -95,13 +96,13 @@ static void print_outcome(const cJSON *document, bool ok) {
     cli_print(stdout, CLI_PLAIN, "\n");
 }
 
-void cli_print_verdict(const cJSON *document, const cli_display *display) {
+void cli_print_verification(const cJSON *document, const cli_display *display) {
     const cJSON *tensors = cli_member(document, "tensors");
     bool ok = cJSON_IsTrue(cli_member(document, "ok"));
     if (!display->quiet && tensors && tensors->child)
         print_tensors(tensors, display->verbose);
     cli_print_notices(document, display);
-    if (!ok && !has_fault(document))
+    if (!ok && !has_error_notice(document))
         cli_print_message("error", "--strict allows no warning");
     if (!display->quiet)
         print_outcome(document, ok);
