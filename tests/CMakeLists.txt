@@ -9,7 +9,7 @@ foreach(source ${unit_tests})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR} ${CJSON_INCLUDE_DIR})
-  target_link_libraries(${name} PRIVATE togguf ${CMOCKA_LIBRARY})
+  target_link_libraries(${name} PRIVATE togguf ${CMOCKA_LIBRARY} Threads::Threads)
   add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
 
@@ -18,10 +18,13 @@ find_program(TOGGUF_PYTHON python3 REQUIRED DOC "A Python that has tests/require
 file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(source ${e2e_tests})
   get_filename_component(name ${source} NAME_WE)
-  add_test(NAME e2e/${name} COMMAND ${TOGGUF_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${source})
+  # tools/summarize_tests.py reads the report.
+  add_test(NAME e2e/${name}
+           COMMAND ${TOGGUF_PYTHON} -B -m pytest -q -rsf -p no:cacheprovider
+                   --junitxml=${PROJECT_BINARY_DIR}/results/e2e/${name}.xml ${source})
   set_tests_properties(e2e/${name} PROPERTIES
     ENVIRONMENT "TOGGUF_BUILD=${PROJECT_BINARY_DIR};TOGGUF_SANITIZE=${TOGGUF_SANITIZE}"
-    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in")
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in [0-9.]+s\n$")
 endforeach()
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

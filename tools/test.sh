@@ -1,9 +1,12 @@
 #!/usr/bin/env bash
 # Builds togguf with its tests and runs them. Arguments go to ctest, as in: tools/test.sh -R batch
 #
-#   TOGGUF_CORPUS    the reference corpus; the tests that need it are skipped without it
-#   TOGGUF_GGML      ggml's libggml-base library; likewise
-#   TOGGUF_SANITIZE  sanitizers to build with, in a folder of their own: address,undefined
+# It ends by listing the cases that were skipped, with the reasons. See docs/testing.md.
+#
+#   TOGGUF_CORPUS         the reference corpus; the tests that need it are skipped without it
+#   TOGGUF_GGML           ggml's libggml-base library; the tests that need it are skipped without it
+#   TOGGUF_SANITIZE       sanitizers to build with, such as address,undefined
+#   TOGGUF_ALLOWED_SKIPS  if set, a skip fails the run unless this regex matches its whole reason
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools libcmocka-dev git pkgconf parallel groff-base zsh fish
@@ -19,5 +22,13 @@ echo "Building in $folder" >&2
 build "$folder" "${options[@]}"
 
 [[ -z ${TOGGUF_CORPUS:-} ]] || TOGGUF_CORPUS=$(cd "$TOGGUF_CORPUS" && pwd)
-cd "$folder"
-ctest --output-on-failure --parallel "$jobs" "$@"
+results=$PWD/$folder/results
+rm -rf "$results"
+mkdir "$results"
+status=0
+# The cases of a cmocka program are counted from its output, so ctest must keep all of it.
+ctest --test-dir "$folder" --output-on-failure --parallel "$jobs" --output-junit "$results/ctest.xml" \
+    --test-output-size-passed 10000000 --test-output-size-failed 10000000 "$@" || status=$?
+echo
+"$python" tools/summarize_tests.py "$results" --allowed-skips "${TOGGUF_ALLOWED_SKIPS-.*}"
+exit $status

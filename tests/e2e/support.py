@@ -46,6 +46,18 @@ def corpus(*parts):
     return Path(folder).resolve().joinpath(*parts)
 
 
+def ggml_library():
+    """The path of libggml-base. Skips the test if there is none."""
+    return os.environ.get("TOGGUF_GGML") or pytest.skip("TOGGUF_GGML is not set")
+
+
+def builtin_families():
+    """The JSON object of each built-in family, abstract ones included."""
+    files = sorted((ROOT / "src/family/data").rglob("*.json"))
+    documents = [json.loads(path.read_text(encoding="utf-8")) for path in files]
+    return [family for document in documents for family in document.get("families", [])]
+
+
 def togguf(*arguments, status=0, env=None, **options):
     """Runs the program and checks its exit status, unless `status` is None."""
     result = subprocess.run(

@@ -10,6 +10,7 @@ import pytest
 import safetensors.numpy
 from support import (
     Gguf,
+    ggml_library,
     json_blob,
     load_safetensors,
     notice_codes,
@@ -180,13 +181,12 @@ class GgufInitParams(ctypes.Structure):
     _fields_ = [("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p)]
 
 
-@pytest.mark.skipif(not os.environ.get("TOGGUF_GGML"), reason="TOGGUF_GGML is not set")
 @pytest.mark.parametrize("kind", ["auto", "f16", "q4_k_m", "iq4_xs"])
 def test_ggml_reads_the_file(tmp_path, kind):
+    ggml = ctypes.CDLL(ggml_library())
     source = save_sample(tmp_path / "model.safetensors", "int8")
     output = tmp_path / "out.gguf"
     togguf("convert", source, output, "-t", kind, "--component", "denoiser")
-    ggml = ctypes.CDLL(os.environ["TOGGUF_GGML"])
     ggml.gguf_init_from_file.restype = ggml.ggml_get_tensor.restype = ctypes.c_void_p
     ggml.ggml_get_data.restype = ctypes.c_void_p
     context = ctypes.c_void_p()

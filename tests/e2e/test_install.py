@@ -11,9 +11,7 @@ import termios
 import installed
 import pytest
 from pages import need, run
-from support import BUILD, SANITIZED, togguf
-
-plain_build = pytest.mark.skipif(SANITIZED, reason="the library needs the sanitizers' runtime")
+from support import BUILD, togguf
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +32,12 @@ def test_the_program_converts(prefix, tmp_path):
     installed.check_program([prefix / "bin/togguf"], tmp_path)
 
 
-@plain_build
+@pytest.mark.no_sanitizers
 def test_the_library_links_through_cmake(prefix, tmp_path):
     installed.check_library_through_cmake(prefix, tmp_path)
 
 
-@plain_build
+@pytest.mark.no_sanitizers
 def test_the_library_links_through_pkg_config(prefix, tmp_path):
     installed.check_library_through_pkg_config(prefix, tmp_path)
 

@@ -1,6 +1,5 @@
 """The block types against gguf-py, and against ggml where TOGGUF_GGML names its library."""
 
-import os
 import subprocess
 import sys
 
@@ -8,7 +7,16 @@ import gguf
 import numpy as np
 import pytest
 from quantizers import TYPES, magnitude_weights, synthetic_matrices
-from support import BUILD, ROOT, Gguf, relative_rmse, save_safetensors, togguf, weights
+from support import (
+    BUILD,
+    ROOT,
+    Gguf,
+    ggml_library,
+    relative_rmse,
+    save_safetensors,
+    togguf,
+    weights,
+)
 
 PLAINLY_ROUNDED = ["Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0"]
 
@@ -85,13 +93,10 @@ def test_an_unknown_instruction_set_is_refused(tmp_path):
     assert "TOGGUF_ISA is 'mmx'" in result.stderr and "portable" in result.stderr
 
 
-@pytest.mark.skipif(
-    not os.environ.get("TOGGUF_GGML") or not (BUILD / "quantizers.so").exists(),
-    reason="needs TOGGUF_GGML, and a native build without sanitizers",
-)
+@pytest.mark.no_sanitizers
 def test_error_is_never_above_ggmls():
     tool = [sys.executable, "-B", ROOT / "tools" / "benchmark_quantizers.py", "--only", "error"]
-    options = ["--ggml", os.environ["TOGGUF_GGML"], "--build", BUILD, "--rows", "32"]
+    options = ["--ggml", ggml_library(), "--build", BUILD, "--rows", "32"]
     table = subprocess.run([*tool, *options], check=True, capture_output=True, text=True).stdout
     rows = [line.split() for line in table.splitlines() if "%" in line]
     assert [row[0] for row in rows] == TYPES

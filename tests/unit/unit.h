@@ -9,4 +9,11 @@
 
 #include <cmocka.h>
 
+// Use this in place of skip(), which gives no reason. tools/summarize_tests.py reads the line.
+#define SKIP_BECAUSE(reason)                                                                       \
+    do {                                                                                           \
+        print_message("Skipped: %s\n", reason);                                                    \
+        skip();                                                                                    \
+    } while (0)
+
 #endif

@@ -1,0 +1,9 @@
+"""Leaves out the cases that can't apply to the build under test, so that they are not skips."""
+
+from support import SANITIZED
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if SANITIZED and item.get_closest_marker("no_sanitizers")]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
