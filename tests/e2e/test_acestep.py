@@ -6,13 +6,21 @@ import numpy as np
 import pytest
 from containers import dense, save_torch
 from layers import unrotate
-from planning import DENOISER, VAE, convert, int8, plan, refusal, saved, tensors
-from support import Gguf, corpus, relative_rmse, report, togguf, weights
+from planning import BF16, DENOISER, VAE, convert, int8, plan, refusal, saved, tensors
+from support import Gguf, corpus, load_safetensors, relative_rmse, report, togguf, weights
 
 MAP = "acestep.convrot_map"
 
 
-def assert_matches(ours, reference, computed):
+def names_stored_as_bf16(source):
+    if source.suffix == ".gguf":
+        return {name for name, tensor in Gguf(source).tensors.items() if tensor.type == "BF16"}
+    stored = load_safetensors(source / "model.safetensors" if source.is_dir() else source)
+    return {name for name, values in stored.items() if values.dtype == BF16}
+
+
+def assert_matches(ours, reference, bf16_in_source):
+    """Every tensor must have the reference's bytes, except BF16 computed from another type."""
     for key, value in reference.metadata.items():
         assert (ours.metadata[key], ours.types[key]) == (value, reference.types[key])
     assert (MAP in ours.metadata) == (MAP in reference.metadata)
@@ -20,8 +28,8 @@ def assert_matches(ours, reference, computed):
     for name, expected in reference.tensors.items():
         tensor = ours.tensors[name]
         assert (tensor.type, tensor.stored_shape) == (expected.type, expected.stored_shape), name
-        if name in computed:
-            # The reference cuts bits off where togguf rounds.
+        if expected.type == "BF16" and name not in bf16_in_source:
+            # The reference truncates to BF16 and togguf rounds, so they may be one step apart.
             slack = np.abs(expected.values) * 2**-7 + 1e-6 * np.abs(expected.values).max()
             assert (np.abs(tensor.values - expected.values) <= slack).all(), name
         else:
@@ -44,10 +52,8 @@ def assert_matches(ours, reference, computed):
 def test_the_reference_converters_files(tmp_path, source, options, reference):
     folder = corpus("acestep")
     donor = ["--donor", folder / "donor.gguf"] if source.startswith("comfy") else []
-    planned, file = convert(tmp_path, folder / source, *donor, *options, "--verify")
-    computed = {name for name, entry in planned.entries.items() if entry["action"] == "cast"}
-    assert all(planned.entries[name]["source"] != "bf16" for name in computed)
-    assert_matches(file, Gguf(folder / reference), computed)
+    _, file = convert(tmp_path, folder / source, *donor, *options, "--verify")
+    assert_matches(file, Gguf(folder / reference), names_stored_as_bf16(folder / source))
     togguf("verify", tmp_path / "out.gguf", "--source", folder / source)
 
 
