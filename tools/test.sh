@@ -15,7 +15,9 @@ need_python tests/requirements.txt
 sanitize=${TOGGUF_SANITIZE:-}
 folder=build${sanitize:+-${sanitize//,/-}}
 options=(-DTOGGUF_TESTS=ON -DTOGGUF_PYTHON="$python" -DTOGGUF_SANITIZE="$sanitize")
-[[ -z $sanitize ]] || options+=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1)
+# With ThreadSanitizer, gcc warns wrongly of uninitialized variables. The other builds show warnings.
+[[ $sanitize == thread ]] && flags='-O1 -w' || flags=-O1
+[[ -z $sanitize ]] || options+=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="$flags")
 # A newer compiler's new warning should stop CI, but not a user.
 [[ -z ${CI:-} ]] || options+=(-DTOGGUF_WERROR=ON)
 echo "Building in $folder" >&2

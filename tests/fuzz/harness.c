@@ -5,9 +5,11 @@
 #include "base/bytes.h"
 #include "scheme/model.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static char folder[512];
@@ -18,7 +20,16 @@ static void remove_files(void) {
     (void)rmdir(folder);
 }
 
+// libFuzzer's own limit is on elapsed time, which gives a fuzzer less work on a busy machine.
+// SIGUSR1 makes libFuzzer print its totals and exit with status 0.
+static void stop_after_processor_time(void) {
+    const char *limit = getenv("TOGGUF_FUZZ_SECONDS");
+    if (limit && clock() / CLOCKS_PER_SEC >= strtol(limit, NULL, 10))
+        (void)raise(SIGUSR1);
+}
+
 const char *fuzz_file(const uint8_t *bytes, size_t size) {
+    stop_after_processor_time();
     if (!*path) {
         const char *parent = getenv("TMPDIR");
         (void)snprintf(folder, sizeof folder, "%s/togguf-fuzz-XXXXXX", parent ? parent : "/tmp");

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import containers as c
 from layers import MAKERS, layer
-from support import ROOT, save_safetensors, weights
+from support import ROOT, builtin_families, save_safetensors, weights
 
 ENDS_IN_ZEROS = np.pad(weights(0, 100), (0, 1180)).reshape(20, 64)
 
@@ -76,11 +76,13 @@ def imatrix_seeds(folder):
 
 
 def policy_seeds(folder):
-    for source in (ROOT / "src/family/data").glob("*.json"):
-        policy = json.loads(source.read_text())
-        for number, family in enumerate(policy["families"]):
-            text = json.dumps(policy | {"families": [family]})
-            (folder / f"{source.stem}-{number}").write_text(text)
+    for family in builtin_families():
+        # fuzz_policy.c leaves out the built-in families that this one might extend.
+        parent = {"extends": "generic"} if family.get("extends") else {}
+        text = json.dumps({"version": 1, "families": [family | parent]})
+        (folder / family["name"]).write_text(text)
+    for released in (ROOT / "tests/released").glob("policy-*.json"):
+        (folder / released.name).write_bytes(released.read_bytes())
     rules = json.dumps({"version": 1, "rules": [{"match": "*.{a,b}.weight", "type": "q8_0"}]})
     (folder / "rules").write_text(rules)
     (folder / "rules-utf16").write_text(rules, encoding="utf-16")
