@@ -46,16 +46,11 @@ static tg_error_code run_job(tg_command *command, const tg_scheduled_job *schedu
         return scheduled->refusal;
     }
     tg_error *err = &command->error;
-    tg_crew crew = command->crew;
-    crew.threads = job->settings->threads;
+    tg_pool pool = command->pool;
+    pool.threads = job->settings->threads;
     tg_conversion conversion = {.input = job->input, .settings = job->settings, .updating = true};
-    bool ok = tg_conversion_plan(&conversion, crew.kernels, err) &&
-              tg_conversion_check(&conversion, err) &&
-              (job->settings->dry_run || tg_conversion_write(&conversion, &crew, err)) &&
-              tg_conversion_commit(&conversion, err);
-    if (ok)
-        put_success(&command->json, &conversion);
-    else
+    bool ok = tg_conversion_run(&conversion, &pool, put_success, &command->json, err);
+    if (!ok)
         put_failure(&command->json, job->input, err->code, err->message);
     tg_conversion_free(&conversion);
     return ok ? TG_OK : err->code;
@@ -65,7 +60,7 @@ static bool run_jobs(tg_command *command, const tg_schedule *schedule) {
     size_t total = 0, started = 0, failed = 0;
     for (size_t i = 0; i < schedule->count; i++)
         total += schedule->jobs[i].in_shard;
-    // The batch fails as a gate only if every job that failed did.
+    // The exit code is that of a failed gate only if every failure was one.
     tg_error_code worst = TG_OK;
     for (size_t i = 0; i < schedule->count; i++) {
         const tg_scheduled_job *job = &schedule->jobs[i];
@@ -87,7 +82,7 @@ static bool batch(tg_command *command, const char *const *inputs, size_t count) 
     tg_job_list jobs = {0};
     tg_schedule schedule;
     if (!list_jobs(command, inputs, count, &jobs) ||
-        !tg_schedule_make(&command->arena, &jobs, &command->settings, &command->crew, &schedule,
+        !tg_schedule_make(&command->arena, &jobs, &command->settings, &command->pool, &schedule,
                           &command->error))
         return false;
     tg_json_document(&command->json);

@@ -32,13 +32,13 @@ bool tg_command_begin(tg_command *command, const togguf_options *options, unsign
         return tg_fail_memory(err);
     if (!tg_settings_apply(&command->arena, &command->settings, &options->list, which, err))
         return false;
-    command->crew = (tg_crew){
+    command->pool = (tg_pool){
         .kernels = tg_kernels_select(err),
         .threads = command->settings.threads,
         .progress = options->progress ? relay_progress : NULL,
         .progress_context = command,
     };
-    return command->crew.kernels != NULL;
+    return command->pool.kernels != NULL;
 }
 
 togguf_status tg_error_status(tg_error_code code) {

@@ -3,7 +3,7 @@
 #define TG_API_COMMAND_H
 
 #include "base/json_writer.h"
-#include "job/settings.h"
+#include "options/settings.h"
 #include "togguf.h"
 
 struct togguf_options {
@@ -18,7 +18,7 @@ typedef struct {
     const togguf_options *options;
     tg_arena arena;
     tg_settings settings;
-    tg_crew crew;
+    tg_pool pool;
     char subject[256]; // what the progress function is told after the stage; usually empty
     tg_buffer json;    // the document, once the command has written it
     tg_error error;

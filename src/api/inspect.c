@@ -68,8 +68,8 @@ static void put_metadata(tg_buffer *out, const tg_metadata *metadata) {
 
 static void put_files(tg_buffer *out, const tg_checkpoint *checkpoint) {
     tg_json_open(out, "files", '[');
-    for (size_t i = 0; i < checkpoint->files.count; i++)
-        tg_json_string(out, NULL, checkpoint->files.items[i]->path);
+    for (size_t i = 0; i < checkpoint->headers.count; i++)
+        tg_json_string(out, NULL, checkpoint->headers.items[i].file->path);
     tg_json_close(out, ']');
     tg_json_integer(out, "bytes", tg_checkpoint_bytes(checkpoint));
 }
@@ -123,10 +123,11 @@ static void put_tensors(tg_buffer *out, const tg_outline *outline) {
 static bool inspect(tg_command *command, const char *path) {
     tg_arena *arena = &command->arena;
     tg_error *err = &command->error;
-    const tg_model *model = tg_model_open(arena, path, command->crew.kernels, err);
+    const tg_model *model = tg_model_open(arena, NULL, path, command->pool.kernels, err);
+    tg_inputs inputs = tg_inputs_in(arena);
     tg_request request;
-    if (!model ||
-        !tg_settings_request(arena, &command->settings, command->crew.kernels, &request, err))
+    if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
+                                       &request, err))
         return false;
     const tg_outline *outline = tg_outline_survey(arena, model, &request, err);
     if (!outline)

@@ -52,17 +52,18 @@ static bool verify(tg_command *command, const char *path) {
     if (settings->max_error >= 0 && !settings->source)
         return tg_fail(err, TG_ERROR_USAGE,
                        "--max-error limits the difference from a source; name one with --source");
+    tg_inputs inputs = tg_inputs_in(arena);
     tg_request request;
-    if (!tg_settings_request(arena, settings, command->crew.kernels, &request, err))
+    if (!tg_settings_request(arena, settings, command->pool.kernels, &inputs, &request, err))
         return false;
     tg_verify_job job = {.path = path, .request = &request, .max_error = settings->max_error};
     if (settings->source) {
-        job.source = tg_model_open(arena, settings->source, command->crew.kernels, err);
+        job.source = tg_model_open(arena, NULL, settings->source, command->pool.kernels, err);
         if (!job.source)
             return false;
     }
     tg_verdict verdict;
-    if (!tg_verify(arena, &job, &command->crew, &verdict, err))
+    if (!tg_verify(arena, &job, &command->pool, &verdict, err))
         return false;
     bool ok = passes(&verdict, path, settings->strict, err);
     write_verdict(command, path, &verdict, ok);

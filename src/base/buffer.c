@@ -74,6 +74,13 @@ char *tg_buffer_finish(tg_buffer *buffer, tg_arena *arena, tg_error *err) {
     return tg_arena_defer(arena, free, bytes, err) ? bytes : NULL;
 }
 
+void tg_buffer_truncate(tg_buffer *buffer, size_t size) {
+    buffer->size = size;
+    buffer->failed = false;
+    if (buffer->bytes)
+        buffer->bytes[size] = '\0';
+}
+
 void tg_buffer_free(tg_buffer *buffer) {
     free(buffer->bytes);
     *buffer = (tg_buffer){0};

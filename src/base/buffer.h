@@ -23,6 +23,8 @@ void tg_buffer_pad(tg_buffer *buffer, size_t alignment, char fill);
 
 // Hands the NUL-terminated bytes to `arena` and empties the buffer. NULL if any append failed.
 char *tg_buffer_finish(tg_buffer *buffer, tg_arena *arena, tg_error *err);
+// Goes back to an earlier size, at which no append had failed.
+void tg_buffer_truncate(tg_buffer *buffer, size_t size);
 void tg_buffer_free(tg_buffer *buffer);
 
 #endif

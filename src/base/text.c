@@ -51,6 +51,11 @@ bool tg_utf8_valid(const char *text, size_t size) {
     return true;
 }
 
+void tg_skip_byte_order_mark(const char **text, size_t *size) {
+    for (; *size >= 3 && memcmp(*text, "\xEF\xBB\xBF", 3) == 0; *size -= 3)
+        *text += 3;
+}
+
 enum {
     LONGEST_WORD = 63
 };

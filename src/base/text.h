@@ -14,6 +14,8 @@ bool tg_equal_ignoring_case(const char *a, const char *b);
 // The length of the well-formed UTF-8 sequence at `text`, or 0. `size` is at least 1.
 size_t tg_utf8_sequence(const char *text, size_t size);
 bool tg_utf8_valid(const char *text, size_t size);
+// Moves `*text` past the UTF-8 byte-order marks that it starts with, and lowers `*size` to match.
+void tg_skip_byte_order_mark(const char **text, size_t *size);
 
 // Finds the known word that a mistyped one most likely meant. Set `typed`, offer every known word,
 // and read `best`, which stays NULL if none is close.

@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include "base/option_lookup.h"
 #include "base/text.h"
 #include "os/console.h"
 #include "os/file.h"
@@ -31,26 +32,14 @@ static bool find_command(parser *p, const char *name) {
     return tg_fail(p->err, TG_ERROR_USAGE, "there is no command '%s'; see togguf --help", name);
 }
 
-// Whether the option suits the command is for the library to say.
+// The library checks whether the command takes the option.
 static const togguf_option_info *find_long(parser *p, const char *name) {
     unsigned commands = p->arguments->command ? p->arguments->command->bit : CLI_ALL_COMMANDS;
-    tg_suggestion suggestion = {.typed = name};
-    const togguf_option_info *option;
-    for (size_t i = 0; (option = cli_option_at(i)) != NULL; i++) {
-        if (strcmp(option->name, name) == 0)
-            return option;
-        if (option->commands & commands)
-            tg_suggestion_offer(&suggestion, option->name);
-    }
-    if (suggestion.best)
-        tg_error_set(p->err, TG_ERROR_USAGE, "there is no option --%s; did you mean --%s?", name,
-                     suggestion.best);
-    else
-        tg_error_set(p->err, TG_ERROR_USAGE, "there is no option --%s; see togguf --help", name);
-    return NULL;
+    size_t position = tg_option_look_up(cli_option_at, name, commands, p->err);
+    return position == TG_NOT_FOUND ? NULL : cli_option_at(position);
 }
 
-// Notes what the program itself must know. Returns whether the option is of no use to the library.
+// Records the options that the program itself acts on. Returns true if the library must not get it.
 static bool note_option(cli_arguments *arguments, const char *name) {
     arguments->dry_run |= strcmp(name, "dry-run") == 0;
     arguments->has_output |= strcmp(name, "output") == 0;
@@ -142,7 +131,7 @@ static bool is_gguf(tg_arena *arena, const char *path, bool *found, tg_error *er
 }
 
 // Turns DONOR and OUTPUT into options. The rules keep a stray glob from naming a file to overwrite.
-static bool settle_convert_operands(tg_arena *arena, cli_arguments *arguments, tg_error *err) {
+static bool take_convert_operands(tg_arena *arena, cli_arguments *arguments, tg_error *err) {
     const char **operands = arguments->operands.items;
     size_t count = arguments->operands.count;
     const char *output = operands[count - 1], *extension = strrchr(output, '.');
@@ -171,7 +160,7 @@ static bool settle_convert_operands(tg_arena *arena, cli_arguments *arguments, t
     return true;
 }
 
-static bool settle_operands(tg_arena *arena, cli_arguments *arguments, tg_error *err) {
+static bool check_operands(tg_arena *arena, cli_arguments *arguments, tg_error *err) {
     const cli_command *command = arguments->command;
     if (!command)
         return tg_fail(err, TG_ERROR_USAGE, "a command is needed; see togguf --help");
@@ -179,7 +168,7 @@ static bool settle_operands(tg_arena *arena, cli_arguments *arguments, tg_error 
     if (command->bit == TOGGUF_BATCH || count == 1)
         return true;
     if (command->bit == TOGGUF_CONVERT && count > 1)
-        return settle_convert_operands(arena, arguments, err);
+        return take_convert_operands(arena, arguments, err);
     return tg_fail(err, TG_ERROR_USAGE, "%s takes one file: togguf %s %s", command->name,
                    command->name, command->usage[0]);
 }
@@ -199,5 +188,5 @@ bool cli_parse(tg_arena *arena, int argc, char **argv, cli_arguments *arguments,
         else
             ok = word[1] == '-' ? take_long(arena, &p, word + 2) : take_letters(&p, word + 1);
     }
-    return ok && (arguments->help || arguments->version || settle_operands(arena, arguments, err));
+    return ok && (arguments->help || arguments->version || check_operands(arena, arguments, err));
 }

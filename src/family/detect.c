@@ -20,7 +20,7 @@ static bool tensor_fits(const tg_clue *clue, const tg_tensor *tensor) {
 }
 
 static bool has_label(const tg_model *model, const char *label) {
-    const char *found = tg_metadata_string(&model->metadata, "general.architecture");
+    const char *found = tg_metadata_string(&model->metadata, TG_KEY_ARCHITECTURE);
     return found && strcmp(found, label) == 0;
 }
 
@@ -45,7 +45,7 @@ static bool matches(const tg_signature *signature, const tg_evidence *evidence) 
 }
 
 bool tg_family_matches(const tg_family *family, const tg_evidence *evidence,
-                       const tg_naming **layout) {
+                       const tg_name_layout **layout) {
     for (size_t i = 0; i < family->layouts.count; i++) {
         *layout = &family->layouts.items[i];
         if (matches(&(*layout)->detect, evidence))

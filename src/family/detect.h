@@ -17,6 +17,6 @@ const tg_tensor *tg_evidence_tensor(const tg_evidence *evidence, const char *loc
 // Whether the tensors are of the family. If so, `*layout` is the layout that they are in, or NULL
 // if they have the family's own names.
 bool tg_family_matches(const tg_family *family, const tg_evidence *evidence,
-                       const tg_naming **layout);
+                       const tg_name_layout **layout);
 
 #endif

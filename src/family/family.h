@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "family/mix.h"
+#include "source/source.h"
 
 typedef enum {
     TG_DENOISER,
@@ -74,7 +75,7 @@ typedef struct {
     const char *name;
     tg_signature detect;
     tg_renames renames; // none if togguf can't convert the layout
-} tg_naming;
+} tg_name_layout;
 
 typedef struct {
     tg_strings patterns;
@@ -121,7 +122,7 @@ typedef struct {
     bool cautious; // quantize only what is plainly a large weight of a numbered block
 
     tg_signature detect;
-    TG_LIST(tg_naming) layouts;
+    TG_LIST(tg_name_layout) layouts;
     tg_renames renames; // applied before those of a layout
     tg_renames aliases; // the names that llama.cpp gives to the same tensors
     TG_LIST(tg_drop) drops;
@@ -163,7 +164,8 @@ typedef struct tg_policy {
 } tg_policy;
 
 const tg_policy *tg_policy_builtin(tg_arena *arena, tg_error *err);
-const tg_policy *tg_policy_load(tg_arena *arena, const char *path, tg_error *err);
+const tg_policy *tg_policy_load(tg_arena *arena, tg_source_log *log, const char *path,
+                                tg_error *err);
 // The same for a file's bytes. `path` is for messages.
 const tg_policy *tg_policy_parse(tg_arena *arena, const char *text, size_t size, const char *path,
                                  tg_error *err);

@@ -6,8 +6,8 @@
 #ifndef TG_FAMILY_FIELD_H
 #define TG_FAMILY_FIELD_H
 
-#include "base/json.h"
 #include "tensor/type.h"
+#include "json/parse.h"
 
 typedef struct {
     tg_arena *arena;

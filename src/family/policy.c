@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "family/builtin.h"
 #include "family/schema.h"
-#include "os/file.h"
+#include "json/edited.h"
 
 #include <string.h>
 
@@ -131,7 +131,7 @@ static bool read_document(tg_arena *arena, catalogue *loader, const char *text, 
                           const char *path, tg_error *err) {
     static const char *const keys[] = {"version", "rules", "families"};
     ancestry *above = TG_NEW(arena, ancestry, 1, err);
-    const cJSON *json = above ? tg_json_parse(arena, text, size, TG_JSON_EDITED, path, err) : NULL;
+    const cJSON *json = above ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
     if (!json) {
         if (err->code != TG_ERROR_MEMORY)
             err->code = TG_ERROR_POLICY;
@@ -189,8 +189,9 @@ const tg_policy *tg_policy_builtin(tg_arena *arena, tg_error *err) {
     return tg_policy_parse(arena, NULL, 0, NULL, err);
 }
 
-const tg_policy *tg_policy_load(tg_arena *arena, const char *path, tg_error *err) {
+const tg_policy *tg_policy_load(tg_arena *arena, tg_source_log *log, const char *path,
+                                tg_error *err) {
     size_t size;
-    const char *text = tg_file_load(arena, path, LARGEST_FILE, &size, err);
+    const char *text = tg_source_load(arena, log, path, LARGEST_FILE, &size, err);
     return text ? tg_policy_parse(arena, text, size, path, err) : NULL;
 }

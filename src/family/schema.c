@@ -113,7 +113,7 @@ static bool read_renames(const tg_field *field, tg_renames *renames) {
 
 static bool read_layout(const tg_field *field, void *family) {
     static const char *const keys[] = {"name", "detect", "rename"};
-    tg_naming *layout = PUSH(&((tg_family *)family)->layouts);
+    tg_name_layout *layout = PUSH(&((tg_family *)family)->layouts);
     return layout && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
            tg_field_text(MEMBER("name"), &layout->name) &&
            read_signature(MEMBER("detect"), &layout->detect) &&

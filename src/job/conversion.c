@@ -2,54 +2,24 @@
 
 #include "base/text.h"
 #include "job/destination.h"
+#include "job/fingerprint.h"
 #include "os/path.h"
 #include "verify/verify.h"
 
 #include <string.h>
 
-static bool add_path(tg_arena *arena, tg_strings *paths, const char *path, tg_error *err) {
-    for (size_t i = paths->count; path && i-- > 0;)
-        if (strcmp(paths->items[i], path) == 0)
-            return true;
-    return !path || tg_strings_add(arena, paths, path, err);
-}
-
-static bool add_files(tg_arena *arena, tg_strings *paths, const tg_model *model, tg_error *err) {
-    for (size_t i = 0; model && i < model->checkpoint->files.count; i++)
-        if (!tg_strings_add(arena, paths, model->checkpoint->files.items[i]->path, err))
+static bool add_logged(tg_conversion *c, const tg_source_log *log, tg_error *err) {
+    for (size_t i = 0; i < log->records.count; i++)
+        if (!tg_strings_add(&c->arena, &c->read_paths, log->records.items[i].path, err))
             return false;
     return true;
 }
 
-static bool list_inputs(tg_conversion *c, const tg_request *request, tg_error *err) {
-    tg_arena *arena = &c->arena;
-    // Going by the items also finds the donor's tensors and those of files beside the model.
-    const tg_file *latest = NULL;
-    for (size_t i = 0; i < c->outline->items.count; i++) {
-        const tg_item *item = &c->outline->items.items[i];
-        for (size_t j = 0; j < item->piece_count; j++) {
-            const tg_file *file = item->pieces[j].tensor->raw->file;
-            if (file != latest && !add_path(arena, &c->sources, file->path, err))
-                return false;
-            latest = file;
-        }
-    }
-    // A shard may hold nothing but scales.
-    const tg_checkpoint *checkpoint = c->outline->model->checkpoint;
-    for (size_t i = 0; i < checkpoint->files.count; i++)
-        if (!add_path(arena, &c->sources, checkpoint->files.items[i]->path, err))
-            return false;
-    if (!add_path(arena, &c->sources, c->settings->imatrix, err))
-        return false;
-
-    for (size_t i = 0; i < c->sources.count; i++)
-        if (!tg_strings_add(arena, &c->inputs, c->sources.items[i], err))
-            return false;
-    return add_files(arena, &c->inputs, request->donor, err) &&
-           add_files(arena, &c->inputs, request->like, err) &&
-           add_path(arena, &c->inputs, c->input, err) &&
-           add_path(arena, &c->inputs, c->settings->policy, err) &&
-           add_path(arena, &c->inputs, c->settings->jobs, err);
+static bool list_read_paths(tg_conversion *c, tg_error *err) {
+    const char *job_file = c->settings->jobs;
+    return add_logged(c, &c->inputs.data, err) && add_logged(c, &c->inputs.settings, err) &&
+           tg_strings_add(&c->arena, &c->read_paths, c->input, err) &&
+           (!job_file || tg_strings_add(&c->arena, &c->read_paths, job_file, err));
 }
 
 // The output's stem, as the UTF-8 that GGUF demands.
@@ -104,7 +74,7 @@ static bool gather_notices(tg_conversion *c, tg_error *err) {
 
 static bool plan_targets(tg_conversion *c, const tg_request *request, tg_error *err) {
     uint64_t sources_hash;
-    if (!tg_fingerprint_sources(&c->sources, &sources_hash, err))
+    if (!tg_fingerprint_sources(&c->inputs.data, &sources_hash, err))
         return false;
     for (size_t i = 0; i < c->settings->mix_count; i++) {
         tg_target *target = &c->targets[c->target_count++];
@@ -116,7 +86,8 @@ static bool plan_targets(tg_conversion *c, const tg_request *request, tg_error *
         const tg_target *twin;
         if (!is_repeat(c, target, &twin))
             continue;
-        // Types that a component's rule sets aside all come to the same file, which is made once.
+        // A component that does not follow --type gives the same file for several types. It is
+        // written once.
         if (strcmp(twin->fingerprint.text, target->fingerprint.text) != 0)
             return tg_fail(err, TG_ERROR_USAGE,
                            "%s: two of the types would both get this name; leave auto out of "
@@ -128,7 +99,7 @@ static bool plan_targets(tg_conversion *c, const tg_request *request, tg_error *
     return true;
 }
 
-bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
     const tg_settings *settings = c->settings;
     if (!tg_output_pattern_make(&c->arena, c->input, settings->output, c->updating, &c->pattern,
                                 err))
@@ -138,13 +109,14 @@ bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, tg_error *e
                        "%s: several types need several names; put {type} in the name, or end it "
                        "with a slash to name a folder",
                        c->pattern.path);
-    const tg_model *model = tg_model_open(&c->arena, c->input, kernels, err);
+    c->inputs = tg_inputs_in(&c->arena);
+    const tg_model *model = tg_model_open(&c->arena, &c->inputs.data, c->input, kernels, err);
     tg_request request;
-    if (!model || !tg_settings_request(&c->arena, settings, kernels, &request, err))
+    if (!model || !tg_settings_request(&c->arena, settings, kernels, &c->inputs, &request, err))
         return false;
     request.safetensors = tg_names_safetensors(c->pattern.path);
     c->outline = tg_outline_make(&c->arena, model, &request, err);
-    return c->outline && list_inputs(c, &request, err) && plan_targets(c, &request, err) &&
+    return c->outline && list_read_paths(c, err) && plan_targets(c, &request, err) &&
            tg_check_k_norms(&c->arena, c->outline, kernels, &c->value_notices, err) &&
            gather_notices(c, err);
 }
@@ -159,7 +131,7 @@ static bool check_warnings(const tg_conversion *c, tg_error *err) {
 
 static bool check_target(tg_conversion *c, size_t index, tg_error *err) {
     const tg_target *target = &c->targets[index];
-    if (!tg_destination_check(target->path, &c->inputs, err))
+    if (!tg_destination_check(target->path, &c->read_paths, err))
         return false;
     if (!c->updating) {
         if (c->settings->force || c->settings->dry_run ||
@@ -171,7 +143,7 @@ static bool check_target(tg_conversion *c, size_t index, tg_error *err) {
                        target->path);
     }
     tg_output_state state;
-    if (!tg_output_judge(target, &c->sources, &state, &c->existing_bytes[index], err))
+    if (!tg_output_state_of(target, &c->inputs.data, &state, &c->existing_bytes[index], err))
         return false;
     c->skipped[index] = state == TG_OUTPUT_CURRENT && !c->settings->force;
     return state != TG_OUTPUT_FOREIGN || c->settings->force ||
@@ -181,7 +153,7 @@ static bool check_target(tg_conversion *c, size_t index, tg_error *err) {
                    target->path);
 }
 
-bool tg_conversion_check(tg_conversion *c, tg_error *err) {
+static bool check_targets(tg_conversion *c, tg_error *err) {
     for (size_t i = 0; i < c->target_count; i++)
         if (!check_target(c, i, err))
             return false;
@@ -189,11 +161,11 @@ bool tg_conversion_check(tg_conversion *c, tg_error *err) {
 }
 
 static bool create_files(tg_conversion *c, tg_target *const *targets, size_t count, tg_error *err) {
-    tg_space_ledger ledger = {0};
+    tg_reservations reservations = {0};
     for (size_t i = 0; i < count; i++)
         if (!tg_destination_clear(targets[i]->path, err) ||
-            !tg_destination_reserve(&c->arena, &ledger, targets[i]->path, targets[i]->layout.size,
-                                    0, err))
+            !tg_destination_reserve(&c->arena, &reservations, targets[i]->path,
+                                    targets[i]->layout.size, 0, err))
             return false;
     for (size_t i = 0; i < count; i++) {
         if (c->pattern.makes_folders && !tg_destination_make_folders(targets[i]->path, err))
@@ -205,7 +177,7 @@ static bool create_files(tg_conversion *c, tg_target *const *targets, size_t cou
     return true;
 }
 
-static bool verify_target(tg_conversion *c, const tg_target *target, const tg_crew *crew,
+static bool verify_target(tg_conversion *c, const tg_target *target, const tg_pool *pool,
                           tg_error *err) {
     tg_verify_job job = {
         .path = target->file->partial_path,
@@ -216,7 +188,7 @@ static bool verify_target(tg_conversion *c, const tg_target *target, const tg_cr
     };
     tg_arena scratch = {0};
     tg_verdict verdict;
-    bool ok = tg_verify(&scratch, &job, crew, &verdict, err);
+    bool ok = tg_verify(&scratch, &job, pool, &verdict, err);
     const tg_notice *fault = ok ? tg_notices_first(&verdict.notices, TG_FAULT) : NULL;
     if (fault)
         ok = tg_fail(err, TG_ERROR_VERIFY, "%s: not converted, because verification failed:\n%s",
@@ -226,7 +198,7 @@ static bool verify_target(tg_conversion *c, const tg_target *target, const tg_cr
     return ok;
 }
 
-bool tg_conversion_write(tg_conversion *c, const tg_crew *crew, tg_error *err) {
+static bool write_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
     tg_target *targets[TG_MAX_TARGETS];
     size_t count = 0;
     for (size_t i = 0; i < c->target_count; i++)
@@ -234,25 +206,46 @@ bool tg_conversion_write(tg_conversion *c, const tg_crew *crew, tg_error *err) {
             targets[count++] = &c->targets[i];
 
     if (!create_files(c, targets, count, err) ||
-        !tg_run(&c->arena, targets, count, c->settings->encoding, crew, &c->value_notices, err))
+        !tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err))
         return false;
     for (size_t i = 0; c->settings->verify && i < count; i++)
-        if (!verify_target(c, targets[i], crew, err))
+        if (!verify_target(c, targets[i], pool, err))
             return false;
     c->verified = c->settings->verify && count > 0;
     if (!gather_notices(c, err))
         return false;
-    // The last call of the progress function is a last chance to stop, after a long sync.
-    return check_warnings(c, err) && tg_crew_report(crew, "finishing", 0, 0, err);
+    // Syncing can take long, so the caller gets one more chance to stop before the renames.
+    return check_warnings(c, err) && tg_pool_report(pool, "finishing", 0, 0, err);
 }
 
-bool tg_conversion_commit(tg_conversion *c, tg_error *err) {
+static bool commit_outputs(tg_conversion *c, tg_error *err) {
     for (size_t i = 0; i < c->target_count; i++) {
         bool replace = c->settings->force || c->existing_bytes[i] > 0;
         if (c->targets[i].file && !tg_output_commit(c->targets[i].file, replace, err))
             return false;
     }
     return true;
+}
+
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+    c->planned = plan_conversion(c, kernels, err);
+    return c->planned && check_targets(c, err);
+}
+
+bool tg_conversion_run(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
+                       tg_buffer *out, tg_error *err) {
+    if (out->failed)
+        return tg_fail_memory(err);
+    size_t size_before = out->size;
+    bool ok = tg_conversion_prepare(c, pool->kernels, err) &&
+              (c->settings->dry_run || write_outputs(c, pool, err));
+    // The report comes before the renames, so that running out of memory for it changes no file.
+    if (ok)
+        report(out, c);
+    ok = ok && (!out->failed || tg_fail_memory(err)) && commit_outputs(c, err);
+    if (!ok)
+        tg_buffer_truncate(out, size_before);
+    return ok;
 }
 
 void tg_conversion_free(tg_conversion *c) {

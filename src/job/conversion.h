@@ -1,10 +1,10 @@
-// One input and its outputs, from opening it to giving them their names.
+// One input and its outputs, from opening the input to renaming the finished outputs.
 #ifndef TG_JOB_CONVERSION_H
 #define TG_JOB_CONVERSION_H
 
-#include "job/fingerprint.h"
+#include "job/freshness.h"
 #include "job/naming.h"
-#include "job/settings.h"
+#include "options/settings.h"
 
 // Set the first three fields and zero the rest.
 typedef struct {
@@ -18,9 +18,10 @@ typedef struct {
     tg_output_pattern pattern;
     tg_target targets[TG_MAX_TARGETS];
     size_t target_count;
-    tg_strings sources; // the files whose contents reach the outputs
-    tg_strings inputs;  // those, and every other file that is read
-    // Set by tg_conversion_check: whether each output is up to date, and the size of what is there.
+    bool planned; // the fields above are complete
+    tg_inputs inputs;
+    tg_strings read_paths; // of `inputs`, the input itself and the job file: none may be replaced
+    // Whether each output is up to date, and the size of the file that is already there.
     bool skipped[TG_MAX_TARGETS];
     uint64_t existing_bytes[TG_MAX_TARGETS];
     bool verified;            // the outputs that were written passed verification
@@ -28,19 +29,18 @@ typedef struct {
     tg_notices notices;       // those, after the outline's and the plans'
 } tg_conversion;
 
-// Opens the input, and plans and names every output. Changes nothing on disk.
-bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, tg_error *err);
+// Opens the input, plans and names every output, and decides which of them to write. Fails if that
+// would harm a file or if --strict forbids it. Changes nothing on disk.
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, tg_error *err);
 
-// Decides which outputs to write, and refuses to harm a file or to go on against --strict.
-bool tg_conversion_check(tg_conversion *c, tg_error *err);
+// Appends the description of a conversion that succeeded.
+typedef void tg_conversion_reporter(tg_buffer *out, const tg_conversion *c);
 
-// Writes the outputs of a checked conversion, still without their names, and verifies them if
-// asked.
-bool tg_conversion_write(tg_conversion *c, const tg_crew *crew, tg_error *err);
-
-// Gives the written outputs their names. It allocates nothing and comes last, so that a run which
-// fails has changed nothing.
-bool tg_conversion_commit(tg_conversion *c, tg_error *err);
+// Prepares the conversion, writes and verifies its outputs under temporary names, reports, and
+// renames them. On failure `out` is as it was, and so is every file, except that the outputs before
+// a failed rename keep their new names.
+bool tg_conversion_run(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
+                       tg_buffer *out, tg_error *err);
 
 // Also removes unfinished outputs.
 void tg_conversion_free(tg_conversion *c);

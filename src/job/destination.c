@@ -65,7 +65,7 @@ static const char *existing_folder_above(tg_arena *arena, const char *path, tg_e
     return existing_folder_above(arena, folder, err);
 }
 
-bool tg_destination_reserve(tg_arena *arena, tg_space_ledger *ledger, const char *path,
+bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, const char *path,
                             uint64_t bytes, uint64_t replaced_bytes, tg_error *err) {
     const char *folder = existing_folder_above(arena, path, err);
     if (!folder)
@@ -76,14 +76,14 @@ bool tg_destination_reserve(tg_arena *arena, tg_space_ledger *ledger, const char
         return true;
 
     size_t at = 0;
-    while (at < ledger->count && ledger->items[at].id != found.id)
+    while (at < reservations->count && reservations->items[at].id != found.id)
         at++;
-    if (at == ledger->count) {
-        if (!TG_PUSH(arena, ledger, err))
+    if (at == reservations->count) {
+        if (!TG_PUSH(arena, reservations, err))
             return false;
-        ledger->items[at] = found;
+        reservations->items[at] = found;
     }
-    tg_volume *volume = &ledger->items[at];
+    tg_volume *volume = &reservations->items[at];
     if (bytes > volume->free_bytes)
         return tg_fail(err, TG_ERROR_IO,
                        "%s: it needs %s, but its disk has only %s left for it; free some space, or "

@@ -14,11 +14,11 @@ bool tg_destination_clear(const char *path, tg_error *err);
 bool tg_destination_make_folders(const char *path, tg_error *err);
 
 // The space that outputs still to be written will take on each disk. Zeroed, it is empty.
-typedef TG_LIST(tg_volume) tg_space_ledger;
+typedef TG_LIST(tg_volume) tg_reservations;
 
-// Books `bytes` for an output that then replaces a file of `replaced_bytes`, or says that they do
-// not fit beside what is already booked.
-bool tg_destination_reserve(tg_arena *arena, tg_space_ledger *ledger, const char *path,
+// Reserves `bytes` for an output that then replaces a file of `replaced_bytes`, or says that they
+// do not fit beside what is already reserved.
+bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, const char *path,
                             uint64_t bytes, uint64_t replaced_bytes, tg_error *err);
 
 #endif

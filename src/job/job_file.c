@@ -1,10 +1,10 @@
 // A job file, version 1. Its options are those of `convert`, under their long names:
 //
 //     {"version": 1, "defaults": {"type": "q8_0"}, "jobs": ["a.sft", {"input": "b.sft", ...}]}
-#include "base/json.h"
 #include "base/pattern.h"
 #include "job/job_list.h"
 #include "os/path.h"
+#include "json/edited.h"
 
 #include <string.h>
 
@@ -68,7 +68,7 @@ static bool add_list(const reader *r, tg_setting_list *list, tg_option which, co
            tg_fail(r->err, TG_ERROR_POLICY, "\"type\" is an empty list; name a type such as q8_0");
 }
 
-static bool is_remark(const cJSON *member) {
+static bool is_comment(const cJSON *member) {
     return tg_glob_matches("{comment,$schema}", member->string);
 }
 
@@ -95,7 +95,7 @@ static bool apply_options(const reader *r, const cJSON *object, const cJSON *inp
         return tg_fail(r->err, TG_ERROR_POLICY, "expected an object, such as {\"type\": \"q8_0\"}");
     tg_setting_list list = {0};
     for (const cJSON *member = object->child; member; member = member->next)
-        if (member != input && !is_remark(member) && !add_member(r, &list, member))
+        if (member != input && !is_comment(member) && !add_member(r, &list, member))
             return false;
     return tg_settings_apply(r->arena, settings, &list, TOGGUF_CONVERT, r->err);
 }
@@ -115,7 +115,7 @@ static bool add_job(const reader *r, const cJSON *job, const tg_settings *defaul
            tg_job_list_add(r->arena, jobs, &path, 1, settings, r->err);
 }
 
-static bool check_outline(const reader *r, const cJSON *root) {
+static bool check_top_level(const reader *r, const cJSON *root) {
     uint64_t version;
     if (!tg_json_whole(tg_json_member(root, "version"), &version) || version == 0)
         return tg_fail(
@@ -127,7 +127,7 @@ static bool check_outline(const reader *r, const cJSON *root) {
                        "%s: its \"version\" is newer than this togguf reads (%d); update togguf",
                        r->path, VERSION);
     for (const cJSON *member = root->child; member; member = member->next)
-        if (!is_remark(member) && !tg_glob_matches("{version,defaults,jobs}", member->string))
+        if (!is_comment(member) && !tg_glob_matches("{version,defaults,jobs}", member->string))
             return tg_fail(r->err, TG_ERROR_POLICY,
                            "%s: unknown key \"%s\"; the keys are \"version\", \"jobs\" and, for "
                            "options, \"defaults\"",
@@ -142,9 +142,9 @@ bool tg_job_file_read(tg_arena *arena, tg_job_list *jobs, const char *path,
                       const tg_setting_list *command_line, tg_error *err) {
     const reader r = {arena, path, err};
     size_t size;
-    const char *text = tg_file_load(arena, path, LARGEST_FILE, &size, err);
-    const cJSON *root = text ? tg_json_parse(arena, text, size, TG_JSON_EDITED, path, err) : NULL;
-    if (!root || !check_outline(&r, root))
+    const char *text = tg_source_load(arena, NULL, path, LARGEST_FILE, &size, err);
+    const cJSON *root = text ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
+    if (!root || !check_top_level(&r, root))
         return false;
 
     tg_settings defaults = tg_settings_default();

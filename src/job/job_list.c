@@ -1,9 +1,9 @@
 #include "job/job_list.h"
 
 #include "base/pattern.h"
+#include "checkpoint/shards.h"
 #include "job/naming.h"
 #include "os/path.h"
-#include "read/shards.h"
 
 typedef struct {
     tg_arena *arena;
@@ -36,13 +36,13 @@ static bool add_once(collector *c, const char *path) {
 }
 
 static bool is_model_folder(collector *c, const char *folder, bool *is_model) {
-    static const char *const marks[] = {"config.json", "model_index.json"};
+    static const char *const markers[] = {"config.json", "model_index.json"};
     *is_model = false;
-    for (size_t i = 0; i < TG_COUNT(marks); i++) {
-        const char *mark = tg_path_join(c->arena, folder, marks[i], c->err);
-        if (!mark)
+    for (size_t i = 0; i < TG_COUNT(markers); i++) {
+        const char *marker = tg_path_join(c->arena, folder, markers[i], c->err);
+        if (!marker)
             return false;
-        *is_model |= tg_path_probe(mark) == TG_PATH_FILE;
+        *is_model |= tg_source_probe(marker) == TG_PATH_FILE;
     }
     return true;
 }
@@ -50,14 +50,15 @@ static bool is_model_folder(collector *c, const char *folder, bool *is_model) {
 // GGUF files are passed over, since they may be this batch's own outputs.
 static bool add_contents(collector *c, const char *folder) {
     tg_strings names = {0};
-    if (!tg_folder_list(c->arena, folder, &names, c->err))
+    if (!tg_source_list(c->arena, folder, &names, c->err))
         return false;
     bool found = false;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         const char *path = tg_path_join(c->arena, folder, name, c->err);
         bool wanted = tg_names_safetensors(name) || tg_glob_matches("*.{ckpt,pt,pth,bin}", name);
-        if (!path || (tg_path_probe(path) == TG_PATH_FOLDER && !is_model_folder(c, path, &wanted)))
+        if (!path ||
+            (tg_source_probe(path) == TG_PATH_FOLDER && !is_model_folder(c, path, &wanted)))
             return false;
         if (!wanted || name[0] == '.')
             continue;
@@ -74,7 +75,7 @@ bool tg_job_list_add(tg_arena *arena, tg_job_list *jobs, const char *const *inpu
     collector c = {.arena = arena, .jobs = jobs, .settings = settings, .err = err};
     for (size_t i = 0; i < count; i++) {
         bool is_model = true;
-        if (tg_path_probe(inputs[i]) == TG_PATH_FOLDER &&
+        if (tg_source_probe(inputs[i]) == TG_PATH_FOLDER &&
             !is_model_folder(&c, inputs[i], &is_model))
             return false;
         if (!(is_model ? add_once(&c, inputs[i]) : add_contents(&c, inputs[i])))

@@ -2,7 +2,7 @@
 #ifndef TG_JOB_JOB_LIST_H
 #define TG_JOB_JOB_LIST_H
 
-#include "job/settings.h"
+#include "options/settings.h"
 
 typedef struct {
     const char *input;

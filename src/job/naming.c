@@ -3,9 +3,9 @@
 #include "base/buffer.h"
 
 #include "base/text.h"
+#include "checkpoint/shards.h"
 #include "os/file.h"
 #include "os/path.h"
-#include "read/shards.h"
 
 #include <string.h>
 

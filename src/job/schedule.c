@@ -29,7 +29,7 @@ static bool refuse(const scheduler *s, tg_scheduled_job *job) {
     return job->refusal_message != NULL;
 }
 
-static bool keep_facts(scheduler *s, tg_scheduled_job *job, const tg_conversion *c) {
+static bool keep_summary(scheduler *s, tg_scheduled_job *job, const tg_conversion *c) {
     job->input_bytes = tg_checkpoint_bytes(c->outline->model->checkpoint);
     for (size_t i = 0; i < c->target_count; i++) {
         tg_scheduled_output *output = TG_PUSH(s->arena, &job->outputs, s->err);
@@ -40,24 +40,22 @@ static bool keep_facts(scheduler *s, tg_scheduled_job *job, const tg_conversion 
         if (!output->path)
             return false;
     }
-    for (size_t i = 0; i < c->inputs.count; i++)
-        if (!tg_strings_add(s->arena, &s->inputs, keep(s, c->inputs.items[i]), s->err))
+    for (size_t i = 0; i < c->read_paths.count; i++)
+        if (!tg_strings_add(s->arena, &s->inputs, keep(s, c->read_paths.items[i]), s->err))
             return false;
     return true;
 }
 
 static bool plan_job(scheduler *s, tg_scheduled_job *job, const tg_kernels *kernels) {
     tg_conversion c = {.input = job->job.input, .settings = job->job.settings, .updating = true};
-    bool ok;
-    if (tg_conversion_plan(&c, kernels, s->err))
-        ok = (tg_conversion_check(&c, s->err) || refuse(s, job)) && keep_facts(s, job, &c);
-    else
-        ok = refuse(s, job) && tg_strings_add(s->arena, &s->inputs, job->job.input, s->err);
+    bool ok = (tg_conversion_prepare(&c, kernels, s->err) || refuse(s, job)) &&
+              (c.planned ? keep_summary(s, job, &c)
+                         : tg_strings_add(s->arena, &s->inputs, job->job.input, s->err));
     tg_conversion_free(&c);
     return ok;
 }
 
-// One spelling for paths that name one file. Letter case is folded on every system, because the
+// The same key for paths that name one file. Letter case is folded on every system, because the
 // same batch must give the same files on those that ignore it.
 static const char *clash_key(const scheduler *s, const char *path) {
     char *key = tg_arena_text(s->arena, path, strlen(path), s->err);
@@ -100,7 +98,7 @@ static bool refuse_clashes(const scheduler *s) {
 }
 
 // Largest first. Ties go by name, since shells order a glob by their locale.
-static int compare_for_dealing(const void *first, const void *second) {
+static int compare_largest_first(const void *first, const void *second) {
     const tg_scheduled_job *a = *(tg_scheduled_job *const *)first;
     const tg_scheduled_job *b = *(tg_scheduled_job *const *)second;
     if (a->input_bytes != b->input_bytes)
@@ -110,7 +108,7 @@ static int compare_for_dealing(const void *first, const void *second) {
 }
 
 // Each job in turn goes to the shard that has the least so far.
-static bool deal_shards(const scheduler *s, unsigned shard, unsigned shard_count) {
+static bool assign_shards(const scheduler *s, unsigned shard, unsigned shard_count) {
     size_t count = s->schedule->count;
     void **order = TG_NEW(s->arena, void *, count, s->err);
     uint64_t *loads = TG_NEW(s->arena, uint64_t, shard_count, s->err);
@@ -118,7 +116,7 @@ static bool deal_shards(const scheduler *s, unsigned shard, unsigned shard_count
         return false;
     for (size_t i = 0; i < count; i++)
         order[i] = &s->schedule->jobs[i];
-    qsort(order, count, sizeof(void *), compare_for_dealing);
+    qsort(order, count, sizeof(void *), compare_largest_first);
     for (size_t i = 0; i < count; i++) {
         tg_scheduled_job *job = order[i];
         unsigned lightest = 0;
@@ -131,12 +129,12 @@ static bool deal_shards(const scheduler *s, unsigned shard, unsigned shard_count
     return true;
 }
 
-// Partial files of jobs that are no longer in the batch, or that no longer plan.
-static bool sweep_folder(const scheduler *s, tg_index *swept, const char *output) {
+// Removes the partial files of jobs that have left the batch or can no longer be planned.
+static bool clean_folder(const scheduler *s, tg_index *cleaned, const char *output) {
     const char *folder = tg_path_beside(s->arena, output, "", s->err);
     if (!folder)
         return false;
-    if (tg_index_find(swept, folder) != TG_NOT_FOUND)
+    if (tg_index_find(cleaned, folder) != TG_NOT_FOUND)
         return true;
     tg_strings names = {0};
     if (!tg_folder_list(s->arena, folder, &names, s->err))
@@ -153,22 +151,22 @@ static bool sweep_folder(const scheduler *s, tg_index *swept, const char *output
         if (!is_input)
             tg_output_clear_partial(partial);
     }
-    return tg_index_put(s->arena, swept, folder, 0, s->err);
+    return tg_index_put(s->arena, cleaned, folder, 0, s->err);
 }
 
-static bool sweep_folders(const scheduler *s) {
-    tg_index swept = {0};
+static bool clean_folders(const scheduler *s) {
+    tg_index cleaned = {0};
     for (size_t i = 0; i < s->schedule->count; i++) {
         const tg_scheduled_job *job = &s->schedule->jobs[i];
         for (size_t j = 0; j < job->outputs.count; j++)
-            if (!sweep_folder(s, &swept, job->outputs.items[j].path))
+            if (!clean_folder(s, &cleaned, job->outputs.items[j].path))
                 return false;
     }
     return true;
 }
 
 static bool prepare_outputs(const scheduler *s, const tg_scheduled_job *job,
-                            tg_space_ledger *ledger) {
+                            tg_reservations *reservations) {
     for (size_t i = 0; i < job->outputs.count; i++) {
         const tg_scheduled_output *output = &job->outputs.items[i];
         bool replaces = output->needed && output->existing_bytes > 0;
@@ -176,34 +174,35 @@ static bool prepare_outputs(const scheduler *s, const tg_scheduled_job *job,
             return false;
         if (!job->job.settings->dry_run && !tg_destination_clear(output->path, s->err))
             return false;
-        if (output->needed && !tg_destination_reserve(s->arena, ledger, output->path, output->bytes,
-                                                      output->existing_bytes, s->err))
+        if (output->needed &&
+            !tg_destination_reserve(s->arena, reservations, output->path, output->bytes,
+                                    output->existing_bytes, s->err))
             return false;
     }
     return true;
 }
 
 bool tg_schedule_make(tg_arena *arena, const tg_job_list *jobs, const tg_settings *settings,
-                      const tg_crew *crew, tg_schedule *schedule, tg_error *err) {
+                      const tg_pool *pool, tg_schedule *schedule, tg_error *err) {
     *schedule = (tg_schedule){TG_NEW(arena, tg_scheduled_job, jobs->count, err), jobs->count};
     scheduler s = {.arena = arena, .schedule = schedule, .err = err};
     if (!schedule->jobs)
         return false;
     for (size_t i = 0; i < jobs->count; i++) {
         schedule->jobs[i].job = jobs->items[i];
-        if (!tg_crew_report(crew, "planning", 0, 0, err) ||
-            !plan_job(&s, &schedule->jobs[i], crew->kernels))
+        if (!tg_pool_report(pool, "planning", 0, 0, err) ||
+            !plan_job(&s, &schedule->jobs[i], pool->kernels))
             return false;
     }
-    if (!refuse_clashes(&s) || !deal_shards(&s, settings->shard, settings->shard_count))
+    if (!refuse_clashes(&s) || !assign_shards(&s, settings->shard, settings->shard_count))
         return false;
     // Other shards may be writing to the same folder from machines whose locks this one can't see.
-    if (settings->shard_count == 1 && !settings->dry_run && !sweep_folders(&s))
+    if (settings->shard_count == 1 && !settings->dry_run && !clean_folders(&s))
         return false;
-    tg_space_ledger ledger = {0};
+    tg_reservations reservations = {0};
     for (size_t i = 0; i < schedule->count; i++) {
         tg_scheduled_job *job = &schedule->jobs[i];
-        if (job->in_shard && job->refusal == TG_OK && !prepare_outputs(&s, job, &ledger) &&
+        if (job->in_shard && job->refusal == TG_OK && !prepare_outputs(&s, job, &reservations) &&
             !refuse(&s, job))
             return false;
     }

@@ -1,5 +1,6 @@
-// What a batch settles before it writes anything: which jobs can run, and which are this shard's.
-// Only a few facts of each job are kept, so memory does not grow with the models' number.
+// What a batch decides before it writes anything: which jobs can run, and which are this shard's.
+// Only a few facts of each job are kept, so memory does not grow with the size of the models'
+// headers.
 #ifndef TG_JOB_SCHEDULE_H
 #define TG_JOB_SCHEDULE_H
 
@@ -29,6 +30,6 @@ typedef struct {
 // Plans every job, refuses those whose outputs clash or do not fit their disks, and clears what
 // killed runs left. A job's own failure is recorded in it and is no failure of this function.
 bool tg_schedule_make(tg_arena *arena, const tg_job_list *jobs, const tg_settings *settings,
-                      const tg_crew *crew, tg_schedule *schedule, tg_error *err);
+                      const tg_pool *pool, tg_schedule *schedule, tg_error *err);
 
 #endif

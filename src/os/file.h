@@ -18,9 +18,6 @@ const tg_file *tg_file_open(tg_arena *arena, const char *path, tg_error *err);
 // Reads exactly `size` bytes; a file that ends first is an error. Any thread may call it.
 bool tg_file_read(const tg_file *file, uint64_t offset, void *bytes, size_t size, tg_error *err);
 
-// The whole of a file of at most `limit` bytes, followed by a NUL.
-char *tg_file_load(tg_arena *arena, const char *path, size_t limit, size_t *size, tg_error *err);
-
 typedef enum {
     TG_PATH_MISSING,
     TG_PATH_FILE,

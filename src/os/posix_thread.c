@@ -29,6 +29,16 @@ void tg_mutex_unlock(tg_mutex *mutex) {
     pthread_mutex_unlock(&mutex->lock);
 }
 
+static tg_mutex global = {PTHREAD_MUTEX_INITIALIZER};
+
+void tg_global_lock(void) {
+    tg_mutex_lock(&global);
+}
+
+void tg_global_unlock(void) {
+    tg_mutex_unlock(&global);
+}
+
 typedef struct {
     pthread_t thread;
     void (*work)(void *context, unsigned worker);

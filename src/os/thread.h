@@ -11,6 +11,10 @@ tg_mutex *tg_mutex_new(tg_arena *arena, tg_error *err);
 void tg_mutex_lock(tg_mutex *mutex);
 void tg_mutex_unlock(tg_mutex *mutex);
 
+// One lock for the whole process, around calls to libraries that keep global state.
+void tg_global_lock(void);
+void tg_global_unlock(void);
+
 enum {
     TG_MAX_THREADS = 256
 };

@@ -22,6 +22,16 @@ void tg_mutex_unlock(tg_mutex *mutex) {
     ReleaseSRWLockExclusive(&mutex->lock);
 }
 
+static tg_mutex global = {SRWLOCK_INIT};
+
+void tg_global_lock(void) {
+    tg_mutex_lock(&global);
+}
+
+void tg_global_unlock(void) {
+    tg_mutex_unlock(&global);
+}
+
 typedef struct {
     HANDLE thread;
     void (*work)(void *context, unsigned worker);

@@ -1,7 +1,8 @@
 // What ACE-Step's engines want beside the weights: config keys, a tokenizer and `silence_latent`.
-#include "base/json.h"
 #include "base/text.h"
+#include "checkpoint/open.h"
 #include "plan/supplies.h"
+#include "json/parse.h"
 
 #include <string.h>
 
@@ -140,7 +141,8 @@ static bool supply_config(tg_outliner *o, tg_engine engine) {
             return false;
         if (!from.origin)
             return true;
-        if (!(loaded = tg_file_load(o->arena, from.origin, LARGEST_CONFIG, &size, o->err)))
+        if (!(loaded = (char *)tg_source_load_text(o->arena, o->model->checkpoint->log, from.origin,
+                                                   LARGEST_CONFIG, &size, o->err)))
             return false;
         size_t mark = tg_starts_with(loaded, "\xEF\xBB\xBF") ? 3 : 0;
         text = loaded += mark;
@@ -163,7 +165,8 @@ static bool read_held(const tg_raw_tensor *raw, uint64_t offset, void *bytes, si
 
 // The file holds a row for each channel, and the engines read a row for each frame.
 static bool take_silence_file(tg_outliner *o, const char *path) {
-    const tg_checkpoint *file = tg_checkpoint_open(o->scratch, path, o->err);
+    const tg_checkpoint *file =
+        tg_checkpoint_open(o->scratch, o->model->checkpoint->log, path, o->err);
     if (!file)
         return false;
     const tg_raw_tensor *raw = file->tensors.count == 1 ? file->tensors.items : NULL;
@@ -185,7 +188,7 @@ static bool take_silence_file(tg_outliner *o, const char *path) {
             values[frame * LATENT_CHANNELS + channel] = row[frame];
     }
     // The file stays open only so that it counts among the sources of the output.
-    const tg_file *source = tg_file_open(o->arena, path, o->err);
+    const tg_source *source = tg_source_open(o->arena, o->model->checkpoint->log, path, o->err);
     return source && tg_take_raw(o, (tg_raw_tensor){.name = TG_SILENCE_LATENT,
                                                     .type = TG_F32,
                                                     .shape = {2, {frames, LATENT_CHANNELS}},
@@ -234,6 +237,6 @@ bool tg_acestep_supply(tg_outliner *o) {
     if (engine == TG_ENGINE_ACESTEP_DIT)
         return supply_dit(o);
     return engine == TG_ENGINE_ACESTEP_VAE ||
-           tg_metadata_find(&o->outline->metadata, TG_TOKENS_KEY) ||
+           tg_metadata_find(&o->outline->metadata, TG_KEY_TOKENS) ||
            tg_vocabulary_from_bpe_files(o);
 }

@@ -1,8 +1,8 @@
 // Notices about an outline: an unknown family, missing metadata, and what one runtime won't load.
 #include "base/buffer.h"
+#include "base/name_list.h"
 #include "base/text.h"
 #include "plan/load_rules.h"
-#include "plan/roster.h"
 #include "plan/supplies.h"
 
 #include <string.h>
@@ -60,7 +60,7 @@ static bool warn_of_missing_acestep_keys(tg_outliner *o, tg_engine engine) {
             notify(o, TG_WARNING, "missing-metadata",
                    "there is no config, which ACE-Step's engines read; put config.json beside the "
                    "input, or pass --donor")) &&
-           (!needs_tokens || has_key(o, TG_TOKENS_KEY) ||
+           (!needs_tokens || has_key(o, TG_KEY_TOKENS) ||
             notify(o, TG_WARNING, "missing-metadata",
                    "there is no tokenizer, which ACE-Step's engines need; put vocab.json and "
                    "merges.txt beside the input, or pass --donor"));
@@ -83,7 +83,7 @@ static bool warn_of_missing_metadata(tg_outliner *o) {
             return false;
     }
     const tg_tokenizer *tokenizer = &family->tokenizer;
-    return !tokenizer->tensor || has_key(o, TG_TOKENS_KEY) ||
+    return !tokenizer->tensor || has_key(o, TG_KEY_TOKENS) ||
            (!tokenizer->listed && tg_outline_has(o->outline, tokenizer->tensor)) ||
            notify(o, TG_WARNING, "missing-metadata",
                   "there is no usable tokenizer ('%s'), which ComfyUI needs for %s; convert "
@@ -118,7 +118,7 @@ static bool note_conflicts_of_parts(tg_outliner *o) {
         const tg_part *part = &o->outline->parts.items[i];
         selected += part->selected;
         encoders += part->selected && part->component == TG_TEXT_ENCODER;
-        if (part->selected && encoders <= TG_ROSTER_NAMES && !note_misplaced_encoder(o, part))
+        if (part->selected && encoders <= TG_NAMES_SHOWN && !note_misplaced_encoder(o, part))
             return false;
     }
     if (main_part->family->sdcpp_needs_text_encoder && encoders == 0)
@@ -139,12 +139,12 @@ static bool note_conflicts_of_parts(tg_outliner *o) {
 
 static bool note_conflicts_of_names(tg_outliner *o) {
     const char *prefix = o->outline->main_part->output_prefix;
-    tg_roster too_long = {0};
+    tg_name_list too_long = {0};
     bool hidden_marker = false;
     for (size_t i = 0; i < o->outline->items.count; i++) {
         const char *name = o->outline->items.items[i].name;
         if (strlen(name) > TG_SDCPP_LONGEST_NAME)
-            tg_roster_add(&too_long, name);
+            tg_name_list_add(&too_long, name);
         hidden_marker |=
             prefix && prefix[0] && (strcmp(name, "v_pred") == 0 || tg_starts_with(name, "edm_"));
     }
@@ -158,8 +158,7 @@ static bool note_conflicts_of_names(tg_outliner *o) {
                           tg_arena_format(o->scratch, o->err,
                                           "stable-diffusion.cpp can't load %s: its names stop at "
                                           "%d bytes",
-                                          tg_format_roster(&too_long).text,
-                                          TG_SDCPP_LONGEST_NAME)));
+                                          tg_format_names(&too_long).text, TG_SDCPP_LONGEST_NAME)));
 }
 
 bool tg_advise(tg_outliner *o) {

@@ -1,7 +1,7 @@
 // Checking that a donor is the same model as the input.
 #include "base/buffer.h"
+#include "base/name_list.h"
 #include "plan/lookup.h"
-#include "plan/roster.h"
 #include "plan/supplies.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@
 typedef struct {
     tg_buffer mismatches;
     size_t mismatch_count, listed_count;
-    tg_roster only_in_input;
+    tg_name_list only_in_input;
     bool *matched; // for each of the donor's tensors
 } comparison;
 
@@ -28,7 +28,7 @@ static bool compare_item(tg_outliner *o, const tg_item *item, comparison *found)
     if (!tg_item_look_up(o->scratch, item, &donor->index, &position, o->err))
         return false;
     if (position == TG_NOT_FOUND) {
-        tg_roster_add(&found->only_in_input, item->name);
+        tg_name_list_add(&found->only_in_input, item->name);
         return true;
     }
     found->matched[position] = true;
@@ -60,23 +60,23 @@ static bool fail_mismatch(tg_outliner *o, comparison *found) {
 static bool warn_of_gaps(tg_outliner *o, const comparison *found) {
     const tg_model *donor = o->request->donor;
     const char *tokenizer = o->outline->main_part->family->tokenizer.tensor;
-    tg_roster only_in_donor = {0};
+    tg_name_list only_in_donor = {0};
     for (size_t i = 0; i < donor->tensors.count; i++) {
         const char *name = donor->tensors.items[i].name;
         if (!found->matched[i] && strcmp(name, TG_SILENCE_LATENT) != 0 &&
             !(tokenizer && strcmp(name, tokenizer) == 0))
-            tg_roster_add(&only_in_donor, name);
+            tg_name_list_add(&only_in_donor, name);
     }
     tg_notices *notices = &o->outline->notices;
     return (found->only_in_input.count == 0 ||
             tg_notice_add(o->arena, notices, o->err, TG_WARNING, "not-in-donor",
                           "the donor lacks %s, written all the same; check that it is the same "
                           "model",
-                          tg_format_roster(&found->only_in_input).text)) &&
+                          tg_format_names(&found->only_in_input).text)) &&
            (only_in_donor.count == 0 ||
             tg_notice_add(o->arena, notices, o->err, TG_NOTE, "only-in-donor",
                           "the input lacks the donor's %s, which the output then lacks too",
-                          tg_format_roster(&only_in_donor).text));
+                          tg_format_names(&only_in_donor).text));
 }
 
 bool tg_donor_compare(tg_outliner *o) {

@@ -135,7 +135,7 @@ static bool swap_halves(tg_outliner *o, const tg_tensor *tensor, const tg_renami
 
 // A GGUF file that was arranged for a runtime has its heads interleaved already.
 static bool source_is_interleaved(const tg_outliner *o, const tg_part *part) {
-    const char *label = tg_metadata_string(&o->model->metadata, "general.architecture");
+    const char *label = tg_metadata_string(&o->model->metadata, TG_KEY_ARCHITECTURE);
     const char *sdcpp_prefix = part->family->sdcpp_prefix;
     return o->model->checkpoint->container == TG_GGUF &&
            (part->prefix[0] ? sdcpp_prefix && strcmp(part->prefix, sdcpp_prefix) == 0

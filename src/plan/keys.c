@@ -6,10 +6,6 @@
 
 #include <string.h>
 
-#define FAMILY_KEY "togguf.family"
-#define COMPONENT_KEY "togguf.component"
-#define RUNTIME_KEY "togguf.runtime"
-
 enum {
     QUANTIZATION_VERSION = 2
 };
@@ -68,34 +64,34 @@ static bool set_rotation_map(tg_planner *p) {
                              (unsigned)item->pieces->tensor->rotation);
     }
     return (map.size == 0 && !map.failed) ||
-           set_text(p, "acestep.convrot_map", tg_buffer_finish(&map, p->arena, p->err));
+           set_text(p, TG_KEY_ROTATION_MAP, tg_buffer_finish(&map, p->arena, p->err));
 }
 
 static bool set_origin(tg_planner *p) {
     const tg_request *request = p->request;
     bool whole = !request->component || strcmp(request->component, "all") == 0;
-    return set_text(p, FAMILY_KEY, p->outline->family) &&
-           (whole || set_text(p, COMPONENT_KEY, request->component)) &&
+    return set_text(p, TG_KEY_FAMILY, p->outline->family) &&
+           (whole || set_text(p, TG_KEY_COMPONENT, request->component)) &&
            (request->runtime == TG_RUNTIME_ANY ||
-            set_text(p, RUNTIME_KEY, runtime_names[request->runtime]));
+            set_text(p, TG_KEY_RUNTIME, runtime_names[request->runtime]));
 }
 
 // A file whose blocks are copied stays the mix that it was.
 static bool set_file_type(tg_planner *p, const tg_mix *summary, bool copied) {
-    const tg_pair *own = tg_metadata_find(&p->outline->model->metadata, "general.file_type");
+    const tg_pair *own = tg_metadata_find(&p->outline->model->metadata, TG_KEY_FILE_TYPE);
     if (copied && own && own->type == TG_VALUE_U32)
         return tg_metadata_set(p->arena, &p->plan->metadata, *own, p->err);
-    return !summary || set_count(p, "general.file_type", summary->file_type);
+    return !summary || set_count(p, TG_KEY_FILE_TYPE, summary->file_type);
 }
 
 static bool write_for_gguf(tg_planner *p, const tg_mix *summary) {
     const tg_request *request = p->request;
     bool copied = !request->mix && !request->max_size && !request->text_encoder_mix &&
                   !request->vae_mix && !request->like;
-    return set_text(p, "general.architecture", p->outline->architecture) &&
-           (!request->name || set_text(p, "general.name", request->name)) &&
+    return set_text(p, TG_KEY_ARCHITECTURE, p->outline->architecture) &&
+           (!request->name || set_text(p, TG_KEY_NAME, request->name)) &&
            set_file_type(p, summary, copied) &&
-           set_count(p, "general.quantization_version", QUANTIZATION_VERSION) && set_origin(p) &&
+           set_count(p, TG_KEY_QUANTIZATION_VERSION, QUANTIZATION_VERSION) && set_origin(p) &&
            set_all(p, &p->outline->metadata, copied ? NULL : "quantize.imatrix.") &&
            set_true_shapes(p) && set_rotation_map(p);
 }
@@ -121,12 +117,12 @@ bool tg_request_recall(tg_arena *scratch, tg_request *request, const tg_model *g
     if (!policy)
         return false;
     // A family from a user's policy is unknown without that policy.
-    const char *name = tg_metadata_string(&gguf->metadata, FAMILY_KEY);
+    const char *name = tg_metadata_string(&gguf->metadata, TG_KEY_FAMILY);
     if (!request->arch && name && tg_policy_family(policy, name))
         request->arch = name;
     if (!request->component)
-        request->component = tg_metadata_string(&gguf->metadata, COMPONENT_KEY);
-    const char *runtime = tg_metadata_string(&gguf->metadata, RUNTIME_KEY);
+        request->component = tg_metadata_string(&gguf->metadata, TG_KEY_COMPONENT);
+    const char *runtime = tg_metadata_string(&gguf->metadata, TG_KEY_RUNTIME);
     for (size_t i = 0; runtime && i < TG_COUNT(runtime_names); i++)
         if (request->runtime == TG_RUNTIME_ANY && strcmp(runtime, runtime_names[i]) == 0)
             request->runtime = (tg_runtime)i;

@@ -40,7 +40,7 @@ static bool find_parts(tg_outliner *o) {
 static const char *choose_label(const tg_outliner *o) {
     const tg_family *family = o->outline->main_part->family;
     const tg_metadata *metadata = &o->model->metadata;
-    const char *label = tg_metadata_string(metadata, "general.architecture");
+    const char *label = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     bool generic = strcmp(family->name, "generic") == 0;
     tg_component component = o->outline->main_part->component;
     if (label &&

@@ -3,8 +3,8 @@
 #define TG_PLAN_OUTLINER_H
 
 #include "plan/plan.h"
+#include "tensor/prefixes.h"
 
-#define TG_DENOISER_PREFIX "model.diffusion_model."
 #define TG_SILENCE_LATENT "silence_latent"
 
 typedef struct {

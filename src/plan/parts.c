@@ -39,21 +39,6 @@ static const component_prefix component_prefixes[] = {
     {"safety_checker.", TG_VISION_ENCODER, false},
 };
 
-static const char *const denoiser_prefixes[] = {
-    "",
-    TG_DENOISER_PREFIX,
-    "model.model.",
-    "net.",
-    "diffusion_model.",
-    "unet.",
-    // Other models have these two as part of their own names.
-    "transformer.",
-    "model.",
-};
-enum {
-    FIRST_DOUBTFUL_PREFIX = 6
-};
-
 // What a wrapper may put between a text encoder's prefix and its own names.
 static const char *const wrappers[] = {"", "transformer.", "model."};
 
@@ -137,26 +122,6 @@ static void dissolve_rest(tg_outliner *o) {
         o->part_of[i] -= o->part_of[i] > 0;
 }
 
-// In a Hugging Face cache, the folder that names the model is two above the files.
-static const char *find_folder_name(tg_outliner *o) {
-    const char *path = o->model->checkpoint->files.items[0]->path;
-    const char *config = tg_path_beside(o->scratch, path, "config.json", o->err);
-    if (!config)
-        return NULL;
-    // Looking "." up lists its parent, which is worth it only for a model's folder.
-    bool is_model = tg_path_probe(config) == TG_PATH_FILE;
-    const char *names[3];
-    for (size_t i = 0; i < TG_COUNT(names); i++) {
-        path = tg_path_beside(o->scratch, path, "", o->err);
-        path =
-            path ? (is_model ? tg_folder_spell_out : tg_path_trim)(o->scratch, path, o->err) : NULL;
-        if (!path)
-            return NULL;
-        names[i] = tg_path_name(path);
-    }
-    return strcmp(names[1], "snapshots") == 0 ? names[2] : names[0];
-}
-
 typedef struct {
     const tg_policy *policy;
     const tg_family *only; // NULL, or the one family to consider
@@ -189,16 +154,16 @@ static const char *guess_denoiser_prefix(const tg_outliner *o) {
     if (count_weights(o, TG_DENOISER_PREFIX) > 0)
         return TG_DENOISER_PREFIX;
     size_t weights = count_weights(o, "");
-    for (size_t i = 1; weights > 0 && i < FIRST_DOUBTFUL_PREFIX; i++)
-        if (count_weights(o, denoiser_prefixes[i]) == weights)
-            return denoiser_prefixes[i];
+    for (size_t i = 1; weights > 0 && i < TG_FIRST_AMBIGUOUS_PREFIX; i++)
+        if (count_weights(o, tg_denoiser_prefixes[i]) == weights)
+            return tg_denoiser_prefixes[i];
     return "";
 }
 
 static void identify_rest(const tg_outliner *o, const detector *d, tg_part *part) {
     bool known = false;
-    for (size_t i = 0; !known && i < TG_COUNT(denoiser_prefixes); i++)
-        known = recognise(d, TG_DENOISER, denoiser_prefixes[i], part);
+    for (size_t i = 0; !known && i < TG_DENOISER_PREFIX_COUNT; i++)
+        known = recognise(d, TG_DENOISER, tg_denoiser_prefixes[i], part);
     for (int component = TG_DENOISER + 1; !known && component < TG_COMPONENT_COUNT; component++)
         known = recognise(d, (tg_component)component, "", part);
     if (!known) {
@@ -246,8 +211,8 @@ static bool force_family(tg_outliner *o, const detector *d, bool has_rest) {
 }
 
 bool tg_parts_find(tg_outliner *o, const tg_policy *policy, const tg_family *forced) {
-    detector d = {policy, NULL, {.model = o->model, .folder = find_folder_name(o)}};
-    if (!d.evidence.folder || !split(o))
+    detector d = {policy, NULL, {.model = o->model, .folder = o->model->checkpoint->folder_name}};
+    if (!split(o))
         return false;
     bool has_rest = o->outline->parts.count == 1 || count_weights(o, "") > 0;
     if (has_rest)

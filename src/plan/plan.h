@@ -14,7 +14,7 @@ typedef struct {
     tg_component component;
     const char *name; // what tells text encoders apart: "t5xxl"; else empty
     const tg_family *family;
-    const tg_naming *layout; // NULL if the tensors have the family's own names
+    const tg_name_layout *layout; // NULL if the tensors have the family's own names
     // The source's names start with `prefix`, most of them with the longer `full_prefix`.
     const char *prefix, *full_prefix;
     bool selected; // it goes into the output

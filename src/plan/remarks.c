@@ -1,19 +1,19 @@
 // The notices of a plan: one for each kind of thing that happened, naming a few of its tensors.
+#include "base/name_list.h"
 #include "base/text.h"
 #include "plan/load_rules.h"
 #include "plan/planner.h"
-#include "plan/roster.h"
 
 #define notify(p, ...) tg_notice_add((p)->arena, &(p)->plan->notices, (p)->err, __VA_ARGS__)
 
 typedef bool entry_test(const tg_entry *entry);
 
-static tg_roster count(const tg_planner *p, entry_test *test) {
-    tg_roster roster = {0};
+static tg_name_list count(const tg_planner *p, entry_test *test) {
+    tg_name_list list = {0};
     for (size_t i = 0; i < p->plan->entry_count; i++)
         if (test(&p->plan->entries[i]))
-            tg_roster_add(&roster, p->plan->entries[i].item->name);
-    return roster;
+            tg_name_list_add(&list, p->plan->entries[i].item->name);
+    return list;
 }
 
 static bool is_in_text_encoder(const tg_entry *entry) {
@@ -39,7 +39,7 @@ static bool is_low_bit_encoder(const tg_entry *entry) {
 
 static bool report_components(tg_planner *p) {
     tg_component main_component = p->outline->main_part->component;
-    tg_roster spared = count(p, escaped_narrow_rule);
+    tg_name_list spared = count(p, escaped_narrow_rule);
     if (count(p, is_kept_encoder).count > 0 &&
         !notify(p, TG_NOTE, "text-encoder-kept", "%s; --text-encoder-type sets its type",
                 main_component == TG_DENOISER
@@ -51,7 +51,7 @@ static bool report_components(tg_planner *p) {
         !notify(p, TG_NOTE, "text-encoder-kept",
                 "a rule was passed over for %s, since it would take a text encoder below 8 bits; "
                 "only --text-encoder-type does that",
-                tg_format_roster(&spared).text))
+                tg_format_names(&spared).text))
         return false;
     if (main_component > TG_TEXT_ENCODER && count(p, is_kept_vae).count > 0 &&
         !notify(p, TG_NOTE, "vae-kept",
@@ -84,7 +84,7 @@ static bool is_regrouped(const tg_entry *entry) {
 
 static bool report_types(tg_planner *p) {
     size_t requantized = count(p, is_requantized).count;
-    tg_roster widened = count(p, is_widened), adjusted = count(p, escaped_unloadable_rule);
+    tg_name_list widened = count(p, is_widened), adjusted = count(p, escaped_unloadable_rule);
     return (requantized == 0 ||
             notify(p, TG_NOTE, "requantized",
                    "the source is already quantized, so the errors of %zu tensor%s add up; a BF16 "
@@ -93,12 +93,12 @@ static bool report_types(tg_planner *p) {
            (widened.count == 0 ||
             notify(p, TG_WARNING, "widened",
                    "the planned type can't hold the values of %s, written as BF16 or F32 instead",
-                   tg_format_roster(&widened).text)) &&
+                   tg_format_names(&widened).text)) &&
            (adjusted.count == 0 ||
             notify(p, TG_NOTE, "rule-adjusted",
                    "a rule asked for a type that can't be written or loaded for %s; --dry-run "
                    "shows what was chosen",
-                   tg_format_roster(&adjusted).text)) &&
+                   tg_format_names(&adjusted).text)) &&
            (p->request->runtime != TG_RUNTIME_ANY || count(p, is_regrouped).count == 0 ||
             notify(p, TG_NOTE, "runtime-conflict",
                    "blocks that the source regrouped are copied, and only ComfyUI-GGUF loads "
@@ -106,7 +106,7 @@ static bool report_types(tg_planner *p) {
 }
 
 static bool report_hazards(tg_planner *p) {
-    tg_roster at_risk = {0};
+    tg_name_list at_risk = {0};
     uint64_t cost = 0;
     tg_type riskiest = TG_BF16;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
@@ -117,7 +117,7 @@ static bool report_hazards(tg_planner *p) {
         if (!item->hazard || item->use != TG_USE_LINEAR || !tg_type_risks_f16(entry->type) ||
             inherited)
             continue;
-        tg_roster_add(&at_risk, item->name);
+        tg_name_list_add(&at_risk, item->name);
         cost += tg_type_bytes(TG_BF16, tg_shape_count(&item->shape)) - tg_entry_bytes(entry);
         if (tg_f16_risk(entry->type) > tg_f16_risk(riskiest))
             riskiest = entry->type;

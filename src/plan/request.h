@@ -2,8 +2,8 @@
 #ifndef TG_PLAN_REQUEST_H
 #define TG_PLAN_REQUEST_H
 
+#include "checkpoint/imatrix.h"
 #include "family/family.h"
-#include "read/imatrix.h"
 #include "scheme/model.h"
 
 typedef enum {

@@ -6,7 +6,8 @@
 #include <string.h>
 
 bool tg_find_beside(tg_outliner *o, const char *name, const char **path) {
-    *path = tg_path_beside(o->scratch, o->model->checkpoint->files.items[0]->path, name, o->err);
+    *path =
+        tg_path_beside(o->scratch, o->model->checkpoint->headers.items[0].file->path, name, o->err);
     if (!*path)
         return false;
     if (tg_path_probe(*path) != TG_PATH_FILE)
@@ -34,14 +35,14 @@ bool tg_take_raw(tg_outliner *o, tg_raw_tensor raw) {
 
 // Whether the key describes the file that it is in, which the output is not.
 static bool is_stale(const tg_outliner *o, const char *key) {
-    static const char *const keys[] = {"", "general.file_type", "general.quantization_version"};
+    static const char *const keys[] = {"", TG_KEY_FILE_TYPE, TG_KEY_QUANTIZATION_VERSION};
     for (size_t i = 0; i < TG_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
     // A safetensors file's metadata would otherwise pass its own strings off as these.
-    return tg_starts_with(key, "togguf.") ||
+    return tg_starts_with(key, TG_KEY_OWN_PREFIX) ||
            (!o->request->safetensors &&
-            (strcmp(key, "general.architecture") == 0 || strcmp(key, "general.name") == 0));
+            (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0));
 }
 
 static bool inherit_metadata(tg_outliner *o, const tg_model *from) {
@@ -63,7 +64,8 @@ static bool take_tokenizer_file(tg_outliner *o, const tg_tokenizer *tokenizer) {
     if (!config || !path || o->model->checkpoint->container == TG_GGUF)
         return true;
     path = tg_arena_text(o->arena, path, strlen(path), o->err);
-    const tg_file *file = path ? tg_file_open(o->arena, path, o->err) : NULL;
+    const tg_source *file =
+        path ? tg_source_open(o->arena, o->model->checkpoint->log, path, o->err) : NULL;
     return file && tg_take_raw(o, (tg_raw_tensor){.name = tokenizer->tensor,
                                                   .type = TG_U8,
                                                   .shape = {1, {file->size}},
@@ -82,7 +84,7 @@ static bool supply_tokenizer(tg_outliner *o) {
         return false;
     size_t position = tg_index_find(&outline->index, tokenizer->tensor);
     return !tokenizer->listed || position == TG_NOT_FOUND ||
-           tg_metadata_find(&outline->metadata, TG_TOKENS_KEY) ||
+           tg_metadata_find(&outline->metadata, TG_KEY_TOKENS) ||
            tg_vocabulary_from_sentencepiece(o, outline->items.items[position].pieces->tensor->raw);
 }
 

@@ -4,7 +4,6 @@
 
 #include "plan/outliner.h"
 
-#define TG_TOKENS_KEY "tokenizer.ggml.tokens"
 #define TG_ACESTEP_CONFIG_KEY "acestep.config_json"
 
 // The file of that name beside the weights, in `*path`; NULL if there is none.

@@ -1,9 +1,9 @@
 // A tokenizer's vocabulary as GGUF metadata.
 #include "base/buffer.h"
 #include "base/bytes.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "plan/supplies.h"
+#include "json/parse.h"
 
 #include <string.h>
 
@@ -47,7 +47,7 @@ static bool set_array(tg_outliner *o, const char *key, array *values) {
 }
 
 static bool set_model(tg_outliner *o, const char *kind) {
-    return tg_metadata_set_string(o->arena, &o->outline->metadata, "tokenizer.ggml.model", kind,
+    return tg_metadata_set_string(o->arena, &o->outline->metadata, TG_KEY_TOKENIZER_MODEL, kind,
                                   o->err);
 }
 
@@ -79,7 +79,7 @@ static bool fail_vocabulary(const vocabulary *v, tg_error *err) {
 
 static bool add_tokens(vocabulary *v, const char *text, size_t size, tg_error *err) {
     tg_arena tree = {0};
-    const cJSON *ids = tg_json_parse(&tree, text, size, TG_JSON_EDITED, v->path, err);
+    const cJSON *ids = tg_json_parse(&tree, text, size, TG_JSON_STRICT, v->path, err);
     bool ok = (ids && cJSON_IsObject(ids) && ids->child) ||
               ((ids || err->code != TG_ERROR_MEMORY) && fail_vocabulary(v, err));
     for (const cJSON *entry = ok ? ids->child : NULL; ok && entry; entry = entry->next) {
@@ -98,7 +98,8 @@ static bool add_tokens(vocabulary *v, const char *text, size_t size, tg_error *e
 // comma at each cut serves as the closing brace of one object and the opening brace of the next.
 static bool set_tokens(tg_outliner *o, tg_arena *scratch, const char *path) {
     size_t size;
-    char *text = tg_file_load(scratch, path, LARGEST_FILE, &size, o->err);
+    char *text = (char *)tg_source_load_text(scratch, o->model->checkpoint->log, path, LARGEST_FILE,
+                                             &size, o->err);
     if (!text)
         return false;
     vocabulary v = {scratch, path, NULL, 0};
@@ -118,12 +119,13 @@ static bool set_tokens(tg_outliner *o, tg_arena *scratch, const char *path) {
     array tokens = array_of(TG_VALUE_STRING);
     for (size_t id = 0; id < v.count && v.by_id[id]; id++)
         add_string(&tokens, v.by_id[id], strlen(v.by_id[id]));
-    return set_array(o, TG_TOKENS_KEY, &tokens);
+    return set_array(o, TG_KEY_TOKENS, &tokens);
 }
 
 static bool set_merges(tg_outliner *o, tg_arena *scratch, const char *path) {
     size_t size;
-    const char *line = tg_file_load(scratch, path, LARGEST_FILE, &size, o->err);
+    const char *line = (char *)tg_source_load_text(scratch, o->model->checkpoint->log, path,
+                                                   LARGEST_FILE, &size, o->err);
     if (!line)
         return false;
     if (strlen(line) != size || !tg_utf8_valid(line, size))
@@ -136,7 +138,7 @@ static bool set_merges(tg_outliner *o, tg_arena *scratch, const char *path) {
         if (length > 0 && !tg_starts_with(line, "#version"))
             add_string(&merges, line, length);
     }
-    return set_array(o, "tokenizer.ggml.merges", &merges);
+    return set_array(o, TG_KEY_MERGES, &merges);
 }
 
 bool tg_vocabulary_from_bpe_files(tg_outliner *o) {
@@ -234,10 +236,10 @@ bool tg_vocabulary_from_sentencepiece(tg_outliner *o, const tg_raw_tensor *blob)
     bool valid = true;
     for (proto_field field; valid && take_field(&model, &field);)
         valid = field.number != PIECE || add_piece(field.bytes, &tokens, &scores, &kinds);
-    bool ok = !valid || model.overrun || tokens.count == 0 ||
-              (set_model(o, "llama") && set_array(o, TG_TOKENS_KEY, &tokens) &&
-               set_array(o, "tokenizer.ggml.scores", &scores) &&
-               set_array(o, "tokenizer.ggml.token_type", &kinds));
+    bool ok =
+        !valid || model.overrun || tokens.count == 0 ||
+        (set_model(o, "llama") && set_array(o, TG_KEY_TOKENS, &tokens) &&
+         set_array(o, TG_KEY_TOKEN_SCORES, &scores) && set_array(o, TG_KEY_TOKEN_TYPES, &kinds));
     tg_buffer_free(&tokens.bytes);
     tg_buffer_free(&scores.bytes);
     tg_buffer_free(&kinds.bytes);

@@ -25,7 +25,7 @@ typedef struct {
     const tg_outline *outline;
     size_t item_count;
     tg_encoding encoding;
-    const tg_crew *crew;
+    const tg_pool *pool;
     worker_state *workers;
     tg_workload *workloads;
     tg_findings *findings[TG_MAX_TARGETS]; // by target and item
@@ -118,17 +118,17 @@ static bool pass_from(tg_arena *arena, run *r, size_t first, bool surveying, tg_
         memset(r->findings[i] + first, 0, (r->item_count - first) * sizeof(tg_findings));
     r->surveying = surveying;
     r->stopped_at = r->item_count;
-    tg_shift shift = {
+    tg_pass pass = {
         .stage = surveying ? "measuring" : "converting",
         .tensors = r->workloads,
         .tensor_count = r->item_count,
         .first_tensor = first,
-        .chunk_values = TG_MAX_RUN,
+        .chunk_values = TG_MAX_SPAN,
         .context = r,
         .work = convert_chunk,
         .merge = merge_chunk,
     };
-    if (!tg_crew_run(r->crew, &shift, err))
+    if (!tg_pool_run(r->pool, &pass, err))
         return false;
     if (r->stopped_at == r->item_count || !is_refused(r, r->stopped_at))
         return true;
@@ -236,7 +236,7 @@ static bool warn_of_non_finite(tg_arena *arena, const run *r, tg_notices *notice
 
 static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
     r->workloads = TG_NEW(scratch, tg_workload, r->item_count, err);
-    r->workers = TG_NEW(scratch, worker_state, r->crew->threads, err);
+    r->workers = TG_NEW(scratch, worker_state, r->pool->threads, err);
     if (!r->workloads || !r->workers)
         return false;
     for (size_t i = 0; i < r->item_count; i++) {
@@ -249,8 +249,8 @@ static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
         if (!r->findings[i] || !r->misfits[i])
             return false;
     }
-    for (unsigned i = 0; i < r->crew->threads; i++) {
-        r->workers[i].transformer = tg_transformer_new(scratch, r->crew->kernels, r->encoding, err);
+    for (unsigned i = 0; i < r->pool->threads; i++) {
+        r->workers[i].transformer = tg_transformer_new(scratch, r->pool->kernels, r->encoding, err);
         if (!r->workers[i].transformer)
             return false;
     }
@@ -258,7 +258,7 @@ static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
 }
 
 bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encoding encoding,
-            const tg_crew *crew, tg_notices *notices, tg_error *err) {
+            const tg_pool *pool, tg_notices *notices, tg_error *err) {
     if (count == 0)
         return true;
     const tg_outline *outline = targets[0]->layout.plan->outline;
@@ -267,7 +267,7 @@ bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encodin
              .outline = outline,
              .item_count = outline->items.count,
              .encoding = encoding,
-             .crew = crew};
+             .pool = pool};
     tg_arena scratch = {0};
     bool ok = allocate(&scratch, &r, err) && write_tensors(&scratch, &r, err) &&
               warn_of_non_finite(arena, &r, notices, err);

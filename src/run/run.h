@@ -7,7 +7,7 @@
 #define TG_RUN_RUN_H
 
 #include "os/output.h"
-#include "run/crew.h"
+#include "run/pool.h"
 #include "run/transform.h"
 #include "write/layout.h"
 
@@ -32,6 +32,6 @@ bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range
 // Fills and syncs the files of planned targets that share an outline. The caller commits them.
 // Warnings about non-finite values go to `notices`, in `arena`.
 bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encoding encoding,
-            const tg_crew *crew, tg_notices *notices, tg_error *err);
+            const tg_pool *pool, tg_notices *notices, tg_error *err);
 
 #endif

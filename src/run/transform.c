@@ -31,9 +31,9 @@ tg_transformer *tg_transformer_new(tg_arena *arena, const tg_kernels *kernels, t
         .kernels = kernels,
         .encoding = encoding,
         .decoder = tg_decoder_new(arena, kernels, err),
-        .stored = tg_arena_alloc_aligned(arena, TG_MAX_RUN, sizeof(uint64_t), err),
-        .importance = tg_arena_alloc_aligned(arena, TG_MAX_RUN, sizeof(float), err),
-        .values = tg_arena_alloc_aligned(arena, TG_MAX_RUN, sizeof(float), err),
+        .stored = tg_arena_alloc_aligned(arena, TG_MAX_SPAN, sizeof(uint64_t), err),
+        .importance = tg_arena_alloc_aligned(arena, TG_MAX_SPAN, sizeof(float), err),
+        .values = tg_arena_alloc_aligned(arena, TG_MAX_SPAN, sizeof(float), err),
     };
     return t->decoder && t->stored && t->importance && t->values ? t : NULL;
 }

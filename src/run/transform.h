@@ -32,7 +32,7 @@ typedef struct tg_transformer tg_transformer;
 tg_transformer *tg_transformer_new(tg_arena *arena, const tg_kernels *kernels, tg_encoding encoding,
                                    tg_error *err);
 
-// Reads `count` values, at most TG_MAX_RUN, from `first`, and says what they are like.
+// Reads `count` values, at most TG_MAX_SPAN, from `first`, and says what they are like.
 bool tg_transform_read(tg_transformer *transformer, const tg_entry *entry, uint64_t first,
                        size_t count, tg_findings *findings, tg_error *err);
 

@@ -8,7 +8,7 @@
 // `count` values.
 tg_piece tg_item_stretch(const tg_item *item, uint64_t first, uint64_t count);
 
-// Decodes `count` values, at most TG_MAX_RUN, from `first`, a multiple of TG_MAX_RUN or of the
+// Decodes `count` values, at most TG_MAX_SPAN, from `first`, a multiple of TG_MAX_SPAN or of the
 // length of a row.
 bool tg_item_decode(tg_decoder *decoder, const tg_item *item, uint64_t first, size_t count,
                     bool keep_rotation, float *values, tg_error *err);

@@ -28,15 +28,15 @@ static bool join(tg_layer *layer, tg_error *err) {
     return awq->zeros != NULL;
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
-    const sidecars *awq = run->tensor->scheme_state;
-    if (!tg_read_nibbles(run, TG_LOW_NIBBLE_FIRST, tg_offset_binary_levels, values, err) ||
-        !tg_read_groups(run, awq->scales, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
+static bool decode(const tg_span *span, float *values, tg_error *err) {
+    const sidecars *awq = span->tensor->scheme_state;
+    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, tg_offset_binary_levels, values, err) ||
+        !tg_read_groups(span, awq->scales, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
         return false;
-    tg_scale_groups(run, awq->group, values);
-    if (!tg_read_groups(run, awq->zeros, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
+    tg_scale_groups(span, awq->group, values);
+    if (!tg_read_groups(span, awq->zeros, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
         return false;
-    tg_offset_groups(run, awq->group, values);
+    tg_offset_groups(span, awq->group, values);
     return true;
 }
 

@@ -3,7 +3,7 @@
 // layer the scales are themselves bytes, with a table, block scales and an offset of their own.
 #include "scheme/packed.h"
 
-#include "read/container.h"
+#include "container/container.h"
 
 typedef struct {
     float levels[16];
@@ -81,12 +81,12 @@ static bool join(tg_layer *layer, tg_error *err) {
     return joined->nested_scales != NULL;
 }
 
-static bool read_nested_scales(const tg_run *run, const sidecars *joined, tg_error *err) {
-    tg_decoder *decoder = run->decoder;
-    tg_run blocks = {decoder, run->tensor, run->first / joined->block,
-                     tg_groups_touched(run, joined->block)};
+static bool read_nested_scales(const tg_span *span, const sidecars *joined, tg_error *err) {
+    tg_decoder *decoder = span->decoder;
+    tg_span blocks = {decoder, span->tensor, span->first / joined->block,
+                      tg_groups_touched(span, joined->block)};
     float levels[256];
-    float *outer = decoder->factors + TG_MAX_RUN;
+    float *outer = decoder->factors + TG_MAX_SPAN;
     if (!tg_read_floats(decoder, joined->nested_levels, joined->nested_levels->type, 0, 256, levels,
                         err) ||
         !tg_read_floats(decoder, joined->nested_scales, joined->nested_scales->type,
@@ -101,14 +101,14 @@ static bool read_nested_scales(const tg_run *run, const sidecars *joined, tg_err
     return true;
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
-    const sidecars *joined = run->tensor->scheme_state;
-    if (!tg_read_nibbles(run, TG_HIGH_NIBBLE_FIRST, joined->levels, values, err) ||
+static bool decode(const tg_span *span, float *values, tg_error *err) {
+    const sidecars *joined = span->tensor->scheme_state;
+    if (!tg_read_nibbles(span, TG_HIGH_NIBBLE_FIRST, joined->levels, values, err) ||
         !(joined->nested_block
-              ? read_nested_scales(run, joined, err)
-              : tg_read_groups(run, joined->scales, joined->block, TG_BY_ROW, TG_TYPE_NONE, err)))
+              ? read_nested_scales(span, joined, err)
+              : tg_read_groups(span, joined->scales, joined->block, TG_BY_ROW, TG_TYPE_NONE, err)))
         return false;
-    tg_scale_groups(run, joined->block, values);
+    tg_scale_groups(span, joined->block, values);
     return true;
 }
 

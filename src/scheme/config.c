@@ -1,7 +1,7 @@
 #include "scheme/config.h"
 
 #include "base/text.h"
-#include "read/container.h"
+#include "tensor/prefixes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -110,25 +110,24 @@ const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor
     return config;
 }
 
-static size_t find_weight(const tg_checkpoint *checkpoint, const tg_file_header *part,
+static size_t find_weight(const tg_checkpoint *checkpoint, const tg_file_header *header,
                           const char *prefix, const char *layer) {
     char name[2 * TG_MAX_NAME_BYTES];
-    int length = snprintf(name, sizeof name, "%s%s%s.weight", part->prefix, prefix, layer);
-    return (size_t)length < sizeof name ? tg_index_find(&checkpoint->index, name) : TG_NOT_FOUND;
+    int length = snprintf(name, sizeof name, "%s%s%s.weight", header->prefix, prefix, layer);
+    return (size_t)length < sizeof name ? tg_index_find(&checkpoint->tensors.index, name)
+                                        : TG_NOT_FOUND;
 }
 
 // Tools add and strip these prefixes on the tensors without touching the table.
-static size_t find_layer(const tg_checkpoint *checkpoint, const tg_file_header *part,
+static size_t find_layer(const tg_checkpoint *checkpoint, const tg_file_header *header,
                          const char *layer) {
-    static const char *const prefixes[] = {
-        "", "model.diffusion_model.", "model.model.", "net.", "model.", "diffusion_model.",
-    };
-    for (size_t stripped = 0; stripped < TG_COUNT(prefixes); stripped++) {
+    const char *const *prefixes = tg_denoiser_prefixes;
+    for (size_t stripped = 0; stripped < TG_DENOISER_PREFIX_COUNT; stripped++) {
         if (!tg_starts_with(layer, prefixes[stripped]))
             continue;
-        for (size_t added = 0; added < TG_COUNT(prefixes); added++) {
-            size_t position =
-                find_weight(checkpoint, part, prefixes[added], layer + strlen(prefixes[stripped]));
+        for (size_t added = 0; added < TG_DENOISER_PREFIX_COUNT; added++) {
+            size_t position = find_weight(checkpoint, header, prefixes[added],
+                                          layer + strlen(prefixes[stripped]));
             if (position != TG_NOT_FOUND)
                 return position;
         }
@@ -137,15 +136,15 @@ static size_t find_layer(const tg_checkpoint *checkpoint, const tg_file_header *
 }
 
 static bool read_entries(tg_arena *arena, const tg_checkpoint *checkpoint,
-                         const tg_file_header *part, const cJSON *layers, tg_layer_table *table,
+                         const tg_file_header *header, const cJSON *layers, tg_layer_table *table,
                          tg_error *err) {
-    const char *path = part->file->path;
+    const char *path = header->file->path;
     if (!cJSON_IsObject(layers))
         return tg_fail(err, TG_ERROR_MALFORMED,
                        "%s: " TG_LAYER_TABLE_KEY " has no 'layers'; quantize the model again",
                        path);
     for (const cJSON *entry = layers->child; entry; entry = entry->next) {
-        size_t position = find_layer(checkpoint, part, entry->string);
+        size_t position = find_layer(checkpoint, header, entry->string);
         if (position != TG_NOT_FOUND) {
             table->by_tensor[position] = parse_config(arena, entry, path, entry->string, err);
             if (!table->by_tensor[position])
@@ -164,18 +163,18 @@ bool tg_layer_table_read(tg_arena *arena, const tg_checkpoint *checkpoint, tg_la
     *table = (tg_layer_table){
         .by_tensor = TG_NEW(arena, const tg_layer_config *, checkpoint->tensors.count, err)};
     bool ok = table->by_tensor != NULL;
-    for (size_t i = 0; ok && i < checkpoint->parts.count; i++) {
-        const tg_file_header *part = &checkpoint->parts.items[i];
-        const char *text = tg_metadata_string(&part->metadata, TG_LAYER_TABLE_KEY);
+    for (size_t i = 0; ok && i < checkpoint->headers.count; i++) {
+        const tg_file_header *header = &checkpoint->headers.items[i];
+        const char *text = tg_metadata_string(&header->metadata, TG_LAYER_TABLE_KEY);
         if (!text)
             continue;
         tg_arena scratch = {0};
         const cJSON *json =
             tg_json_parse(&scratch, text, strlen(text), TG_JSON_PYTHON, TG_LAYER_TABLE_KEY, err);
         if (!json && err->code != TG_ERROR_MEMORY)
-            tg_error_set(err, err->code, "%s: %s; " TG_DAMAGED, part->file->path, err->message);
+            tg_error_set(err, err->code, "%s: %s; " TG_DAMAGED, header->file->path, err->message);
         ok = json &&
-             read_entries(arena, checkpoint, part, tg_json_member(json, "layers"), table, err);
+             read_entries(arena, checkpoint, header, tg_json_member(json, "layers"), table, err);
         tg_arena_free(&scratch);
     }
     return ok;

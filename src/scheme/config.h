@@ -3,8 +3,8 @@
 #ifndef TG_SCHEME_CONFIG_H
 #define TG_SCHEME_CONFIG_H
 
-#include "base/json.h"
-#include "read/checkpoint.h"
+#include "checkpoint/checkpoint.h"
+#include "json/parse.h"
 
 #define TG_LAYER_TABLE_KEY "_quantization_metadata"
 

@@ -45,8 +45,8 @@ bool tg_read_floats(tg_decoder *decoder, const tg_raw_tensor *raw, tg_type type,
                               "%s can be copied but not decoded; keep its type, or convert the "
                               "original checkpoint",
                               tg_type_name(type));
-    for (size_t done = 0; done < count; done += TG_MAX_RUN) {
-        size_t piece = (size_t)tg_min(count - done, TG_MAX_RUN);
+    for (size_t done = 0; done < count; done += TG_MAX_SPAN) {
+        size_t piece = (size_t)tg_min(count - done, TG_MAX_SPAN);
         if (!tg_raw_read(raw, tg_type_bytes(type, first + done), decoder->staging,
                          (size_t)tg_type_bytes(type, piece), err))
             return false;
@@ -74,17 +74,17 @@ static bool scale_columns(tg_decoder *decoder, const tg_tensor *tensor, uint64_t
 
 bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,
                       bool keep_rotation, float *values, tg_error *err) {
-    assert(count <= TG_MAX_RUN && first + count <= tg_shape_count(&tensor->shape));
+    assert(count <= TG_MAX_SPAN && first + count <= tg_shape_count(&tensor->shape));
     if (count == 0)
         return true;
     const tg_scheme *scheme = tensor->scheme;
-    tg_run run = {decoder, tensor, first, count};
+    tg_span span = {decoder, tensor, first, count};
     bool unrotate = tensor->rotation != 0 && !keep_rotation;
     if (unrotate && scheme->decode_unrotated) {
-        if (!scheme->decode_unrotated(&run, values, err))
+        if (!scheme->decode_unrotated(&span, values, err))
             return false;
     } else {
-        if (!scheme->decode(&run, values, err))
+        if (!scheme->decode(&span, values, err))
             return false;
         if (unrotate)
             decoder->kernels->rotate(values, count, tensor->rotation);
@@ -94,7 +94,7 @@ bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t fir
 
 bool tg_tensor_repack(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,
                       void *blocks, tg_error *err) {
-    assert(count <= TG_MAX_RUN && tensor->repack == TG_REPACK_YES);
-    tg_run run = {decoder, tensor, first, count};
-    return count == 0 || tensor->scheme->repack(&run, blocks, err);
+    assert(count <= TG_MAX_SPAN && tensor->repack == TG_REPACK_YES);
+    tg_span span = {decoder, tensor, first, count};
+    return count == 0 || tensor->scheme->repack(&span, blocks, err);
 }

@@ -5,12 +5,12 @@
 #include "scheme/model.h"
 
 enum {
-    // A run of F64, or the swizzled scales of a row that long, which take a little more.
-    TG_SCRATCH_BYTES = TG_MAX_RUN * 9,
-    TG_SCRATCH_FACTORS = 3 * TG_MAX_RUN,
+    // A span of F64, or the swizzled scales of a row that long, which take a little more.
+    TG_SCRATCH_BYTES = TG_MAX_SPAN * 9,
+    TG_SCRATCH_FACTORS = 3 * TG_MAX_SPAN,
 };
 
-// Nothing in it lasts from one run to the next. Only the pages that a scheme touches are resident.
+// Nothing in it lasts from one span to the next. Only the pages that a scheme touches are resident.
 struct tg_decoder {
     const tg_kernels *kernels;
     uint8_t *codes;   // TG_SCRATCH_BYTES for the weight as it is stored

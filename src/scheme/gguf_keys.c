@@ -7,19 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Followed by a tensor's name: its true shape, as an array of integers in PyTorch order.
-#define TRUE_SHAPE_KEY "comfy.gguf.orig_shape."
-// "name:group" for each tensor that is still rotated, joined by ";".
-#define ROTATION_KEY "acestep.convrot_map"
-
 bool tg_gguf_key_is_storage(const char *key) {
     static const char *const keys[] = {
-        ROTATION_KEY, "general.alignment", "split.no", "split.count", "split.tensors.count",
+        TG_KEY_ROTATION_MAP, TG_KEY_ALIGNMENT,     TG_KEY_SPLIT_NUMBER,
+        TG_KEY_SPLIT_COUNT,  TG_KEY_SPLIT_TENSORS,
     };
     for (size_t i = 0; i < TG_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
-    return tg_starts_with(key, TRUE_SHAPE_KEY);
+    return tg_starts_with(key, TG_KEY_TRUE_SHAPE);
 }
 
 static bool parse_shape(const tg_pair *pair, tg_shape *shape) {
@@ -39,15 +35,15 @@ static bool parse_shape(const tg_pair *pair, tg_shape *shape) {
 }
 
 static bool apply_true_shape(const tg_metadata *metadata, tg_tensor *tensor, tg_error *err) {
-    size_t position = tg_index_find_joined(&metadata->index, TRUE_SHAPE_KEY, strlen(TRUE_SHAPE_KEY),
-                                           tensor->name);
+    size_t position = tg_index_find_joined(&metadata->index, TG_KEY_TRUE_SHAPE,
+                                           strlen(TG_KEY_TRUE_SHAPE), tensor->name);
     if (position == TG_NOT_FOUND)
         return true;
     tg_shape shape;
     if (!parse_shape(&metadata->pairs.items[position], &shape) ||
         tg_shape_count(&shape) != tg_shape_count(&tensor->shape))
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, tensor->raw->file->path, tensor->name,
-                              "its " TRUE_SHAPE_KEY "* key is no shape for the values of %s; "
+                              "its " TG_KEY_TRUE_SHAPE "* key is no shape for the values of %s; "
                               "convert the original checkpoint again",
                               tg_format_shape(&tensor->shape).text);
     tensor->shape = shape;
@@ -64,7 +60,8 @@ static bool apply_rotation(tg_arena *arena, tg_model *model, const char *entry, 
     if (position == TG_NOT_FOUND || model->tensors.items[position].rotation != 0 ||
         tg_type_is_integer(model->tensors.items[position].plain_type))
         return tg_fail(err, TG_ERROR_MALFORMED,
-                       "%s: " ROTATION_KEY " has the entry '%s', which is not a weight of the "
+                       "%s: " TG_KEY_ROTATION_MAP
+                       " has the entry '%s', which is not a weight of the "
                        "file, named once, with its group size; convert the checkpoint again",
                        model->checkpoint->path, entry);
     tg_tensor *tensor = &model->tensors.items[position];
@@ -78,12 +75,12 @@ bool tg_gguf_keys_apply(tg_arena *arena, tg_model *model, tg_error *err) {
         if (!apply_true_shape(metadata, &model->tensors.items[i], err))
             return false;
 
-    const tg_pair *map = tg_metadata_find(metadata, ROTATION_KEY);
+    const tg_pair *map = tg_metadata_find(metadata, TG_KEY_ROTATION_MAP);
     if (!map)
         return true;
     if (map->type != TG_VALUE_STRING || strlen(map->bytes) != map->size)
         return tg_fail(err, TG_ERROR_MALFORMED,
-                       "%s: " ROTATION_KEY " is not text; convert the checkpoint again",
+                       "%s: " TG_KEY_ROTATION_MAP " is not text; convert the checkpoint again",
                        model->checkpoint->path);
     char *entries = tg_arena_text(arena, map->bytes, map->size, err);
     if (!entries)

@@ -2,7 +2,7 @@
 #include "scheme/scheme.h"
 
 #include "base/bytes.h"
-#include "read/container.h"
+#include "container/container.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -30,8 +30,8 @@ static const struct {
 };
 
 static size_t find_position(const tg_layer *layer, size_t stem_length, const char *suffix) {
-    return tg_index_find_joined(&layer->model->checkpoint->index, layer->tensor->name, stem_length,
-                                suffix);
+    return tg_index_find_joined(&layer->model->checkpoint->tensors.index, layer->tensor->name,
+                                stem_length, suffix);
 }
 
 const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix) {
@@ -83,11 +83,11 @@ bool tg_layer_check_float(const tg_layer *layer, const tg_raw_tensor *sidecar, t
 bool tg_tensor_set_rotation(tg_tensor *tensor, uint64_t group, tg_error *err) {
     const char *path = tensor->raw->file->path;
     uint64_t row_length = tg_shape_row_length(&tensor->shape);
-    if (group < 4 || group > TG_MAX_RUN || (group & (group - 1)) != 0)
+    if (group < 4 || group > TG_MAX_SPAN || (group & (group - 1)) != 0)
         return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, path, tensor->name,
                               "its ConvRot group size %" PRIu64 " is not a power of two from 4 to "
                               "%d; quantize the model again",
-                              group, TG_MAX_RUN);
+                              group, TG_MAX_SPAN);
     if (row_length % group != 0)
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, tensor->name,
                               "its ConvRot group size %" PRIu64 " does not divide its rows of "

@@ -15,7 +15,7 @@ static size_t leaf_start(const char *name) {
 
 static const tg_raw_tensor *find(const tg_checkpoint *checkpoint, const char *stem,
                                  size_t stem_length, const char *suffix) {
-    size_t position = tg_index_find_joined(&checkpoint->index, stem, stem_length, suffix);
+    size_t position = tg_index_find_joined(&checkpoint->tensors.index, stem, stem_length, suffix);
     return position == TG_NOT_FOUND ? NULL : &checkpoint->tensors.items[position];
 }
 

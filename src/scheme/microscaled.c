@@ -98,9 +98,9 @@ static bool join_nvfp4(tg_layer *layer, tg_error *err) {
     return stored->matrix_scales != NULL;
 }
 
-// What a run needs while it goes through its rows.
+// What a span needs while it goes through its rows.
 typedef struct {
-    const tg_run *run;
+    const tg_span *span;
     const layout *stored;
     tg_window codes, scales;
     float scale_of_byte[256];
@@ -138,7 +138,7 @@ static bool decode_codes(reader *in, segment part, float *values, tg_error *err)
         tg_unpack_nibbles(codes, position, part.count, TG_HIGH_NIBBLE_FIRST, tg_e2m1_levels,
                           values);
     else
-        in->run->decoder->kernels->decode[TG_F8_E4M3](codes, values, part.count);
+        in->span->decoder->kernels->decode[TG_F8_E4M3](codes, values, part.count);
     return true;
 }
 
@@ -156,7 +156,7 @@ static bool apply_scales(reader *in, segment part, float matrix_scale, float *va
     if (!tiles)
         return false;
     const uint8_t *row = tiles + part.row % 32 * 16 + part.row % TILE_ROWS / 32 * TILE_SCALES;
-    tg_run columns = {in->run->decoder, in->run->tensor, part.column, part.count};
+    tg_span columns = {in->span->decoder, in->span->tensor, part.column, part.count};
     for (tg_stretch group = {0}; tg_next_stretch(&columns, block, &group);) {
         size_t index = first_scale % TILE_SCALES + group.index;
         uint8_t byte = row[index / TILE_SCALES * TILE_BYTES + index % TILE_SCALES];
@@ -166,50 +166,51 @@ static bool apply_scales(reader *in, segment part, float matrix_scale, float *va
     return true;
 }
 
-static void start_reader(reader *in, const tg_run *run) {
-    const layout *stored = run->tensor->scheme_state;
-    segment last = locate(&run->tensor->shape, run->first + run->count - 1, 1);
+static void start_reader(reader *in, const tg_span *span) {
+    const layout *stored = span->tensor->scheme_state;
+    segment last = locate(&span->tensor->shape, span->first + span->count - 1, 1);
     *in = (reader){
-        .run = run,
+        .span = span,
         .stored = stored,
-        .codes = {.raw = run->tensor->raw,
-                  .buffer = run->decoder->codes,
+        .codes = {.raw = span->tensor->raw,
+                  .buffer = span->decoder->codes,
                   .horizon = bytes_of_codes(stored, padded_position(stored, last) + 1)},
-        .scales = {.raw = stored->scales, .buffer = run->decoder->staging},
+        .scales = {.raw = stored->scales, .buffer = span->decoder->staging},
     };
     uint8_t bytes[256];
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (uint8_t)i;
-    run->decoder->kernels->decode[stored->kind->scale_type](bytes, in->scale_of_byte, sizeof bytes);
+    span->decoder->kernels->decode[stored->kind->scale_type](bytes, in->scale_of_byte,
+                                                             sizeof bytes);
     // The producer writes this byte for a block of zeros, and reads it as 0, not as 2^-127.
     in->scale_of_byte[0] = 0;
 }
 
-// Leaves the scale of each matrix that the run touches in the decoder's factors.
-static bool read_matrix_scales(const tg_run *run, const layout *stored, tg_error *err) {
-    const tg_shape *shape = &run->tensor->shape;
+// Leaves the scale of each matrix that the span touches in the decoder's factors.
+static bool read_matrix_scales(const tg_span *span, const layout *stored, tg_error *err) {
+    const tg_shape *shape = &span->tensor->shape;
     uint64_t matrix_values = tg_shape_count(shape) / matrix_count(shape);
     const tg_raw_tensor *scales = stored->matrix_scales;
     if (scales && tg_shape_count(&scales->shape) > 1)
-        return tg_read_groups(run, scales, matrix_values, TG_BY_ROW, TG_TYPE_NONE, err);
+        return tg_read_groups(span, scales, matrix_values, TG_BY_ROW, TG_TYPE_NONE, err);
     float shared = 1;
-    if (scales && !tg_read_floats(run->decoder, scales, scales->type, 0, 1, &shared, err))
+    if (scales && !tg_read_floats(span->decoder, scales, scales->type, 0, 1, &shared, err))
         return false;
-    for (size_t i = 0; i < tg_groups_touched(run, matrix_values); i++)
-        run->decoder->factors[i] = shared;
+    for (size_t i = 0; i < tg_groups_touched(span, matrix_values); i++)
+        span->decoder->factors[i] = shared;
     return true;
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
-    const tg_shape *shape = &run->tensor->shape;
+static bool decode(const tg_span *span, float *values, tg_error *err) {
+    const tg_shape *shape = &span->tensor->shape;
     reader in;
-    start_reader(&in, run);
-    if (!read_matrix_scales(run, in.stored, err))
+    start_reader(&in, span);
+    if (!read_matrix_scales(span, in.stored, err))
         return false;
-    uint64_t first_matrix = locate(shape, run->first, 1).matrix;
-    for (tg_stretch row = {0}; tg_next_stretch(run, tg_shape_row_length(shape), &row);) {
-        segment part = locate(shape, run->first + row.offset, row.count);
-        float matrix_scale = run->decoder->factors[part.matrix - first_matrix];
+    uint64_t first_matrix = locate(shape, span->first, 1).matrix;
+    for (tg_stretch row = {0}; tg_next_stretch(span, tg_shape_row_length(shape), &row);) {
+        segment part = locate(shape, span->first + row.offset, row.count);
+        float matrix_scale = span->decoder->factors[part.matrix - first_matrix];
         if (!decode_codes(&in, part, values + row.offset, err) ||
             !apply_scales(&in, part, matrix_scale, values + row.offset, err))
             return false;

@@ -1,7 +1,8 @@
 #include "scheme/model.h"
 
 #include "base/text.h"
-#include "read/diagnose.h"
+#include "checkpoint/open.h"
+#include "container/diagnose.h"
 #include "scheme/scheme.h"
 
 #include <string.h>
@@ -126,7 +127,7 @@ tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg
     model->checkpoint = checkpoint;
     // GGUF has no sidecars: its blocks hold their own scales.
     bool gguf = checkpoint->container == TG_GGUF;
-    bool ok = tg_diagnose_adapter(checkpoint, err) &&
+    bool ok = tg_diagnose_adapter(checkpoint->path, &checkpoint->tensors, err) &&
               tg_notices_merge(arena, &model->notices, &checkpoint->notices, err) &&
               copy_metadata(arena, model, err) && start_plain(arena, model, err) &&
               (gguf || join_sidecars(arena, model, kernels, err)) &&
@@ -134,8 +135,8 @@ tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg
     return ok ? model : NULL;
 }
 
-tg_model *tg_model_open(tg_arena *arena, const char *path, const tg_kernels *kernels,
-                        tg_error *err) {
-    const tg_checkpoint *checkpoint = tg_checkpoint_open(arena, path, err);
+tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
+                        const tg_kernels *kernels, tg_error *err) {
+    const tg_checkpoint *checkpoint = tg_checkpoint_open(arena, log, path, err);
     return checkpoint ? tg_model_of(arena, checkpoint, kernels, err) : NULL;
 }

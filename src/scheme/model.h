@@ -2,12 +2,12 @@
 #ifndef TG_SCHEME_MODEL_H
 #define TG_SCHEME_MODEL_H
 
+#include "checkpoint/checkpoint.h"
 #include "kernels/kernels.h"
-#include "read/checkpoint.h"
 
 // The most values that one call decodes. A power of two, and no rotation group is larger.
 enum {
-    TG_MAX_RUN = 65536
+    TG_MAX_SPAN = 65536
 };
 
 typedef enum {
@@ -42,16 +42,15 @@ typedef struct {
     TG_LIST(tg_tensor) tensors;  // in the checkpoint's order
     tg_index index;              // name to position in `tensors`
     TG_LIST(tg_dropped) dropped; // markers and activation scales; not sidecars that were joined
-    // The checkpoint's, less the keys that only describe how tensors are stored there, plus what
-    // the files beside it supply.
+    // The checkpoint's, less the keys that only describe how tensors are stored there.
     tg_metadata metadata;
     tg_notices notices; // the checkpoint's and the schemes'
 } tg_model;
 
 // Opens a checkpoint and joins its sidecars, reading configs and scales but no weights. Every raw
 // tensor becomes a tensor, a sidecar of one or an item of `dropped`; anything else is an error.
-tg_model *tg_model_open(tg_arena *arena, const char *path, const tg_kernels *kernels,
-                        tg_error *err);
+tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
+                        const tg_kernels *kernels, tg_error *err);
 // The same for a checkpoint that is open already, and that outlives the model.
 tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
                       tg_error *err);
@@ -63,8 +62,8 @@ tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
 typedef struct tg_decoder tg_decoder;
 tg_decoder *tg_decoder_new(tg_arena *arena, const tg_kernels *kernels, tg_error *err);
 
-// These work on `count` values from flat position `first`. `count` is at most TG_MAX_RUN, and both
-// ends lie on the boundaries of the tensor's rotation groups and ggml blocks. A run may start and
+// These work on `count` values from flat position `first`. `count` is at most TG_MAX_SPAN, and both
+// ends lie on the boundaries of the tensor's rotation groups and ggml blocks. A span may start and
 // end inside a row.
 
 // The true values: scaled, with the rotation undone unless `keep_rotation`.

@@ -15,11 +15,11 @@ static bool join(tg_layer *layer, tg_error *err) {
     return layer->tensor->scheme_state != NULL;
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
-    if (!tg_read_nibbles(run, TG_LOW_NIBBLE_FIRST, tg_e2m1_levels, values, err) ||
-        !tg_read_groups(run, run->tensor->scheme_state, GROUP, TG_BY_ROW, TG_F8_E8M0, err))
+static bool decode(const tg_span *span, float *values, tg_error *err) {
+    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, tg_e2m1_levels, values, err) ||
+        !tg_read_groups(span, span->tensor->scheme_state, GROUP, TG_BY_ROW, TG_F8_E8M0, err))
         return false;
-    tg_scale_groups(run, GROUP, values);
+    tg_scale_groups(span, GROUP, values);
     return true;
 }
 

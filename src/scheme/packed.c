@@ -59,22 +59,22 @@ const tg_raw_tensor *tg_layer_require_groups(tg_layer *layer, const char *suffix
     return fits || tg_layer_fail_misfit(layer, sidecar, err) ? sidecar : NULL;
 }
 
-// Takes one read for each column of groups, in each matrix that the run touches.
-static bool read_transposed(const tg_run *run, const tg_raw_tensor *sidecar, tg_type type,
+// Takes one read for each column of groups, in each matrix that the span touches.
+static bool read_transposed(const tg_span *span, const tg_raw_tensor *sidecar, tg_type type,
                             uint64_t group, tg_error *err) {
-    float *factors = run->decoder->factors;
-    float *column = factors + TG_MAX_RUN;
-    uint64_t rows = matrix_rows(run->tensor);
-    uint64_t across = tg_shape_row_length(&run->tensor->shape) / group;
-    uint64_t first = run->first / group;
-    uint64_t end = first + tg_groups_touched(run, group);
+    float *factors = span->decoder->factors;
+    float *column = factors + TG_MAX_SPAN;
+    uint64_t rows = matrix_rows(span->tensor);
+    uint64_t across = tg_shape_row_length(&span->tensor->shape) / group;
+    uint64_t first = span->first / group;
+    uint64_t end = first + tg_groups_touched(span, group);
     for (uint64_t start = first, stop; start < end; start = stop) {
         uint64_t matrix = start - start % (rows * across);
         stop = tg_min(end, matrix + rows * across);
         for (uint64_t top = start; top < tg_min(stop, start + across); top++) {
             size_t count = (size_t)((stop - top - 1) / across + 1);
             uint64_t stored = matrix + top % across * rows + (top - matrix) / across;
-            if (!tg_read_floats(run->decoder, sidecar, type, stored, count, column, err))
+            if (!tg_read_floats(span->decoder, sidecar, type, stored, count, column, err))
                 return false;
             for (size_t i = 0; i < count; i++)
                 factors[top - first + i * across] = column[i];
@@ -83,24 +83,24 @@ static bool read_transposed(const tg_run *run, const tg_raw_tensor *sidecar, tg_
     return true;
 }
 
-bool tg_read_groups(const tg_run *run, const tg_raw_tensor *sidecar, uint64_t group,
+bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t group,
                     tg_group_layout layout, tg_type byte_type, tg_error *err) {
     tg_type type = value_type(sidecar, byte_type);
     if (layout == TG_TRANSPOSED)
-        return read_transposed(run, sidecar, type, group, err);
-    return tg_read_floats(run->decoder, sidecar, type, run->first / group,
-                          tg_groups_touched(run, group), run->decoder->factors, err);
+        return read_transposed(span, sidecar, type, group, err);
+    return tg_read_floats(span->decoder, sidecar, type, span->first / group,
+                          tg_groups_touched(span, group), span->decoder->factors, err);
 }
 
-void tg_scale_groups(const tg_run *run, uint64_t group, float *values) {
-    for (tg_stretch part = {0}; tg_next_stretch(run, group, &part);)
-        run->decoder->kernels->scale(values + part.offset, part.count,
-                                     run->decoder->factors[part.index]);
+void tg_scale_groups(const tg_span *span, uint64_t group, float *values) {
+    for (tg_stretch part = {0}; tg_next_stretch(span, group, &part);)
+        span->decoder->kernels->scale(values + part.offset, part.count,
+                                      span->decoder->factors[part.index]);
 }
 
-void tg_offset_groups(const tg_run *run, uint64_t group, float *values) {
-    for (tg_stretch part = {0}; tg_next_stretch(run, group, &part);) {
-        float offset = run->decoder->factors[part.index];
+void tg_offset_groups(const tg_span *span, uint64_t group, float *values) {
+    for (tg_stretch part = {0}; tg_next_stretch(span, group, &part);) {
+        float offset = span->decoder->factors[part.index];
         for (size_t i = part.offset; i < part.offset + part.count; i++)
             values[i] += offset;
     }
@@ -122,12 +122,12 @@ void tg_unpack_nibbles(const uint8_t *bytes, uint64_t first, size_t count, tg_ni
         values[i] = levels[*bytes >> even_shift & 15];
 }
 
-bool tg_read_nibbles(const tg_run *run, tg_nibble_order order, const float levels[16],
+bool tg_read_nibbles(const tg_span *span, tg_nibble_order order, const float levels[16],
                      float *values, tg_error *err) {
-    if (!tg_raw_read(run->tensor->raw, run->first / 2, run->decoder->codes,
-                     tg_groups_touched(run, 2), err))
+    if (!tg_raw_read(span->tensor->raw, span->first / 2, span->decoder->codes,
+                     tg_groups_touched(span, 2), err))
         return false;
-    tg_unpack_nibbles(run->decoder->codes, run->first, run->count, order, levels, values);
+    tg_unpack_nibbles(span->decoder->codes, span->first, span->count, order, levels, values);
     return true;
 }
 

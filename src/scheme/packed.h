@@ -22,32 +22,32 @@ const tg_raw_tensor *tg_layer_require_groups(tg_layer *layer, const char *suffix
                                              tg_group_layout layout, tg_type byte_type,
                                              tg_error *err);
 
-// The part of a run that lies in one group of values. Zeroed, it is before the first.
+// The part of a span that lies in one group of values. Zeroed, it is before the first.
 typedef struct {
-    size_t index; // among the groups that the run touches
+    size_t index; // among the groups that the span touches
     size_t offset, count;
 } tg_stretch;
 
-static inline bool tg_next_stretch(const tg_run *run, uint64_t group, tg_stretch *stretch) {
+static inline bool tg_next_stretch(const tg_span *span, uint64_t group, tg_stretch *stretch) {
     bool starting = stretch->count == 0;
     stretch->index += !starting;
     stretch->offset += stretch->count;
-    stretch->count =
-        (size_t)tg_min(starting ? group - run->first % group : group, run->count - stretch->offset);
+    stretch->count = (size_t)tg_min(starting ? group - span->first % group : group,
+                                    span->count - stretch->offset);
     return stretch->count > 0;
 }
 
-static inline size_t tg_groups_touched(const tg_run *run, uint64_t group) {
-    return (size_t)((run->first + run->count - 1) / group - run->first / group + 1);
+static inline size_t tg_groups_touched(const tg_span *span, uint64_t group) {
+    return (size_t)((span->first + span->count - 1) / group - span->first / group + 1);
 }
 
-// Reads the sidecar's value for each group that the run touches into the decoder's `factors`.
-bool tg_read_groups(const tg_run *run, const tg_raw_tensor *sidecar, uint64_t group,
+// Reads the sidecar's value for each group that the span touches into the decoder's `factors`.
+bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t group,
                     tg_group_layout layout, tg_type byte_type, tg_error *err);
 
 // Multiplies each group by the decoder's factor for it, or adds that to it.
-void tg_scale_groups(const tg_run *run, uint64_t group, float *values);
-void tg_offset_groups(const tg_run *run, uint64_t group, float *values);
+void tg_scale_groups(const tg_span *span, uint64_t group, float *values);
+void tg_offset_groups(const tg_span *span, uint64_t group, float *values);
 
 typedef enum {
     TG_LOW_NIBBLE_FIRST,
@@ -60,11 +60,11 @@ extern const float tg_offset_binary_levels[16]; // -8 to 7
 // Looks up `count` nibbles. `bytes` starts with the byte that holds nibble number `first`.
 void tg_unpack_nibbles(const uint8_t *bytes, uint64_t first, size_t count, tg_nibble_order order,
                        const float levels[16], float *values);
-// The same for a run of a weight that has no padding.
-bool tg_read_nibbles(const tg_run *run, tg_nibble_order order, const float levels[16],
+// The same for a span of a weight that has no padding.
+bool tg_read_nibbles(const tg_span *span, tg_nibble_order order, const float levels[16],
                      float *values, tg_error *err);
 
-// A view of a tensor's bytes, for a format that visits a run's rows one by one. A view that is not
+// A view of a tensor's bytes, for a format that visits a span's rows one by one. A view that is not
 // in the buffer is read together with what follows it up to `horizon`, so most cost no read.
 typedef struct {
     const tg_raw_tensor *raw;

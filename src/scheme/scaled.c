@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "read/container.h"
+#include "container/container.h"
 
 #include <math.h>
 #include <string.h>
@@ -49,7 +49,7 @@ static bool fit_tiles(grid *tiles, const tg_shape *weight) {
     uint64_t down = scale->extents[rank - 2];
     uint64_t across = scale->extents[rank - 1];
     tiles->row_length = weight->extents[rank - 1];
-    if (down == 0 || across == 0 || across > TG_MAX_RUN || weight->extents[rank - 2] % down != 0 ||
+    if (down == 0 || across == 0 || across > TG_MAX_SPAN || weight->extents[rank - 2] % down != 0 ||
         tiles->row_length % across != 0)
         return false;
     tiles->tile_rows = weight->extents[rank - 2] / down;
@@ -72,12 +72,12 @@ static bool fit_grid(grid *tiles, const tg_shape *weight) {
 static bool judge_repack(tg_layer *layer, const grid *tiles, tg_error *err) {
     const tg_kernels *kernels = layer->decoder->kernels;
     float *exact = layer->decoder->factors;
-    float *rounded = exact + TG_MAX_RUN;
+    float *rounded = exact + TG_MAX_SPAN;
     double norm = 0;
     double error = 0;
     uint64_t total = tg_shape_count(&tiles->scale->shape);
-    for (uint64_t first = 0; first < total; first += TG_MAX_RUN) {
-        size_t count = (size_t)tg_min(total - first, TG_MAX_RUN);
+    for (uint64_t first = 0; first < total; first += TG_MAX_SPAN) {
+        size_t count = (size_t)tg_min(total - first, TG_MAX_SPAN);
         if (!tg_read_floats(layer->decoder, tiles->scale, tiles->scale->type, first, count, exact,
                             err))
             return false;
@@ -158,29 +158,30 @@ static bool join(tg_layer *layer, tg_error *err) {
     return tiles->code_type != TG_I8 || !whole_blocks || judge_repack(layer, tiles, err);
 }
 
-// Goes through a run in stretches that share a scale.
+// Goes through a span in stretches that share a scale.
 typedef struct {
     const grid *tiles;
-    const float *scales; // the rows of scales that the run touches
+    const float *scales; // the rows of scales that the span touches
     uint64_t next, end;  // flat positions
     uint64_t first_scale_row;
-    size_t offset, count; // of the current stretch within the run
+    size_t offset, count; // of the current stretch within the span
     float scale;
 } walk;
 
-static bool walk_start(walk *stretch, const tg_run *run, tg_error *err) {
-    const grid *tiles = run->tensor->scheme_state;
+static bool walk_start(walk *stretch, const tg_span *span, tg_error *err) {
+    const grid *tiles = span->tensor->scheme_state;
     uint64_t band = tiles->row_length * tiles->tile_rows;
     *stretch = (walk){.tiles = tiles,
-                      .scales = run->decoder->factors,
-                      .next = run->first,
-                      .end = run->first + run->count,
-                      .first_scale_row = run->first / band};
+                      .scales = span->decoder->factors,
+                      .next = span->first,
+                      .end = span->first + span->count,
+                      .first_scale_row = span->first / band};
     // At most a scale per value, and a row of them more at each end.
     uint64_t scale_rows = (stretch->end - 1) / band - stretch->first_scale_row + 1;
-    return tg_read_floats(run->decoder, tiles->scale, tiles->scale->type,
+    return tg_read_floats(span->decoder, tiles->scale, tiles->scale->type,
                           stretch->first_scale_row * scales_per_row(tiles),
-                          (size_t)(scale_rows * scales_per_row(tiles)), run->decoder->factors, err);
+                          (size_t)(scale_rows * scales_per_row(tiles)), span->decoder->factors,
+                          err);
 }
 
 static bool walk_next(walk *stretch) {
@@ -199,24 +200,25 @@ static bool walk_next(walk *stretch) {
     return true;
 }
 
-static bool read_codes(const tg_run *run, walk *stretch, tg_error *err) {
-    return tg_raw_read(run->tensor->raw, run->first, run->decoder->codes, run->count, err) &&
-           walk_start(stretch, run, err);
+static bool read_codes(const tg_span *span, walk *stretch, tg_error *err) {
+    return tg_raw_read(span->tensor->raw, span->first, span->decoder->codes, span->count, err) &&
+           walk_start(stretch, span, err);
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
-    tg_decoder *decoder = run->decoder;
-    tg_type type = ((const grid *)run->tensor->scheme_state)->code_type;
+static bool decode(const tg_span *span, float *values, tg_error *err) {
+    tg_decoder *decoder = span->decoder;
+    tg_type type = ((const grid *)span->tensor->scheme_state)->code_type;
     walk stretch;
     if (tg_type_bits(type) > 8) {
-        if (!tg_read_floats(decoder, run->tensor->raw, type, run->first, run->count, values, err) ||
-            !walk_start(&stretch, run, err))
+        if (!tg_read_floats(decoder, span->tensor->raw, type, span->first, span->count, values,
+                            err) ||
+            !walk_start(&stretch, span, err))
             return false;
         while (walk_next(&stretch))
             decoder->kernels->scale(values + stretch.offset, stretch.count, stretch.scale);
         return true;
     }
-    if (!read_codes(run, &stretch, err))
+    if (!read_codes(span, &stretch, err))
         return false;
     while (walk_next(&stretch))
         decoder->kernels->decode_scaled(type, decoder->codes + stretch.offset,
@@ -224,34 +226,34 @@ static bool decode(const tg_run *run, float *values, tg_error *err) {
     return true;
 }
 
-static bool decode_unrotated(const tg_run *run, float *values, tg_error *err) {
-    const grid *tiles = run->tensor->scheme_state;
-    const tg_kernels *kernels = run->decoder->kernels;
-    size_t group = run->tensor->rotation;
+static bool decode_unrotated(const tg_span *span, float *values, tg_error *err) {
+    const grid *tiles = span->tensor->scheme_state;
+    const tg_kernels *kernels = span->decoder->kernels;
+    size_t group = span->tensor->rotation;
     if (tiles->code_type != TG_I8 || tiles->tile_columns % group != 0) {
-        if (!decode(run, values, err))
+        if (!decode(span, values, err))
             return false;
-        kernels->rotate(values, run->count, group);
+        kernels->rotate(values, span->count, group);
         return true;
     }
     walk stretch;
-    if (!read_codes(run, &stretch, err))
+    if (!read_codes(span, &stretch, err))
         return false;
     while (walk_next(&stretch))
-        kernels->rotate_int8((const int8_t *)run->decoder->codes + stretch.offset,
+        kernels->rotate_int8((const int8_t *)span->decoder->codes + stretch.offset,
                              values + stretch.offset, stretch.count, group, stretch.scale);
     return true;
 }
 
-static bool repack(const tg_run *run, void *blocks, tg_error *err) {
+static bool repack(const tg_span *span, void *blocks, tg_error *err) {
     walk stretch;
-    if (!read_codes(run, &stretch, err))
+    if (!read_codes(span, &stretch, err))
         return false;
     while (walk_next(&stretch))
-        run->decoder->kernels->repack_q8_0((const int8_t *)run->decoder->codes + stretch.offset,
-                                           (uint8_t *)blocks +
-                                               tg_type_bytes(TG_Q8_0, stretch.offset),
-                                           stretch.count, stretch.scale);
+        span->decoder->kernels->repack_q8_0((const int8_t *)span->decoder->codes + stretch.offset,
+                                            (uint8_t *)blocks +
+                                                tg_type_bytes(TG_Q8_0, stretch.offset),
+                                            stretch.count, stretch.scale);
     return true;
 }
 

@@ -29,17 +29,17 @@ typedef struct {
     const tg_tensor *tensor;
     uint64_t first;
     size_t count;
-} tg_run;
+} tg_span;
 
 typedef struct tg_scheme {
     // Claims the sidecars, checks their shapes, and sets the tensor's format, state and true shape.
     bool (*join)(tg_layer *layer, tg_error *err);
     // The values in the basis in which they are stored.
-    bool (*decode)(const tg_run *run, float *values, tg_error *err);
+    bool (*decode)(const tg_span *span, float *values, tg_error *err);
     // Optional: the same with the rotation undone, where that is quicker or more exact in one step.
-    bool (*decode_unrotated)(const tg_run *run, float *values, tg_error *err);
+    bool (*decode_unrotated)(const tg_span *span, float *values, tg_error *err);
     // For a scheme that sets TG_REPACK_YES.
-    bool (*repack)(const tg_run *run, void *blocks, tg_error *err);
+    bool (*repack)(const tg_span *span, void *blocks, tg_error *err);
 } tg_scheme;
 
 extern const tg_scheme tg_plain_scheme, tg_scaled_scheme, tg_mxfp8_scheme, tg_nvfp4_scheme,

@@ -12,13 +12,13 @@ static bool join(tg_layer *layer, tg_error *err) {
            tg_tensor_set_rotation(tensor, layer->config.rotation_group, err);
 }
 
-static bool decode(const tg_run *run, float *values, tg_error *err) {
+static bool decode(const tg_span *span, float *values, tg_error *err) {
     static const float levels[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
-    uint64_t row_length = tg_shape_row_length(&run->tensor->shape);
-    if (!tg_read_nibbles(run, TG_LOW_NIBBLE_FIRST, levels, values, err) ||
-        !tg_read_groups(run, run->tensor->scheme_state, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
+    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
+    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, levels, values, err) ||
+        !tg_read_groups(span, span->tensor->scheme_state, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
         return false;
-    tg_scale_groups(run, row_length, values);
+    tg_scale_groups(span, row_length, values);
     return true;
 }
 

@@ -75,45 +75,45 @@ static float round_to_int8(float value) {
     return clamped + shifter - shifter + value * 0;
 }
 
-static bool scale_levels(const tg_run *run, float *values, tg_error *err) {
-    const sidecars *joined = run->tensor->scheme_state;
-    uint64_t row_length = tg_shape_row_length(&run->tensor->shape);
-    if (!tg_read_groups(run, joined->group_scales, joined->group, TG_BY_ROW, TG_F8_E4M3, err))
+static bool scale_levels(const tg_span *span, float *values, tg_error *err) {
+    const sidecars *joined = span->tensor->scheme_state;
+    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
+    if (!tg_read_groups(span, joined->group_scales, joined->group, TG_BY_ROW, TG_F8_E4M3, err))
         return false;
-    tg_scale_groups(run, joined->group, values);
-    for (size_t i = 0; i < run->count; i++)
+    tg_scale_groups(span, joined->group, values);
+    for (size_t i = 0; i < span->count; i++)
         values[i] = round_to_int8(values[i]);
-    if (!tg_read_groups(run, joined->row_scales, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
+    if (!tg_read_groups(span, joined->row_scales, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
         return false;
-    tg_scale_groups(run, row_length, values);
+    tg_scale_groups(span, row_length, values);
     if (!joined->correction)
         return true;
-    if (!tg_read_groups(run, joined->correction, joined->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
+    if (!tg_read_groups(span, joined->correction, joined->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
         return false;
-    tg_offset_groups(run, joined->group, values);
+    tg_offset_groups(span, joined->group, values);
     return true;
 }
 
-static bool decode_4_bits(const tg_run *run, float *values, tg_error *err) {
-    const sidecars *joined = run->tensor->scheme_state;
-    return tg_read_nibbles(run, TG_LOW_NIBBLE_FIRST, joined->levels, values, err) &&
-           scale_levels(run, values, err);
+static bool decode_4_bits(const tg_span *span, float *values, tg_error *err) {
+    const sidecars *joined = span->tensor->scheme_state;
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, joined->levels, values, err) &&
+           scale_levels(span, values, err);
 }
 
 // A row of K codes is K/2 bytes of their low nibbles, then K/4 bytes of their top two bits, each
-// with the lowest column in the lowest bits. A run starts and ends at multiples of 4, since no
+// with the lowest column in the lowest bits. A span starts and ends at multiples of 4, since no
 // rotation group is smaller.
-static bool decode_6_bits(const tg_run *run, float *values, tg_error *err) {
-    uint64_t row_length = tg_shape_row_length(&run->tensor->shape);
+static bool decode_6_bits(const tg_span *span, float *values, tg_error *err) {
+    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
     uint64_t row_bytes = row_length / 4 * 3;
-    uint64_t first_row = run->first / row_length;
-    uint64_t horizon = (first_row + tg_groups_touched(run, row_length)) * row_bytes;
+    uint64_t first_row = span->first / row_length;
+    uint64_t horizon = (first_row + tg_groups_touched(span, row_length)) * row_bytes;
     tg_window low_plane = {
-        .raw = run->tensor->raw, .buffer = run->decoder->codes, .horizon = horizon};
+        .raw = span->tensor->raw, .buffer = span->decoder->codes, .horizon = horizon};
     tg_window top_plane = {
-        .raw = run->tensor->raw, .buffer = run->decoder->staging, .horizon = horizon};
-    for (tg_stretch row = {0}; tg_next_stretch(run, row_length, &row);) {
-        uint64_t column = (run->first + row.offset) % row_length;
+        .raw = span->tensor->raw, .buffer = span->decoder->staging, .horizon = horizon};
+    for (tg_stretch row = {0}; tg_next_stretch(span, row_length, &row);) {
+        uint64_t column = (span->first + row.offset) % row_length;
         uint64_t low_start = (first_row + row.index) * row_bytes + column / 2;
         uint64_t top_start = (first_row + row.index) * row_bytes + row_length / 2 + column / 4;
         const uint8_t *low = tg_window_view(&low_plane, low_start, low_start + row.count / 2, err);
@@ -126,7 +126,7 @@ static bool decode_6_bits(const tg_run *run, float *values, tg_error *err) {
             values[row.offset + k] = (float)(code - 32);
         }
     }
-    return scale_levels(run, values, err);
+    return scale_levels(span, values, err);
 }
 
 const tg_scheme tg_w4a8_scheme = {.join = join_4_bits, .decode = decode_4_bits};

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/index.h"
+#include "tensor/keys.h"
 
 #include <stdint.h>
 

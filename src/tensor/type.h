@@ -71,7 +71,8 @@ enum {
 };
 
 typedef struct {
-    const char *name; // as safetensors and ggml spell it
+    const char *name;            // as in safetensors and ggml
+    const char *lower_case_name; // for JSON output, where scripts read it
     tg_type_kind kind;
     int gguf_id;           // ggml's number for it, or TG_NOT_IN_GGUF
     uint16_t block_values; // 1 for floats and integers

@@ -24,7 +24,7 @@ typedef struct {
     tg_arena *scratch;
     tg_error *err;
     const tg_verify_job *job;
-    const tg_crew *crew;
+    const tg_pool *pool;
     tg_verdict *verdict;
     TG_LIST(tg_tally) tallies;
 

@@ -107,7 +107,7 @@ static bool judge_tensor(tg_audit *audit, size_t index, const tg_observations *s
         !report_non_finite(audit, &non_finite, tensor, seen->non_finite,
                            tg_type_is_block(type) ? " through a block's scale" : ""))
         return false;
-    if (tg_comparability_of(tensor, source, audit->crew->kernels) != TG_INCOMPARABLE)
+    if (tg_comparability_of(tensor, source, audit->pool->kernels) != TG_INCOMPARABLE)
         return judge_comparison(audit, tensor, seen);
     if (source && !tg_audit_report(audit, &not_compared, tensor->name,
                                    "it is %s and its source %s, and togguf can't decode both",

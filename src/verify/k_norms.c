@@ -43,7 +43,7 @@ typedef struct {
 static const key_vector *key_vector_of(const tg_outline *outline, const tg_item *item) {
     bool caches = item->component == TG_TEXT_ENCODER || strcmp(outline->family, "generic") == 0 ||
                   item->part->family->engine == TG_ENGINE_ACESTEP_LM;
-    if (!caches || item->shape.rank != 1 || item->shape.extents[0] > TG_MAX_RUN)
+    if (!caches || item->shape.rank != 1 || item->shape.extents[0] > TG_MAX_SPAN)
         return NULL;
     for (size_t i = 0; i < TG_COUNT(key_vectors); i++)
         if (tg_ends_with(item->name, key_vectors[i].suffix))
@@ -98,7 +98,7 @@ static bool is_decodable(const tg_item *item, const tg_kernels *kernels) {
 static bool find_largest(tg_arena *scratch, const tg_outline *outline, const tg_kernels *kernels,
                          head_norm *largest, size_t *large_count, tg_error *err) {
     tg_decoder *decoder = tg_decoder_new(scratch, kernels, err);
-    float *values = decoder ? TG_NEW(scratch, float, TG_MAX_RUN, err) : NULL;
+    float *values = decoder ? TG_NEW(scratch, float, TG_MAX_SPAN, err) : NULL;
     for (size_t i = 0; values && i < outline->items.count; i++) {
         const tg_item *item = &outline->items.items[i];
         const key_vector *kind = key_vector_of(outline, item);

@@ -36,9 +36,9 @@ static const tg_finding leftover_marker = {TG_WARNING, "leftover-scale",
 // The data must follow the header's order, with nothing but padding between tensors.
 static bool check_layout(tg_audit *audit) {
     const tg_checkpoint *checkpoint = audit->file->checkpoint;
-    const tg_pair *pair = tg_metadata_find(&checkpoint->metadata, "general.alignment");
+    const tg_pair *pair = tg_metadata_find(&checkpoint->metadata, TG_KEY_ALIGNMENT);
     uint64_t alignment = pair ? tg_load_le(pair->bytes, sizeof(uint32_t)) : 32;
-    uint64_t expected = checkpoint->parts.items[0].data_start;
+    uint64_t expected = checkpoint->headers.items[0].data_start;
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
         const tg_raw_tensor *raw = &checkpoint->tensors.items[i];
         if (raw->offset != expected)
@@ -48,7 +48,7 @@ static bool check_layout(tg_audit *audit) {
                                    raw->offset, expected);
         expected += tg_round_up(tg_raw_size(raw), alignment);
     }
-    uint64_t size = checkpoint->files.items[0]->size;
+    uint64_t size = checkpoint->headers.items[0].file->size;
     if (size > expected)
         return tg_audit_report(audit, &trailing_bytes, NULL, "%s follow the last tensor",
                                tg_format_size(size - expected).text);
@@ -141,7 +141,7 @@ static bool check_tensor(tg_audit *audit, const tg_item *item, const tg_tensor *
 }
 
 static bool check_runtimes(tg_audit *audit) {
-    const char *label = tg_metadata_string(&audit->file->metadata, "general.architecture");
+    const char *label = tg_metadata_string(&audit->file->metadata, TG_KEY_ARCHITECTURE);
     if (is_for_llama_cpp(audit, label))
         return true;
     const char *fault = tg_label_fault(audit->survey, label, audit->request.runtime);

@@ -62,7 +62,7 @@ static bool is_present(const catalogue *expected, const catalogue *unchanged, si
 // Our files say which components they hold. Another converter's may have left any out.
 static bool report_missing(tg_audit *audit, const catalogue *expected, const catalogue *unchanged) {
     const tg_outline *outline = expected->outline;
-    bool ours = audit->job->plan || tg_metadata_find(&audit->file->metadata, "togguf.family");
+    bool ours = audit->job->plan || tg_metadata_find(&audit->file->metadata, TG_KEY_FAMILY);
     bool *started = TG_NEW(audit->scratch, bool, outline->parts.count, audit->err);
     if (!started)
         return false;

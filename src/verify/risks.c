@@ -61,6 +61,6 @@ bool tg_check_risks(tg_audit *audit) {
         return false;
     return tg_notices_merge(audit->arena, &audit->verdict->notices, &audit->survey->notices,
                             audit->err) &&
-           tg_check_k_norms(audit->arena, audit->survey, audit->crew->kernels,
+           tg_check_k_norms(audit->arena, audit->survey, audit->pool->kernels,
                             &audit->verdict->notices, audit->err);
 }

@@ -30,7 +30,7 @@ typedef struct {
     tg_observations *chunks; // in order
 } sweep;
 
-// At most TG_MAX_RUN values of one tensor, on their way through one worker.
+// At most TG_MAX_SPAN values of one tensor, on their way through one worker.
 typedef struct {
     const tg_kernels *kernels;
     const worker_state *buffers;
@@ -167,7 +167,7 @@ static bool observe_chunk(void *context, unsigned worker, tg_chunk chunk, tg_err
     };
     for (size_t done = 0; done < chunk.count; done += r.count) {
         r.first = chunk.first + done;
-        r.count = (size_t)tg_min(chunk.count - done, TG_MAX_RUN);
+        r.count = (size_t)tg_min(chunk.count - done, TG_MAX_SPAN);
         if (!observe_run(&r, err))
             return false;
     }
@@ -179,9 +179,9 @@ static bool equip_workers(tg_arena *scratch, sweep *s, unsigned count, tg_error 
     for (unsigned i = 0; s->workers && i < count; i++) {
         worker_state *w = &s->workers[i];
         w->decoder = tg_decoder_new(scratch, s->kernels, err);
-        w->stored = tg_arena_alloc_aligned(scratch, TG_MAX_RUN, sizeof(uint64_t), err);
-        w->values = tg_arena_alloc_aligned(scratch, TG_MAX_RUN, sizeof(float), err);
-        w->source_values = tg_arena_alloc_aligned(scratch, TG_MAX_RUN, sizeof(float), err);
+        w->stored = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(uint64_t), err);
+        w->values = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(float), err);
+        w->source_values = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(float), err);
         if (!w->decoder || !w->stored || !w->values || !w->source_values)
             return false;
     }
@@ -200,7 +200,7 @@ static const tg_workload *cut_into_chunks(tg_arena *scratch, sweep *s, tg_error 
         loads[i] = (tg_workload){tg_shape_count(&tensor->shape), tensor->stored_bytes};
         total += loads[i].values;
     }
-    s->chunk_values = (size_t)tg_round_up(total / MOST_CHUNKS + 1, TG_MAX_RUN);
+    s->chunk_values = (size_t)tg_round_up(total / MOST_CHUNKS + 1, TG_MAX_SPAN);
     for (size_t i = 0; i < count; i++)
         s->first_chunk[i + 1] =
             s->first_chunk[i] + (size_t)((loads[i].values + s->chunk_values - 1) / s->chunk_values);
@@ -221,13 +221,13 @@ static tg_observations add_up(const sweep *s, size_t tensor) {
 }
 
 const tg_observations *tg_sweep(tg_arena *arena, const tg_model *file,
-                                const tg_item *const *sources, const tg_crew *crew, tg_error *err) {
-    tg_crew few = *crew;
-    few.threads = (unsigned)tg_min(crew->threads, MOST_WORKERS);
-    sweep s = {.file = file, .sources = sources, .kernels = crew->kernels};
+                                const tg_item *const *sources, const tg_pool *pool, tg_error *err) {
+    tg_pool few = *pool;
+    few.threads = (unsigned)tg_min(pool->threads, MOST_WORKERS);
+    sweep s = {.file = file, .sources = sources, .kernels = pool->kernels};
     tg_arena scratch = {0};
     const tg_workload *loads = cut_into_chunks(&scratch, &s, err);
-    tg_shift shift = {
+    tg_pass pass = {
         .stage = "verifying",
         .tensors = loads,
         .tensor_count = file->tensors.count,
@@ -236,7 +236,7 @@ const tg_observations *tg_sweep(tg_arena *arena, const tg_model *file,
         .work = observe_chunk,
     };
     tg_observations *tensors = NULL;
-    if (loads && equip_workers(&scratch, &s, few.threads, err) && tg_crew_run(&few, &shift, err))
+    if (loads && equip_workers(&scratch, &s, few.threads, err) && tg_pool_run(&few, &pass, err))
         tensors = TG_NEW(arena, tg_observations, file->tensors.count, err);
     for (size_t i = 0; tensors && i < file->tensors.count; i++)
         tensors[i] = add_up(&s, i);

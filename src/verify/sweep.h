@@ -3,7 +3,7 @@
 #define TG_VERIFY_SWEEP_H
 
 #include "plan/plan.h"
-#include "run/crew.h"
+#include "run/pool.h"
 #include "verify/difference.h"
 
 // What the pass found in one tensor. Zeroed, it describes no values.
@@ -27,6 +27,6 @@ tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_item *sou
 // `sources` has an item or NULL for each tensor of `file`, and so does the result have
 // observations. They do not depend on the number of threads.
 const tg_observations *tg_sweep(tg_arena *arena, const tg_model *file,
-                                const tg_item *const *sources, const tg_crew *crew, tg_error *err);
+                                const tg_item *const *sources, const tg_pool *pool, tg_error *err);
 
 #endif

@@ -1,5 +1,7 @@
 #include "verify/audit.h"
 
+#include "checkpoint/open.h"
+
 #include <string.h>
 
 // Whether a failure to open the file is the file's own doing, rather than this machine's.
@@ -10,15 +12,16 @@ static bool is_damage(const tg_error *err) {
 // Leaves audit->file NULL, with a fault in the verdict, for a file that can't be read as GGUF.
 static bool open_file(tg_audit *audit) {
     tg_error *err = audit->err;
-    const tg_checkpoint *checkpoint = tg_checkpoint_open(audit->scratch, audit->job->path, err);
+    const tg_checkpoint *checkpoint =
+        tg_checkpoint_open(audit->scratch, NULL, audit->job->path, err);
     if (checkpoint && !audit->job->plan &&
-        (checkpoint->container != TG_GGUF || checkpoint->files.count != 1))
+        (checkpoint->container != TG_GGUF || checkpoint->headers.count != 1))
         return tg_fail(err, TG_ERROR_UNSUPPORTED,
                        "%s: it is not a single GGUF file; verify the GGUF file, and name its "
                        "checkpoint with --source",
                        audit->path);
     if (checkpoint) {
-        audit->file = tg_model_of(audit->scratch, checkpoint, audit->crew->kernels, err);
+        audit->file = tg_model_of(audit->scratch, checkpoint, audit->pool->kernels, err);
         if (audit->file || err->code == TG_ERROR_NOT_A_MODEL)
             return audit->file != NULL;
     }
@@ -51,12 +54,12 @@ static bool check_file(tg_audit *audit) {
     if (!survey_file(audit) || (gguf && !tg_check_loading(audit)) || !tg_pair_with_source(audit))
         return false;
     const tg_observations *observations =
-        tg_sweep(audit->scratch, audit->file, audit->sources, audit->crew, audit->err);
+        tg_sweep(audit->scratch, audit->file, audit->sources, audit->pool, audit->err);
     return observations && tg_check_values(audit, observations) && tg_audit_finish(audit) &&
            (audit->job->plan || tg_check_risks(audit));
 }
 
-bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_crew *crew, tg_verdict *verdict,
+bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool, tg_verdict *verdict,
                tg_error *err) {
     *verdict = (tg_verdict){0};
     tg_arena scratch = {0};
@@ -65,7 +68,7 @@ bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_crew *crew, t
         .scratch = &scratch,
         .err = err,
         .job = job,
-        .crew = crew,
+        .pool = pool,
         .verdict = verdict,
         .path = job->shown_path ? job->shown_path : job->path,
     };

@@ -3,7 +3,7 @@
 #define TG_VERIFY_VERIFY_H
 
 #include "plan/plan.h"
-#include "run/crew.h"
+#include "run/pool.h"
 
 typedef struct {
     const char *name;
@@ -33,7 +33,7 @@ typedef struct {
 } tg_verify_job;
 
 // Damage is a fault in the verdict. It fails only if the check itself can't be made.
-bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_crew *crew, tg_verdict *verdict,
+bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool, tg_verdict *verdict,
                tg_error *err);
 
 // Adds a `large-k-norm` warning if the attention keys of a text encoder in the outline are large

@@ -55,7 +55,7 @@ static void put_tensor(sink *to, const tg_entry *entry, uint64_t offset) {
 }
 
 uint64_t tg_gguf_alignment(const tg_plan *plan) {
-    const tg_pair *pair = tg_metadata_find(&plan->metadata, "general.alignment");
+    const tg_pair *pair = tg_metadata_find(&plan->metadata, TG_KEY_ALIGNMENT);
     if (!pair)
         return DEFAULT_ALIGNMENT;
     uint64_t value = pair->type == TG_VALUE_U32 ? tg_load_le(pair->bytes, 4) : 0;
@@ -64,7 +64,7 @@ uint64_t tg_gguf_alignment(const tg_plan *plan) {
 
 uint64_t tg_gguf_header(const tg_plan *plan, const char *fingerprint, tg_buffer *out) {
     const tg_metadata *metadata = &plan->metadata;
-    const tg_pair *inherited = tg_metadata_find(metadata, TG_FINGERPRINT_KEY);
+    const tg_pair *inherited = tg_metadata_find(metadata, TG_KEY_FINGERPRINT);
     sink to = {.out = out};
     put(&to, "GGUF", 4);
     put_integer(&to, 4, VERSION);
@@ -72,7 +72,7 @@ uint64_t tg_gguf_header(const tg_plan *plan, const char *fingerprint, tg_buffer 
     put_integer(&to, 8, metadata->pairs.count + (inherited ? 0 : 1));
 
     put_pair(&to,
-             &(tg_pair){TG_FINGERPRINT_KEY, TG_VALUE_STRING, fingerprint, strlen(fingerprint)});
+             &(tg_pair){TG_KEY_FINGERPRINT, TG_VALUE_STRING, fingerprint, strlen(fingerprint)});
     for (size_t i = 0; i < metadata->pairs.count; i++)
         if (&metadata->pairs.items[i] != inherited)
             put_pair(&to, &metadata->pairs.items[i]);

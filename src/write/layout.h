@@ -5,9 +5,6 @@
 #include "base/buffer.h"
 #include "plan/plan.h"
 
-// Every header holds this key first, with a value of fixed length (see job/fingerprint.h).
-#define TG_FINGERPRINT_KEY "togguf.fingerprint"
-
 typedef struct {
     char text[17]; // hexadecimal
 } tg_fingerprint;

@@ -7,10 +7,10 @@
 
 static void put_metadata(tg_buffer *json, const tg_metadata *metadata, const char *fingerprint) {
     tg_json_open(json, "__metadata__", '{');
-    tg_json_string(json, TG_FINGERPRINT_KEY, fingerprint);
+    tg_json_string(json, TG_KEY_FINGERPRINT, fingerprint);
     for (size_t i = 0; i < metadata->pairs.count; i++) {
         const tg_pair *pair = &metadata->pairs.items[i];
-        if (pair->type == TG_VALUE_STRING && strcmp(pair->key, TG_FINGERPRINT_KEY) != 0)
+        if (pair->type == TG_VALUE_STRING && strcmp(pair->key, TG_KEY_FINGERPRINT) != 0)
             tg_json_string(json, pair->key, pair->bytes);
     }
     tg_json_close(json, '}');

@@ -1,7 +1,7 @@
 // Both formats of importance matrix.
 #include "harness.h"
 
-#include "read/imatrix.h"
+#include "checkpoint/imatrix.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ static void check_entry(const tg_imatrix_entry *entry) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     tg_arena arena = {0};
     tg_error err = {0};
-    const tg_imatrix *imatrix = tg_imatrix_open(&arena, fuzz_file(bytes, size), &err);
+    const tg_imatrix *imatrix = tg_imatrix_open(&arena, NULL, fuzz_file(bytes, size), &err);
     if (!imatrix)
         fuzz_check_error(&err);
     for (size_t i = 0; imatrix && i < imatrix->entries.count; i++)

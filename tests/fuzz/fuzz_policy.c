@@ -19,7 +19,7 @@ const tg_builtin_document tg_builtin_documents[] = {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     tg_arena arena = {0};
     tg_error err = {0};
-    if (!tg_policy_load(&arena, fuzz_file(bytes, size), &err))
+    if (!tg_policy_load(&arena, NULL, fuzz_file(bytes, size), &err))
         fuzz_check_error(&err);
     tg_arena_free(&arena);
     return 0;

@@ -2,5 +2,5 @@
 #include "harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    return fuzz_model(&tg_pytorch_reader, bytes, size);
+    return fuzz_model(TG_PYTORCH, bytes, size);
 }

@@ -49,8 +49,8 @@ void fuzz_check_error(const tg_error *err) {
 }
 
 static bool decode_ends(tg_decoder *decoder, const tg_tensor *tensor, tg_error *err) {
-    static float values[TG_MAX_RUN];
-    static uint8_t blocks[2 * TG_MAX_RUN];
+    static float values[TG_MAX_SPAN];
+    static uint8_t blocks[2 * TG_MAX_SPAN];
     uint64_t total = tg_shape_count(&tensor->shape);
     uint64_t step = tg_max(tensor->rotation, tg_type_of(tensor->raw->type)->block_values);
     if (tensor->repack == TG_REPACK_YES)
@@ -66,13 +66,13 @@ static bool decode_ends(tg_decoder *decoder, const tg_tensor *tensor, tg_error *
     return true;
 }
 
-int fuzz_model(const tg_container_reader *reader, const uint8_t *bytes, size_t size) {
+int fuzz_model(tg_container container, const uint8_t *bytes, size_t size) {
     static tg_arena lasting;
     static tg_decoder *decoder;
     tg_head head = {.size = (size_t)tg_min(size, sizeof head.bytes - 1)};
     memcpy(head.bytes, bytes, head.size);
-    const tg_container_reader *found = tg_container_recognise(&head);
-    if (found && found != reader)
+    tg_container found = tg_container_recognise(&head);
+    if (found != TG_CONTAINER_COUNT && found != container)
         return -1;
 
     tg_error err = {0};
@@ -82,7 +82,7 @@ int fuzz_model(const tg_container_reader *reader, const uint8_t *bytes, size_t s
     if (!decoder)
         abort();
     tg_arena arena = {0};
-    const tg_model *model = tg_model_open(&arena, fuzz_file(bytes, size), kernels, &err);
+    const tg_model *model = tg_model_open(&arena, NULL, fuzz_file(bytes, size), kernels, &err);
     if (!model)
         fuzz_check_error(&err);
     for (size_t i = 0; model && i < model->tensors.count; i++)

@@ -2,7 +2,7 @@
 #ifndef TG_TESTS_FUZZ_HARNESS_H
 #define TG_TESTS_FUZZ_HARNESS_H
 
-#include "read/container.h"
+#include "container/container.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -14,6 +14,6 @@ void fuzz_check_error(const tg_error *err);
 
 // Opens the input as a model, and decodes the two ends of each tensor. Inputs that belong to
 // another container are left to its fuzzer.
-int fuzz_model(const tg_container_reader *reader, const uint8_t *bytes, size_t size);
+int fuzz_model(tg_container container, const uint8_t *bytes, size_t size);
 
 #endif

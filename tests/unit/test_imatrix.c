@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/buffer.h"
-#include "read/imatrix.h"
+#include "checkpoint/imatrix.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -35,7 +35,7 @@ static const tg_imatrix *open_first_bytes(fixture *f, size_t size) {
     assert_non_null(file);
     assert_int_equal(fwrite(f->file.bytes, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
-    return tg_imatrix_open(&f->arena, PATH, &f->err);
+    return tg_imatrix_open(&f->arena, NULL, PATH, &f->err);
 }
 
 static void add_name(tg_buffer *file, size_t length_width, const char *name) {

@@ -1,6 +1,6 @@
-#include "base/json.h"
 #include "base/json_writer.h"
 #include "unit.h"
+#include "json/edited.h"
 
 #include <math.h>
 #include <string.h>
@@ -62,7 +62,7 @@ static void reads_utf16_with_surrogates(void **state) {
     static const char text[] = "\xFF\xFE\"\0\x3D\xD8\x00\xDE\xE9\0\"\0";
     tg_arena arena = {0};
     tg_error err;
-    const cJSON *root = tg_json_parse(&arena, text, sizeof text - 1, TG_JSON_EDITED, "file", &err);
+    const cJSON *root = tg_json_parse_edited(&arena, text, sizeof text - 1, "file", &err);
     assert_string_equal(cJSON_GetStringValue(root), "\xF0\x9F\x98\x80\xC3\xA9");
     tg_arena_free(&arena);
 }

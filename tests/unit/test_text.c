@@ -1,7 +1,6 @@
 #include "base/pattern.h"
 #include "base/text.h"
-#include "family/mix.h"
-#include "job/option_table.h"
+
 #include "unit.h"
 
 #include <string.h>
@@ -52,26 +51,12 @@ static void sizes_round_into_the_next_unit(void **state) {
     assert_string_equal(tg_format_size(UINT64_MAX).text, "18.4 EB");
 }
 
-static void the_listed_types_are_auto_and_every_mix(void **state) {
-    (void)state;
-    size_t listed = 0, mixes = 0;
-    for (const char *at = strchr(togguf_option_at(TG_OPTION_TYPE)->choices, '|'); at;
-         at = strchr(at + 1, '|'), listed++) {
-        char name[16] = {0};
-        memcpy(name, at + 1, strcspn(at + 1, "|"));
-        assert_non_null(tg_mix_find(name));
-    }
-    while (tg_mix_at(mixes))
-        mixes++;
-    assert_int_equal(listed, mixes);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(patterns_match_as_documented),
         cmocka_unit_test(patterns_take_no_exponential_time),
         cmocka_unit_test(sizes_round_into_the_next_unit),
-        cmocka_unit_test(the_listed_types_are_auto_and_every_mix),
+
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,8 @@
 // fill_template TEMPLATE OUTPUT: copies a template, replacing each line "@NAME@" by that section.
 #include "base/text.h"
-#include "os/file.h"
 #include "os/output.h"
 #include "sections.h"
+#include "source/source.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -31,7 +31,7 @@ static bool append_section(tg_buffer *out, const char *line) {
 
 static bool fill(tg_arena *arena, const char *path, tg_buffer *out, tg_error *err) {
     size_t length;
-    const char *line = tg_file_load(arena, path, 1 << 20, &length, err);
+    const char *line = tg_source_load(arena, NULL, path, 1 << 20, &length, err);
     if (!line)
         return false;
     for (; *line; line += length) {

@@ -1,0 +1,27 @@
+// The raw tensors and the metadata of a model, gathered from one or more files.
+#ifndef TG_CHECKPOINT_CHECKPOINT_H
+#define TG_CHECKPOINT_CHECKPOINT_H
+
+#include "container/container.h"
+
+typedef struct {
+    const char *path;        // as the user gave it
+    const char *folder_name; // of the folder that holds the model; empty if the path names none
+    tg_source_log *log;      // NULL, or where every file that contributes to it is recorded
+    tg_container container;
+    TG_LIST(tg_file_header) headers; // one for each file of weights
+    // In the order of their data. A GGUF file's are in the order of its header, which is the same
+    // unless the file is faulty.
+    tg_raw_tensors tensors;
+    tg_metadata metadata; // of all headers; the first to give a key decides its value
+    tg_notices notices;
+} tg_checkpoint;
+
+// Adds the tensors of one file, with `prefix` before their names.
+bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const char *path,
+                            const char *prefix, tg_error *err);
+
+// The total size of its files of weights.
+uint64_t tg_checkpoint_bytes(const tg_checkpoint *checkpoint);
+
+#endif

@@ -1,0 +1,20 @@
+// Model folders, as Hugging Face's libraries save them.
+#ifndef TG_CHECKPOINT_FOLDER_H
+#define TG_CHECKPOINT_FOLDER_H
+
+#include "checkpoint/checkpoint.h"
+
+typedef struct {
+    const char *path; // of the weights, a shard of them or their index; NULL if there are none
+    const char *tied; // the name of other weights that are as likely to be meant, or NULL
+    bool has_others;  // whether there are other weights at all
+} tg_folder_choice;
+
+// Picks the weights among the files of a folder, which often holds them in several forms.
+bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *choice, tg_error *err);
+
+// Adds the weights of a folder that holds one model.
+bool tg_checkpoint_add_folder(tg_arena *arena, tg_checkpoint *checkpoint, const char *folder,
+                              const char *prefix, tg_error *err);
+
+#endif

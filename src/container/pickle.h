@@ -1,0 +1,38 @@
+// Python's pickle format, read as data. A pickle is a program that builds objects by calling
+// functions. This reader calls nothing: it records each call and its arguments.
+#ifndef TG_CONTAINER_PICKLE_H
+#define TG_CONTAINER_PICKLE_H
+
+#include "base/arena.h"
+
+#include <stdint.h>
+
+typedef enum {
+    TG_PICKLED_OTHER, // None, a bool, a float, bytes, a list, a set, a very large integer
+    TG_PICKLED_INTEGER,
+    TG_PICKLED_TEXT,
+    TG_PICKLED_GLOBAL, // a class or function; `text` is "module.name"
+    TG_PICKLED_TUPLE,
+    TG_PICKLED_PERSISTENT, // a reference to data outside the pickle; `arguments` is its id
+    // A dictionary, or the result of `callee(*arguments)`. An OrderedDict is both.
+    TG_PICKLED_OBJECT,
+} tg_pickled_kind;
+
+// Values may be shared, and may contain themselves.
+typedef struct tg_pickled {
+    tg_pickled_kind kind;
+    union {
+        int64_t integer;
+        const char *text;
+        struct {
+            const struct tg_pickled *callee, *arguments; // NULL for a plain dictionary
+        };
+    };
+    TG_LIST(struct tg_pickled *) items; // of a tuple, or an object's keys and values in turn
+} tg_pickled;
+
+// Reads a pickle of protocol 2 to 5. `path` is for messages.
+const tg_pickled *tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t size,
+                                  const char *path, tg_error *err);
+
+#endif

@@ -1,0 +1,41 @@
+// A tensor as its container holds it: a named array of bytes, with no meaning attached yet.
+#ifndef TG_CONTAINER_RAW_TENSOR_H
+#define TG_CONTAINER_RAW_TENSOR_H
+
+#include "source/source.h"
+#include "tensor/shape.h"
+#include "tensor/type.h"
+
+typedef struct tg_raw_tensor tg_raw_tensor;
+
+// Serves the bytes of a tensor that is not one plain run of bytes in its file. Any thread may call
+// it.
+typedef bool tg_raw_reader(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t size,
+                           tg_error *err);
+
+struct tg_raw_tensor {
+    const char *name;
+    tg_type type;
+    tg_shape shape; // as stored; a GGUF file may give the true one in its metadata
+    const tg_source *file;
+    uint64_t offset;       // of the first byte in the file, when `reader` is NULL
+    tg_raw_reader *reader; // with `reader_state`, for checksummed, deflated or strided data
+    void *reader_state;
+};
+
+// Tensors with unique names. Zeroed, it is empty.
+typedef struct {
+    tg_raw_tensor *items;
+    size_t count, capacity;
+    tg_index index; // name to position in `items`
+} tg_raw_tensors;
+
+static inline uint64_t tg_raw_size(const tg_raw_tensor *raw) {
+    return tg_type_bytes(raw->type, tg_shape_count(&raw->shape));
+}
+
+// Reads `size` of the tensor's row-major bytes from `offset`. Any thread may call it.
+bool tg_raw_read(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t size,
+                 tg_error *err);
+
+#endif

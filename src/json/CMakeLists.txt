@@ -1,0 +1,1 @@
+target_sources(togguf PRIVATE edited.c parse.c scan.c)

@@ -1,0 +1,1 @@
+target_sources(togguf PRIVATE option_table.c option_values.c settings.c)

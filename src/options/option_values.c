@@ -1,0 +1,212 @@
+#include "options/option_values.h"
+
+#include "base/pattern.h"
+#include "base/text.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool fail_value(tg_option_value value, const char *expected, tg_error *err) {
+    return tg_fail(err, TG_ERROR_USAGE, "--%s can't be '%s'; give %s", value.option->name,
+                   value.text, expected);
+}
+
+static bool read_bool(const char *text, bool *on) {
+    *on = tg_equal_ignoring_case(text, "true") || strcmp(text, "1") == 0;
+    return *on || tg_equal_ignoring_case(text, "false") || strcmp(text, "0") == 0;
+}
+
+// Decimal digits from `text` to `end`, up to `largest`.
+static bool read_whole(const char *text, const char *end, uint64_t largest, uint64_t *number) {
+    *number = 0;
+    for (const char *at = text; at < end; at++) {
+        if (*at < '0' || *at > '9')
+            return false;
+        *number = *number * 10 + (uint64_t)(*at - '0');
+        if (*number > largest)
+            return false;
+    }
+    return text < end;
+}
+
+static bool read_real(const char *text, double *number) {
+    char *end;
+    *number = strtod(text, &end);
+    return end > text && *end == '\0' && isfinite(*number);
+}
+
+bool tg_parse_switch(tg_option_value value, bool *on, tg_error *err) {
+    return read_bool(value.text ? value.text : "true", on) ||
+           fail_value(value, "true, false or no value", err);
+}
+
+bool tg_parse_choice(tg_option_value value, unsigned *position, tg_error *err) {
+    char words[256], listed[2 * sizeof words] = "";
+    (void)snprintf(words, sizeof words, "%s|", value.option->choices);
+    tg_suggestion suggestion = {.typed = value.text};
+    *position = 0;
+    for (char *word = words, *bar; (bar = strchr(word, '|')) != NULL; word = bar + 1, ++*position) {
+        *bar = '\0';
+        if (tg_equal_ignoring_case(word, value.text))
+            return true;
+        tg_suggestion_offer(&suggestion, word);
+        size_t length = strlen(listed);
+        (void)snprintf(listed + length, sizeof listed - length, " %.32s", word);
+    }
+    if (suggestion.best)
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "--%s can't be '%s'; did you mean %s?\nThe choices are:%s",
+                       value.option->name, value.text, suggestion.best, listed);
+    return tg_fail(err, TG_ERROR_USAGE, "--%s can't be '%s'; the choices are:%s",
+                   value.option->name, value.text, listed);
+}
+
+bool tg_parse_count(tg_option_value value, unsigned largest, unsigned *count, tg_error *err) {
+    uint64_t number;
+    if (!read_whole(value.text, strchr(value.text, '\0'), largest, &number) || number == 0)
+        return tg_fail(err, TG_ERROR_USAGE, "--%s can't be '%s'; give a whole number from 1 to %u",
+                       value.option->name, value.text, largest);
+    *count = (unsigned)number;
+    return true;
+}
+
+// The bytes in a unit such as "", "B", "G", "GB" or "GiB"; 0 for anything else.
+static double unit_bytes(const char *unit) {
+    static const char letters[] = "kKmMgGtT";
+    if (*unit == '\0' || tg_equal_ignoring_case(unit, "b"))
+        return 1;
+    const char *letter = strchr(letters, *unit++);
+    bool binary = tg_equal_ignoring_case(unit, "ib") || tg_equal_ignoring_case(unit, "i");
+    if (!letter || !(binary || *unit == '\0' || tg_equal_ignoring_case(unit, "b")))
+        return 0;
+    double bytes = 1;
+    for (ptrdiff_t power = 0; power <= (letter - letters) / 2; power++)
+        bytes *= binary ? 1024 : 1000;
+    return bytes;
+}
+
+bool tg_parse_size(tg_option_value value, uint64_t *bytes, tg_error *err) {
+    char *unit;
+    double number = strtod(value.text, &unit);
+    // The small addition keeps 4.35G, whose double is just under, from losing a byte.
+    double size = number * unit_bytes(unit + strspn(unit, " ")) + 0.001;
+    if (!(size >= 1 && size < 0x1p62))
+        return fail_value(value, "a size such as 7.5G, 900M or 8GiB", err);
+    *bytes = (uint64_t)size;
+    return true;
+}
+
+bool tg_parse_fraction(tg_option_value value, double *fraction, tg_error *err) {
+    return (read_real(value.text, fraction) && *fraction >= 0) ||
+           fail_value(value, "a number of 0 or more, such as 0.01 for 1 %", err);
+}
+
+bool tg_parse_shard(tg_option_value value, unsigned *number, unsigned *total, tg_error *err) {
+    enum {
+        MOST_SHARDS = 100000
+    };
+    const char *slash = strchr(value.text, '/');
+    uint64_t shard, count;
+    if (!slash || !read_whole(slash + 1, strchr(slash, '\0'), MOST_SHARDS, &count) ||
+        !read_whole(value.text, slash, count, &shard) || shard == 0)
+        return fail_value(value, "I/N with I from 1 to N, such as 2/4", err);
+    *number = (unsigned)shard;
+    *total = (unsigned)count;
+    return true;
+}
+
+bool tg_parse_mix(tg_option_value value, const tg_mix **mix, tg_error *err) {
+    unsigned position;
+    *mix = tg_mix_find(value.text);
+    return *mix || tg_parse_choice(value, &position, err);
+}
+
+bool tg_parse_mixes(tg_arena *arena, tg_option_value value, const tg_mix **mixes, size_t *count,
+                    tg_error *err) {
+    static const char separators[] = ", ";
+    *count = 0;
+    for (const char *at = value.text; *(at += strspn(at, separators));
+         at += strcspn(at, separators)) {
+        tg_option_value word = {value.option,
+                                tg_arena_text(arena, at, strcspn(at, separators), err)};
+        const tg_mix *mix;
+        if (!word.text || !tg_parse_mix(word, &mix, err))
+            return false;
+
+        size_t place = 0;
+        while (place < *count && mixes[place] != mix)
+            place++;
+        mixes[place] = mix;
+        *count += place == *count;
+    }
+    return *count > 0 || fail_value(value, "a type such as q8_0", err);
+}
+
+bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *request,
+                        tg_error *err) {
+    const char *equals = strrchr(value.text, '=');
+    if (!equals)
+        return fail_value(value, "PATTERN=TYPE, such as '*.attn.*=q8_0'", err);
+    const char *pattern = tg_arena_text(arena, value.text, (size_t)(equals - value.text), err);
+    if (!pattern)
+        return false;
+    if (tg_pattern_fault(pattern))
+        return tg_fail(err, TG_ERROR_USAGE, "--tensor-type can't use the pattern '%s': %s", pattern,
+                       tg_pattern_fault(pattern));
+
+    togguf_option_info types = *togguf_option_at(TG_OPTION_TYPE);
+    types.name = value.option->name;
+    types.choices += strlen("auto|");
+    const tg_mix *mix;
+    if (!tg_parse_mix((tg_option_value){&types, equals + 1}, &mix, err))
+        return false;
+    tg_type_rule *rule = TG_PUSH(arena, &request->tensor_types, err);
+    if (rule)
+        *rule = (tg_type_rule){pattern, mix->base};
+    return rule != NULL;
+}
+
+bool tg_parse_metadata(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err) {
+    const char *equals = strchr(value.text, '=');
+    const char *colon = equals ? strchr(equals, ':') : NULL;
+    if (!colon || equals == value.text)
+        return fail_value(value, "KEY=TYPE:VALUE, such as general.license=str:mit", err);
+    const char *key = tg_arena_text(arena, value.text, (size_t)(equals - value.text), err);
+    const char *type = equals + 1, *text = colon + 1, *end = strchr(text, '\0');
+    if (!key)
+        return false;
+    if (strcmp(key, TG_KEY_FINGERPRINT) == 0)
+        return fail_value(value, "another key, since togguf sets this one itself", err);
+
+    tg_metadata *set = &request->set;
+    uint64_t whole;
+    if (tg_starts_with(type, "str:"))
+        return tg_metadata_set_string(arena, set, key, text, err);
+    if (tg_starts_with(type, "bool:")) {
+        bool on;
+        return read_bool(text, &on)
+                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_BOOL, on, err)
+                   : fail_value(value, "true or false after bool:", err);
+    }
+    if (tg_starts_with(type, "uint:"))
+        return read_whole(text, end, UINT32_MAX, &whole)
+                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_U32, (int64_t)whole, err)
+                   : fail_value(value, "a whole number from 0 to 4294967295 after uint:", err);
+    if (tg_starts_with(type, "int:")) {
+        bool negative = *text == '-';
+        return read_whole(text + negative, end, (uint64_t)INT32_MAX + negative, &whole)
+                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_I32,
+                                             negative ? -(int64_t)whole : (int64_t)whole, err)
+                   : fail_value(value, "a whole number that fits 32 bits after int:", err);
+    }
+    if (tg_starts_with(type, "float:")) {
+        double real;
+        return read_real(text, &real) && fabs(real) <= FLT_MAX
+                   ? tg_metadata_set_f32(arena, set, key, (float)real, err)
+                   : fail_value(value, "a number that fits 32 bits after float:", err);
+    }
+    return fail_value(value, "KEY=TYPE:VALUE with TYPE one of str, bool, int, uint and float", err);
+}

@@ -1,0 +1,1 @@
+target_sources(togguf PRIVATE local.c source.c)

@@ -1,0 +1,24 @@
+// Files on this machine.
+#include "source/source.h"
+
+static bool open_local(tg_arena *arena, tg_source *source, tg_error *err) {
+    const tg_file *file = tg_file_open(arena, source->path, err);
+    if (!file)
+        return false;
+    source->size = file->size;
+    source->version = tg_path_change_time(source->path);
+    source->handle = file;
+    return true;
+}
+
+static bool read_local(const tg_source *source, uint64_t offset, void *bytes, size_t size,
+                       tg_error *err) {
+    return tg_file_read(source->handle, offset, bytes, size, err);
+}
+
+const tg_source_backend tg_local_backend = {
+    .open = open_local,
+    .read = read_local,
+    .probe = tg_path_probe,
+    .list = tg_folder_list,
+};

@@ -1,0 +1,61 @@
+// Where input bytes come from. Every reader goes through these functions, so a new kind of location
+// needs only another tg_source_backend.
+#ifndef TG_SOURCE_SOURCE_H
+#define TG_SOURCE_SOURCE_H
+
+#include "base/index.h"
+#include "os/file.h"
+
+// One open input file.
+typedef struct {
+    const char *path;
+    uint64_t size;    // when it was opened
+    uint64_t version; // likewise; it changes whenever the contents do. 0 if unknown
+    const struct tg_source_backend *backend;
+    const void *handle; // the backend's own
+} tg_source;
+
+typedef struct {
+    const char *path;
+    uint64_t size, version;
+} tg_source_record;
+
+// The files that were opened, each once, in the order of opening. Set `arena` and zero the rest.
+typedef struct {
+    tg_arena *arena; // owns the records, which may outlive the files
+    TG_LIST(tg_source_record) records;
+    tg_index index; // path to position in `records`
+} tg_source_log;
+
+// Opens a file until `arena` is freed, and records it in `log` unless that is NULL.
+const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
+                                tg_error *err);
+
+// Reads exactly `size` bytes; a file that ends first is an error. Any thread may call it.
+bool tg_source_read(const tg_source *source, uint64_t offset, void *bytes, size_t size,
+                    tg_error *err);
+
+// The whole of a file of at most `limit` bytes, followed by a NUL that `*size` does not count.
+const char *tg_source_load(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,
+                           size_t *size, tg_error *err);
+// The same for UTF-8 text, without its byte-order mark.
+const char *tg_source_load_text(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,
+                                size_t *size, tg_error *err);
+
+tg_path_kind tg_source_probe(const char *path);
+
+// Appends the names in a folder, in strcmp order.
+bool tg_source_list(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err);
+
+// One kind of location. Its functions have the contracts of those above.
+typedef struct tg_source_backend {
+    // Fills in `size`, `version` and `handle` from `path`.
+    bool (*open)(tg_arena *arena, tg_source *source, tg_error *err);
+    bool (*read)(const tg_source *source, uint64_t offset, void *bytes, size_t size, tg_error *err);
+    tg_path_kind (*probe)(const char *path);
+    bool (*list)(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err);
+} tg_source_backend;
+
+extern const tg_source_backend tg_local_backend;
+
+#endif

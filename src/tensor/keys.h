@@ -1,0 +1,35 @@
+// The metadata keys that togguf reads or writes by name.
+#ifndef TG_TENSOR_KEYS_H
+#define TG_TENSOR_KEYS_H
+
+#define TG_KEY_ALIGNMENT "general.alignment"
+#define TG_KEY_ARCHITECTURE "general.architecture"
+#define TG_KEY_FILE_TYPE "general.file_type"
+#define TG_KEY_NAME "general.name"
+#define TG_KEY_QUANTIZATION_VERSION "general.quantization_version"
+
+// The files of a split GGUF.
+#define TG_KEY_SPLIT_NUMBER "split.no"
+#define TG_KEY_SPLIT_COUNT "split.count"
+#define TG_KEY_SPLIT_TENSORS "split.tensors.count"
+
+#define TG_KEY_TOKENIZER_MODEL "tokenizer.ggml.model"
+#define TG_KEY_TOKENS "tokenizer.ggml.tokens"
+#define TG_KEY_MERGES "tokenizer.ggml.merges"
+#define TG_KEY_TOKEN_SCORES "tokenizer.ggml.scores"
+#define TG_KEY_TOKEN_TYPES "tokenizer.ggml.token_type"
+
+// Followed by a tensor's name: its true shape, as an array of integers in PyTorch order.
+#define TG_KEY_TRUE_SHAPE "comfy.gguf.orig_shape."
+// "name:group" for each tensor that is stored rotated, joined by ";".
+#define TG_KEY_ROTATION_MAP "acestep.convrot_map"
+
+// What togguf records of how a file was made. Every such key starts with TG_KEY_OWN_PREFIX.
+#define TG_KEY_OWN_PREFIX "togguf."
+#define TG_KEY_FAMILY "togguf.family"
+#define TG_KEY_COMPONENT "togguf.component"
+#define TG_KEY_RUNTIME "togguf.runtime"
+// Every output's header holds this key first, with a value of fixed length.
+#define TG_KEY_FINGERPRINT "togguf.fingerprint"
+
+#endif
