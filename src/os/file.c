@@ -46,11 +46,6 @@ bool tg_file_read(const tg_file *file, uint64_t offset, void *bytes, size_t size
     return true;
 }
 
-bool tg_add_folder_entry(tg_arena *arena, tg_strings *names, const char *name, tg_error *err) {
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-           tg_strings_add(arena, names, tg_arena_text(arena, name, strlen(name), err), err);
-}
-
 static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }

@@ -3,27 +3,15 @@
 #define TG_OS_FILE_H
 
 #include "base/arena.h"
+#include "os/file_types.h"
 
 #include <stdint.h>
-
-typedef struct {
-    const char *path;
-    uint64_t size; // when it was opened
-    intptr_t handle;
-} tg_file;
 
 // Opens a regular file, following links. It stays open until `arena` is freed.
 const tg_file *tg_file_open(tg_arena *arena, const char *path, tg_error *err);
 
 // Reads exactly `size` bytes; a file that ends first is an error. Any thread may call it.
 bool tg_file_read(const tg_file *file, uint64_t offset, void *bytes, size_t size, tg_error *err);
-
-typedef enum {
-    TG_PATH_MISSING,
-    TG_PATH_FILE,
-    TG_PATH_FOLDER,
-    TG_PATH_OTHER
-} tg_path_kind;
 
 // What `path` leads to, following links.
 tg_path_kind tg_path_probe(const char *path);

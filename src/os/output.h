@@ -4,17 +4,11 @@
 #define TG_OS_OUTPUT_H
 
 #include "base/arena.h"
+#include "os/file_types.h"
 
 #include <stdint.h>
 
 #define TG_PARTIAL_SUFFIX ".togguf-part"
-
-typedef struct {
-    const char *path;
-    const char *partial_path; // tg_file_open can read it while it is open here
-    intptr_t handle;
-    bool committed;
-} tg_output;
 
 // Creates the partial file, replacing one that a killed run left. Fails with TG_ERROR_EXISTS if
 // another run has it locked. Unless it was committed, the file is removed when `arena` is freed.

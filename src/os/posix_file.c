@@ -1,3 +1,4 @@
+#include "os/file.h"
 #include "os/system.h"
 
 #include <dirent.h>

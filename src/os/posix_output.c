@@ -1,3 +1,4 @@
+#include "os/output.h"
 #include "os/system.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
 #ifndef TG_OS_SYSTEM_H
 #define TG_OS_SYSTEM_H
 
-#include "os/file.h"
-#include "os/output.h"
+#include "base/arena.h"
+#include "os/file_types.h"
 
 // Each system provides these.
 
@@ -18,7 +18,7 @@ bool tg_system_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
 // Creates and locks the partial file, which must not exist. The lock lasts until `arena` is freed.
 bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err);
 
-// The common files provide these.
+// system.c provides these, for every system.
 
 bool tg_add_folder_entry(tg_arena *arena, tg_strings *names, const char *name, tg_error *err);
 // The error for a partial file that another run has locked.

@@ -1,5 +1,7 @@
 // The lock on a partial file is its share mode: while a run has it open, others can only read it.
 // It is renamed and removed through that handle, so there is no moment at which it is unlocked.
+#include "os/file.h"
+#include "os/output.h"
 #include "os/system.h"
 #include "os/windows_base.h"
 

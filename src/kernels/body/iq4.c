@@ -6,7 +6,7 @@
 // IQ4_XS, 256 values in 136 bytes:    value = d * (scale - 32) * level
 //     f16 d | 2 bytes: top two bits of 8 scales | 4 bytes: their low four |
 //     8 times 16 bytes of codes, as above
-#include "kernels/body/iq4.h"
+#include "kernels/body/iq4_levels.h"
 
 #include "kernels/body/symmetric.h"
 
@@ -38,8 +38,8 @@ static const symmetric_format iq4_xs = {.length = BLOCK,
                                         .favours_large = true,
                                         .grids = tg_iq4_xs_grids};
 
-// The curve in iq4.h is not accurate enough near the midpoint of two levels. So it is used only to
-// find the two levels around a position, which is then compared with their midpoint.
+// The curve in iq4_levels.h is not accurate enough near the midpoint of two levels. So it is used
+// only to find the two levels around a position, which is then compared with their midpoint.
 INLINE i32x8 nearest_code(f32x8 position) {
     f32x8 t = iq4_limit(f_sub(position, f_splat(IQ4_CENTRE)));
     i32x8 upper = f_round_to_int(f_fma(t, iq4_codes_per_level(t), f_splat(8.5F)));

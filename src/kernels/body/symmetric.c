@@ -1,7 +1,7 @@
 // As in affine.c, one pass over a sub-block gives the error of its codes under any scale.
 #include "kernels/body/symmetric.h"
 
-#include "kernels/body/iq4.h"
+#include "kernels/body/iq4_levels.h"
 #include "kernels/body/sub_blocks.h"
 
 #include <math.h>

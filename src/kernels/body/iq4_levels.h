@@ -1,6 +1,6 @@
 // The sixteen uneven levels of IQ4_NL and IQ4_XS.
-#ifndef TG_KERNELS_BODY_IQ4_H
-#define TG_KERNELS_BODY_IQ4_H
+#ifndef TG_KERNELS_BODY_IQ4_LEVELS_H
+#define TG_KERNELS_BODY_IQ4_LEVELS_H
 
 #include "kernels/body/lanes.h"
 
