@@ -9,9 +9,10 @@ foreach(source ${unit_tests})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR} ${CJSON_INCLUDE_DIR})
-  target_link_libraries(${name} PRIVATE togguf ${CMOCKA_LIBRARY} Threads::Threads)
+  target_link_libraries(${name} PRIVATE togguf ${CMOCKA_LIBRARY})
   add_test(NAME unit/${name} COMMAND ${name})
 endforeach()
+target_link_libraries(test_threads PRIVATE -pthread)
 
 # Each e2e/test_*.py drives the built program and checks its files with independent readers.
 find_program(TOGGUF_PYTHON python3 REQUIRED DOC "A Python that has tests/requirements.txt")

@@ -1,7 +1,5 @@
 // Commands that run on several threads at once give the same reports and files as they do alone.
 // Only the public header is used. `tools/fuzz.sh threads` runs this under ThreadSanitizer.
-#define _XOPEN_SOURCE 700 // NOLINT(bugprone-reserved-identifier): asks for mkdtemp
-
 #include "unit.h"
 
 #include <togguf.h>
@@ -9,15 +7,13 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#define MODEL "model.safetensors"
-#define POLICY "policy.json"
-#define JOBS "jobs.json"
-#define DAMAGED "damaged.json"
-#define CONVERTED "converted.gguf"
+// The files are made in the current folder.
+#define MODEL "threads-model.safetensors"
+#define POLICY "threads-policy.json"
+#define JOBS "threads-jobs.json"
+#define DAMAGED "threads-damaged.json"
+#define CONVERTED "threads-converted.gguf"
 
 enum {
     ROWS = 64,
@@ -60,7 +56,7 @@ typedef struct {
 
 typedef struct {
     const command_line *command;
-    char output_path[32];
+    char output_path[48];
     command_result alone, in_parallel;
     pthread_t thread;
 } thread_task;
@@ -91,6 +87,7 @@ static void *run_on_thread(void *argument) {
 }
 
 static void run_alone(thread_task *task) {
+    (void)remove(task->output_path); // an interrupted test may have left it
     run_task(task, &task->alone);
     if (togguf_report_status(task->alone.report) != task->command->status)
         fail_msg("unexpected status: %s", togguf_report_json(task->alone.report));
@@ -111,7 +108,7 @@ static void commands_in_parallel_give_the_same_results_as_alone(void **state) {
     const size_t count = COPIES * COMMAND_COUNT;
     for (size_t i = 0; i < count; i++) {
         const command_line *command = tasks[i].command = &commands[i % COMMAND_COUNT];
-        (void)snprintf(tasks[i].output_path, sizeof tasks[i].output_path, "output-%zu.%s", i,
+        (void)snprintf(tasks[i].output_path, sizeof tasks[i].output_path, "threads-%zu.%s", i,
                        command->output_extension ? command->output_extension : "none");
         run_alone(&tasks[i]);
     }
@@ -161,6 +158,7 @@ static bool write_converted(void) {
     togguf_options *options = togguf_options_new();
     togguf_options_set(options, "output", CONVERTED);
     togguf_options_set(options, "type", "q8_0");
+    togguf_options_set(options, "force", NULL);
     togguf_report *report = togguf_convert(MODEL, options);
     bool written = togguf_report_status(report) == TOGGUF_OK;
     togguf_report_free(report);
@@ -168,11 +166,9 @@ static bool write_converted(void) {
     return written;
 }
 
-static char folder[] = "test_threads-XXXXXX";
-
 static int make_inputs(void **state) {
     (void)state;
-    return !(mkdtemp(folder) && chdir(folder) == 0 && write_model() && write_converted() &&
+    return !(write_model() && write_converted() &&
              write_text(POLICY, "{\"version\": 1, \"rules\": "
                                 "[{\"match\": \"*.proj.weight\", \"type\": \"q5_0\"}]}") &&
              write_text(JOBS, "{\"version\": 1, \"jobs\": "
@@ -182,8 +178,7 @@ static int make_inputs(void **state) {
 
 static int remove_inputs(void **state) {
     (void)state;
-    return remove(MODEL) || remove(CONVERTED) || remove(POLICY) || remove(JOBS) ||
-           remove(DAMAGED) || chdir("..") || rmdir(folder);
+    return remove(MODEL) || remove(CONVERTED) || remove(POLICY) || remove(JOBS) || remove(DAMAGED);
 }
 
 int main(void) {
