@@ -81,9 +81,9 @@ class Bench:
             steps["verify"] = lambda: self.togguf(self.threads, check, [source, output])
         if self.scaling:
             steps["one thread"] = lambda: convert(1)
-        # The steps take turns, so that a change in the machine's load touches them all alike, and
+        # The steps alternate, so that a change in the machine's load affects them equally, and
         # the best time counts. In memory each runs twice in a row: a virtual machine is several
-        # times slower to touch pages that have not just been freed, which would handicap cp.
+        # times slower to touch pages that have not just been freed, which would be unfair to cp.
         results: dict[str, list[Measure]] = {name: [] for name in steps}
         for _ in range(self.rounds):
             for name, step in steps.items():

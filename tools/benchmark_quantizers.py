@@ -9,7 +9,7 @@ import argparse
 import time
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401 (teaches numpy BF16)
+import ml_dtypes  # noqa: F401 (registers BF16 with NumPy)
 import numpy as np
 from quantizers import Ggml, Togguf, add_common_options, magnitude_weights, synthetic_matrices
 from safetensors import safe_open
@@ -34,7 +34,7 @@ def sample_matrices(path: Path, rows: int) -> Matrices:
 def nanoseconds_per_value(
     quantizers: list[Togguf | Ggml], type_name: str, matrix: np.ndarray
 ) -> list[float]:
-    """The best of several runs each, taken in turn so that both meet the same machine."""
+    """The best of several runs each, alternating so that both see the same machine load."""
     best = [np.inf, np.inf]
     for _ in range(5):
         for index, quantizer in enumerate(quantizers):
@@ -56,7 +56,10 @@ def print_speeds(togguf: Togguf, ggml: Ggml, types: list[str], matrices: Matrice
 def error_changes(
     togguf: Togguf, ggml: Ggml, type_name: str, matrix: np.ndarray, importance_spread: float
 ) -> list[float]:
-    """In percent: plain, then weighted by magnitude, and by any importance too."""
+    """togguf's error against ggml's, in percent: unweighted, then weighted by magnitude.
+
+    Both are also weighted by the importance, if there is one.
+    """
     random = np.random.default_rng(matrix.shape[1])
     by_column = np.asarray(random.lognormal(0, importance_spread, matrix.shape[1]), np.float32)
     importance = by_column if importance_spread else None

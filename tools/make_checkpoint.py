@@ -34,10 +34,10 @@ DTYPES: dict[str, np.dtype] = {
 }
 FORMATS = ("as-listed", "bf16", "f16", "f32", "int8", "convrot", "fp8")
 ROTATION_GROUP = 256
-# Tensors are cut from a pool of random values, which is as fast as the disk. A prime size keeps
-# rows from repeating.
+# Tensors are copied from one pool of random values, so that the disk limits the speed. A prime size
+# keeps rows from repeating.
 POOL_SIZE = 1_048_573
-# What a code is multiplied by, to have a standard deviation of about 1 before clipping.
+# The standard deviation of the codes of a quantized layer, before clipping.
 CODE_SPREAD = {"I8": 24.0, "F8_E4M3": 40.0, "F8_E5M2": 40.0}
 SCALE_SUFFIXES = (".weight_scale", ".scale_weight")
 SIDECAR_SUFFIXES = (*SCALE_SUFFIXES, ".comfy_quant", ".scale_input", ".input_scale", "scaled_fp8")
@@ -106,7 +106,7 @@ def config_blob(layer: str, rotated: bool, size: int = 0) -> Spec:
 
 
 def read_manifest(path: Path) -> list[Spec]:
-    """A manifest does not hold the text of a comfy_quant blob, which is taken to be ConvRot's."""
+    """A manifest has no tensor data, so every comfy_quant tensor is made to declare ConvRot."""
     specs = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if not line or line.startswith("#"):

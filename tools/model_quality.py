@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Puts weights quantized by togguf and by ggml back into three models, and compares the damage.
+"""Puts weights quantized by togguf and by ggml back into three models, and compares output errors.
 
-Damage is the KL divergence of the next-token distribution for the two language models, and the
-relative squared error of the last hidden state for the vision model. The table gives togguf's as a
-share of ggml's: below 1 is better. Needs torch and transformers, and downloads the models.
+The error is the KL divergence of the next-token distribution for the two language models, and the
+relative squared error of the last hidden state for the vision model. The table gives togguf's
+divided by ggml's: below 1 is better. Needs torch and transformers, and downloads the models.
 """
 
 import argparse
@@ -29,10 +29,10 @@ gone home, and a thin moon hung over the hills like a clipping from a fingernail
 
 
 @dataclass
-class Subject:
+class Workload:
     matrices: list[torch.Tensor]  # views of its linear layers' weights, a row for each output
     run: Callable[[], torch.Tensor]
-    damage: Callable[[torch.Tensor, torch.Tensor], float]
+    output_error: Callable[[torch.Tensor, torch.Tensor], float]
 
 
 def divergence(logits: torch.Tensor, expected: torch.Tensor) -> float:
@@ -50,28 +50,28 @@ def matrices_of(*parts: torch.nn.Module) -> list[torch.Tensor]:
     return linear + [layer.weight.data.T for layer in layers if type(layer).__name__ == "Conv1D"]
 
 
-def load_t5(name: str) -> Subject:
+def load_t5(name: str) -> Workload:
     model = transformers.T5ForConditionalGeneration.from_pretrained(name).eval()
     tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
     prompt, continuation = tokens.tensor_split([64], dim=1)
     matrices = matrices_of(model.encoder, model.decoder)
-    return Subject(matrices, lambda: model(prompt, labels=continuation).logits, divergence)
+    return Workload(matrices, lambda: model(prompt, labels=continuation).logits, divergence)
 
 
-def load_gpt2(name: str) -> Subject:
+def load_gpt2(name: str) -> Workload:
     model = transformers.GPT2LMHeadModel.from_pretrained(name).eval()
     tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
-    return Subject(matrices_of(model.transformer), lambda: model(tokens).logits, divergence)
+    return Workload(matrices_of(model.transformer), lambda: model(tokens).logits, divergence)
 
 
-def load_vit(name: str) -> Subject:
+def load_vit(name: str) -> Workload:
     model = transformers.ViTModel.from_pretrained(name, add_pooling_layer=False).eval()
     # Noise whose spectrum falls off like a photograph's.
     noise = torch.randn(1, 3, 224, 224, generator=torch.Generator().manual_seed(0))
     frequency = torch.fft.fftfreq(224)
     image = torch.fft.ifft2(torch.fft.fft2(noise) / (frequency[:, None].hypot(frequency) + 0.004))
     pixels = (image.real / image.real.std() / 2).clamp(-1, 1)
-    return Subject(matrices_of(model), lambda: model(pixels).last_hidden_state, squared_error)
+    return Workload(matrices_of(model), lambda: model(pixels).last_hidden_state, squared_error)
 
 
 MODELS = {
@@ -81,24 +81,24 @@ MODELS = {
 }
 
 
-def damage_from(
-    subject: Subject,
+def mean_output_error(
+    workload: Workload,
     expected: torch.Tensor,
     options: argparse.Namespace,
     round_trip: Callable[[np.ndarray], np.ndarray],
 ) -> float:
-    """The mean over the draws. Each turns the columns further, so that they form other blocks."""
-    chosen = subject.matrices[:: options.every]
+    """The mean over the draws. Each shifts the columns further, so that they form other blocks."""
+    chosen = workload.matrices[:: options.every]
     originals = [matrix.contiguous().clone() for matrix in chosen]
-    damages = []
-    for turn in range(0, 5 * options.draws, 5):
+    errors = []
+    for shift in range(0, 5 * options.draws, 5):
         for matrix, original in zip(chosen, originals, strict=True):
-            turned = round_trip(original.roll(turn, 1).numpy())
-            matrix.copy_(torch.from_numpy(turned).roll(-turn, 1))
-        damages.append(subject.damage(subject.run(), expected))
+            shifted = round_trip(original.roll(shift, 1).numpy())
+            matrix.copy_(torch.from_numpy(shifted).roll(-shift, 1))
+        errors.append(workload.output_error(workload.run(), expected))
     for matrix, original in zip(chosen, originals, strict=True):
         matrix.copy_(original)
-    return float(np.mean(damages))
+    return float(np.mean(errors))
 
 
 def round_trip_by(
@@ -121,12 +121,12 @@ def main() -> None:
 
     shares: dict[str, list[float]] = {type_name: [] for type_name in options.types}
     for name, load in MODELS.items():
-        subject = load(name)
-        expected = subject.run()
+        workload = load(name)
+        expected = workload.run()
         print(f"\n{name}\n{'':8}{'togguf':>12}{'ggml':>12}{'share':>8}")
         for type_name in options.types:
             trips = (round_trip_by(quantizer, ggml, type_name) for quantizer in (togguf, ggml))
-            ours, theirs = (damage_from(subject, expected, options, trip) for trip in trips)
+            ours, theirs = (mean_output_error(workload, expected, options, trip) for trip in trips)
             shares[type_name].append(ours / theirs)
             print(f"{type_name:8}{ours:12.3e}{theirs:12.3e}{ours / theirs:8.3f}", flush=True)
     print("\nmean share")

@@ -78,13 +78,13 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
 
 
 def magnitude_weights(matrix: np.ndarray) -> np.ndarray:
-    """ggml's weighting: a value's magnitude plus the RMS of its run of 32."""
+    """ggml's weighting: a value's magnitude plus the RMS of its group of 32."""
     runs = matrix.astype(np.float64).reshape(-1, 32)
     return (abs(runs) + np.sqrt((runs**2).mean(1, keepdims=True))).reshape(matrix.shape)
 
 
 def synthetic_matrices(rows: int) -> Iterator[tuple[str, np.ndarray]]:
-    """Named matrices of every plausible shape, each with an RMS near that of real weights."""
+    """Named matrices with many distributions, each with an RMS near that of real weights."""
     random, shape = np.random.default_rng(2024), (rows, 1024)
 
     def normal() -> np.ndarray:

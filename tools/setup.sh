@@ -10,7 +10,7 @@ jobs=$(getconf _NPROCESSORS_ONLN)
 # Installs those of the Debian packages that are missing.
 need_packages() {
     if ! command -v apt-get >/dev/null; then
-        echo "No apt-get here, so these are taken to be installed under some name: $*" >&2
+        echo "No apt-get here, so make sure that the equivalents of these are installed: $*" >&2
         return
     fi
     local package missing=() as_root=()

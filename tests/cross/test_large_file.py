@@ -6,7 +6,7 @@ import make_checkpoint
 from foreign import check_same_bytes
 
 
-def test_a_file_above_4_gib_in_a_folder_of_many_scripts(tmp_path):
+def test_a_file_above_4_gib_in_a_folder_with_a_non_ascii_name(tmp_path):
     folder = tmp_path / "Модели 模型"
     folder.mkdir()
     try:

@@ -1,4 +1,4 @@
-"""What Windows does in its own way: paths, wildcards, locks and Ctrl-C. Runs under Wine."""
+"""Behaviour that is specific to Windows: paths, wildcards, locks and Ctrl-C. Runs under Wine."""
 
 import signal
 import subprocess
@@ -93,7 +93,7 @@ def test_wildcards_do_not_match_short_names(tmp_path):
     assert "*.saf" in togguf("convert", "*.saf", status=1).stderr
 
 
-def test_wildcards_in_option_values_survive(tmp_path):
+def test_wildcards_in_option_values_are_not_expanded(tmp_path):
     write_model(tmp_path / "model.safetensors")
     (tmp_path / "attn=q8_0").touch()
     togguf("convert", "mod*", "out.gguf", "-t", "f16", "--tensor-type", "*attn*=q8_0")
@@ -111,7 +111,7 @@ def test_an_output_is_replaced_only_by_force(tmp_path):
     assert names(tmp_path) == ["model.safetensors", "out.gguf"]
 
 
-def test_the_input_is_known_under_another_spelling(tmp_path):
+def test_the_input_is_recognised_under_another_path(tmp_path):
     original = write_model(tmp_path / "model.safetensors").read_bytes()
     result = togguf("convert", "model.safetensors", "-fo", ".\\MODEL.safetensors", status=None)
     assert result.returncode != 0 and "input" in result.stderr

@@ -1,4 +1,4 @@
-"""What must hold of togguf under a prefix, however it came to be there."""
+"""Checks of an installed togguf, shared by the tests of `cmake --install` and of the packages."""
 
 import json
 

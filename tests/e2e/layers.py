@@ -1,7 +1,7 @@
 """Layers in every quantized format, with random codes and the values that they stand for.
 
 Each maker takes a random generator and the true shape, [N, K] or [E, N, K]. It returns the layer's
-tensors, named without the layer's stem, and the values as NumPy computes them.
+tensors, named without the layer's prefix, and the values as NumPy computes them.
 """
 
 import numpy as np
@@ -119,7 +119,7 @@ def w4a4(rng, shape):
     return tensors, unrotate(codes.astype(F32) * rows[..., None], 16)
 
 
-def lift_to_int8(rng, levels):
+def scale_to_int8(rng, levels):
     relative = rng.uniform(1, 20, groups(levels.shape, 16)).astype(F32).astype(float8_e4m3fn)
     rows = scales(rng, *levels.shape[:-1])
     lifted = np.clip(np.rint(levels.astype(F32) * spread(relative, levels.shape)), -127, 127)
@@ -130,7 +130,7 @@ def w4a8(rng, shape):
     nibbles = rng.integers(0, 16, shape)
     codebook = np.sort(rng.uniform(-8, 8, 16)).astype(F32)
     correction = scales(rng, *groups(shape, 16))
-    tensors, values = lift_to_int8(rng, codebook[nibbles])
+    tensors, values = scale_to_int8(rng, codebook[nibbles])
     tensors["weight"] = pack(nibbles).view(np.int8)
     tensors["weight_codebook"] = codebook
     tensors["weight_correction"] = correction.swapaxes(-1, -2)
@@ -141,7 +141,7 @@ def w4a8(rng, shape):
 def w6a8(rng, shape):
     codes = rng.integers(0, 64, shape)
     top = sum(codes[..., i::4] >> 4 << 2 * i for i in range(4)).astype(np.uint8)
-    tensors, values = lift_to_int8(rng, codes - 32)
+    tensors, values = scale_to_int8(rng, codes - 32)
     tensors["weight"] = np.concatenate([pack(codes & 15), top], -1).view(np.int8)
     return tensors | config(format="w6a8_int8", convrot_groupsize=16), unrotate(values, 16)
 

@@ -1,4 +1,4 @@
-"""Small models for the tests of the policy, and short ways to plan and convert them."""
+"""Small models for the tests of the policy, and helpers that plan and convert them."""
 
 import zlib
 
@@ -19,7 +19,7 @@ def tensors(shapes, dtype=BF16, prefix=""):
 
 
 def int8(name, rows, columns, **config):
-    """A layer with a scale for each row; `name` ends in ".weight"."""
+    """An int8 layer with a scale for each row; `name` ends in ".weight"."""
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     return {
         name: rng.integers(-128, 128, (rows, columns), np.int8),

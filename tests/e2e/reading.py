@@ -1,4 +1,4 @@
-"""The two outcomes that the tests of reading look for: right values, or a clean refusal."""
+"""Helpers for the tests of input formats: decode a file, or check that it is refused."""
 
 import tempfile
 from pathlib import Path

@@ -119,7 +119,7 @@ def load_safetensors(path):
 @dataclass
 class Tensor:
     type: str
-    shape: tuple  # the true one, in PyTorch order
+    shape: tuple  # in PyTorch order, from comfy.gguf.orig_shape if the file has that key
     stored_shape: tuple
     data: np.ndarray  # as gguf-py maps it
 

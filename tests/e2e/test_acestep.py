@@ -61,7 +61,7 @@ def test_the_full_size_dit_has_the_reference_mixes(tmp_path):
     import make_checkpoint
 
     specs = make_checkpoint.read_manifest(corpus("manifests", "acestep-v15.tsv"))
-    write_extras(tmp_path)
+    write_config_and_latent(tmp_path)
     source = make_checkpoint.write_checkpoint(tmp_path / "m.safetensors", specs, sparse=True)
     spread = {0, 1, 3, 6, 9, 12, 15, 18, 21, 22, 23}
     for mix, base, raised, layers in [
@@ -116,7 +116,7 @@ LAYERS = {Q, K, V, GATE, UP, DOWN, CROSS_Q, CROSS_K, CROSS_V, TIME}
 OUTSIDE = ["encoder.text_projector.weight", "decoder.unknown.weight"]
 
 
-def write_extras(folder):
+def write_config_and_latent(folder):
     (folder / "config.json").write_text(json.dumps(CONFIG, indent=2))
     save_torch(folder / "silence_latent.pt", dense("0", SILENCE))
 
@@ -134,7 +134,7 @@ def dit(groups=None):
 def donor(tmp_path):
     folder = tmp_path / "acestep-v15-test"
     folder.mkdir()
-    write_extras(folder)
+    write_config_and_latent(folder)
     convert(folder, dit(), name="donor.gguf")
     return folder / "donor.gguf"
 
@@ -248,7 +248,7 @@ def model_folder(tmp_path, name, model):
         ("Qwen3-Embedding-0.6B", "acestep-text-enc", "", "BF16"),
     ],
 )
-def test_language_models_are_known_by_their_folder(tmp_path, name, label, prefix, embedding):
+def test_language_models_are_detected_by_their_folder(tmp_path, name, label, prefix, embedding):
     convert(tmp_path, model_folder(tmp_path, name, tensors(QWEN3)), name="first.gguf")
     planned, file = convert(tmp_path, tmp_path / "first.gguf", "-t", "q8_0")
     types = zip(QWEN3, [embedding, "F32", "Q8_0"], strict=True)
@@ -267,7 +267,7 @@ def test_language_models_are_known_by_their_folder(tmp_path, name, label, prefix
 
 
 @pytest.mark.parametrize("source", [".", "model.safetensors"])
-def test_a_language_model_is_known_from_inside_its_folder(tmp_path, source):
+def test_a_language_model_is_detected_from_inside_its_folder(tmp_path, source):
     folder = model_folder(tmp_path, "acestep-5Hz-lm-4B", tensors(QWEN3))
     assert report("convert", source, "-n", cwd=folder)["family"] == "acestep-lm"
 

@@ -1,4 +1,4 @@
-"""`togguf batch`: what it converts, skips and refuses, and how it shares work out."""
+"""`togguf batch`: what it converts, skips and refuses, and how --shard divides the work."""
 
 import json
 import os
@@ -23,9 +23,9 @@ def statuses(folder, *arguments, status=0):
 
 
 @pytest.fixture(scope="module")
-def crowd(tmp_path_factory):
+def many_models(tmp_path_factory):
     """Many models with a few bad ones, and the files of an undisturbed run over them."""
-    folder = tmp_path_factory.mktemp("crowd")
+    folder = tmp_path_factory.mktemp("many_models")
     count = 20 if SANITIZED else 200
     for i in range(count):
         path = save_model(folder / "in" / f"{i:03}.safetensors", i, rows=64 + i % 17 * 8)
@@ -40,32 +40,32 @@ def crowd(tmp_path_factory):
     return folder
 
 
-def test_a_killed_batch_is_finished_by_the_next(crowd):
+def test_a_killed_batch_is_finished_by_the_next(many_models):
     arguments = ["in", "-o", "killed", "-t", "q8_0,q4_0"]
-    midway = len(os.listdir(crowd / "whole")) * 5 // 2 + 2
+    midway = len(os.listdir(many_models / "whole")) * 5 // 2 + 2
     status, _, _ = run_faulty(
-        f"signal{int(signal.SIGKILL)}:{midway}", "batch", *arguments, cwd=crowd
+        f"signal{int(signal.SIGKILL)}:{midway}", "batch", *arguments, cwd=many_models
     )
     assert status == -signal.SIGKILL
-    assert any(name.endswith(".togguf-part") for name in os.listdir(crowd / "killed"))
-    outcome = statuses(crowd, *arguments, status=1)
+    assert any(name.endswith(".togguf-part") for name in os.listdir(many_models / "killed"))
+    outcome = statuses(many_models, *arguments, status=1)
     assert set(outcome.values()) == {"skipped", "converted", "failed"}
-    assert snapshot(crowd / "killed") == snapshot(crowd / "whole")
+    assert snapshot(many_models / "killed") == snapshot(many_models / "whole")
 
 
-def test_shards_are_disjoint_balanced_and_complete(crowd):
+def test_shards_are_disjoint_balanced_and_complete(many_models):
     shares = []
     for shard in (1, 2, 3):
         arguments = ["in", "-o", "shared", "-t", "q8_0,q4_0", "--shard", f"{shard}/3"]
-        shares.append(report("batch", *arguments, status=None, cwd=crowd)["jobs"])
+        shares.append(report("batch", *arguments, status=None, cwd=many_models)["jobs"])
     inputs = sorted(job["input"] for share in shares for job in share)
-    assert inputs == sorted(f"in/{name}" for name in os.listdir(crowd / "in"))
+    assert inputs == sorted(f"in/{name}" for name in os.listdir(many_models / "in"))
     loads = [sum(job.get("input_bytes", 0) for job in share) for share in shares]
     assert max(loads) - min(loads) < 64 * 256 * 4 * 1.5
-    assert snapshot(crowd / "shared") == snapshot(crowd / "whole")
+    assert snapshot(many_models / "shared") == snapshot(many_models / "whole")
 
 
-def test_shares_do_not_depend_on_the_order_of_inputs(tmp_path):
+def test_shards_do_not_depend_on_the_order_of_inputs(tmp_path):
     names = [save_model(tmp_path / f"{letter}.safetensors").name for letter in "aBcDe"]
     options = ["-o", "out", "-n", "--shard", "1/2"]
     assert statuses(tmp_path, *names, *options) == statuses(tmp_path, *names[::-1], *options)
@@ -88,7 +88,7 @@ def test_only_stale_outputs_are_redone(tmp_path, change):
     first = output.read_bytes()
     if change == "one byte":
         times = source.stat()
-        # Until the file system's clock has moved on from the output's time.
+        # File times are coarse, so repeat until the input is newer than the output.
         while source.stat().st_ctime_ns <= output.stat().st_ctime_ns:
             with source.open("r+b") as file:
                 file.seek(-5001, os.SEEK_END)
@@ -117,7 +117,7 @@ def test_a_widened_output_is_up_to_date(tmp_path):
         assert statuses(tmp_path, ".", "-o", ".", "-t", "q4_0") == {"a.safetensors": expected}
 
 
-def test_a_file_that_is_not_ours_is_kept(tmp_path):
+def test_a_file_that_togguf_did_not_write_is_kept(tmp_path):
     save_model(tmp_path / "a.safetensors")
     save_model(tmp_path / "b.safetensors")
     (tmp_path / "a-BF16.gguf").write_bytes(b"GGUF from elsewhere")
@@ -144,7 +144,7 @@ def test_clashing_names_fail_before_either_is_written(tmp_path):
     assert os.listdir(tmp_path / "out") == ["b-BF16.gguf"]
 
 
-def test_a_folder_stands_for_the_models_in_it(tmp_path):
+def test_a_folder_as_input_means_the_models_in_it(tmp_path):
     save_model(tmp_path / "in/single.safetensors")
     save_model(tmp_path / "in/hub/model.safetensors")
     (tmp_path / "in/hub/config.json").write_text("{}")
@@ -157,7 +157,7 @@ def test_a_folder_stands_for_the_models_in_it(tmp_path):
     assert len(Gguf(tmp_path / "out/big-BF16.gguf").tensors) == 2
 
 
-def test_gates_alone_exit_3(tmp_path):
+def test_the_exit_code_is_3_if_only_gates_failed(tmp_path):
     save_model(tmp_path / "a.safetensors")
     assert statuses(tmp_path, ".", "-o", "out", "--strict", status=3) == {"a.safetensors": "failed"}
     assert not (tmp_path / "out").exists()
@@ -174,7 +174,7 @@ JOB_FILE = {
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_a_job_file_however_it_was_saved(tmp_path, encoding):
+def test_a_job_file_opens_in_every_encoding(tmp_path, encoding):
     save_model(tmp_path / "set/a.safetensors")
     shutil.copy(tmp_path / "set/a.safetensors", tmp_path / "set/b.safetensors")
     text = json.dumps(JOB_FILE, indent=2, ensure_ascii=False).replace("\n", "\r\n")
@@ -186,7 +186,7 @@ def test_a_job_file_however_it_was_saved(tmp_path, encoding):
     assert all(file.metadata["x.who"] == "défaut" for file in written.values())
 
 
-def test_the_command_line_ranks_between_defaults_and_jobs(tmp_path):
+def test_the_command_line_overrides_defaults_but_not_jobs(tmp_path):
     save_model(tmp_path / "a.safetensors")
     save_model(tmp_path / "b.safetensors")
     (tmp_path / "jobs.json").write_text(json.dumps(JOB_FILE))

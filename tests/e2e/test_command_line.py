@@ -109,7 +109,7 @@ def test_results_go_to_stdout_and_notices_to_stderr(folder, tmp_path):
     assert togguf(*command, "-q").stdout == ""
 
 
-def test_names_cannot_steer_the_terminal(tmp_path):
+def test_escape_sequences_in_names_do_not_reach_the_terminal(tmp_path):
     source = save_safetensors(tmp_path / "m.safetensors", {"a\033[2Jb": weights(0, 4)})
     result = togguf("convert", source, "-n")
     assert "a?[2Jb" in result.stdout and "\033" not in result.stdout + result.stderr
@@ -130,7 +130,7 @@ def on_terminal(*arguments, env):
     return shown.decode()
 
 
-def test_colour_on_a_terminal_unless_refused(folder):
+def test_colour_on_a_terminal_unless_turned_off(folder):
     assert "\033[1m" in on_terminal("inspect", folder / "made.gguf", env={})
     assert "\033[" not in on_terminal("inspect", folder / "made.gguf", env={"NO_COLOR": "1"})
 

@@ -1,4 +1,4 @@
-"""PyTorch and GGUF files as input, and the corners of safetensors."""
+"""PyTorch and GGUF files as input, and unusual safetensors headers."""
 
 import json
 import struct
@@ -36,7 +36,7 @@ def entry(**changes):
     return dict(dtype="F32", shape=[4, 6], data_offsets=[0, 96]) | changes
 
 
-def test_safetensors_as_loose_as_loaders_take(tmp_path):
+def test_irregular_safetensors_that_loaders_accept(tmp_path):
     header = {"b": entry(data_offsets=[3, 99]), "a": entry(data_offsets=[3, 99])}
     header["__metadata__"] = {"steps": [1, 2]}
     text = b"\n" + json.dumps(header).encode()
@@ -200,7 +200,7 @@ def test_split_gguf_opens_from_any_file(tmp_path):
 
 
 @pytest.mark.parametrize("container", ["safetensors", "gguf", "pytorch"])
-def test_file_cut_anywhere_is_truncated(container, tmp_path):
+def test_file_cut_anywhere_is_reported_as_truncated(container, tmp_path):
     path = tmp_path / "download"
     if container == "pytorch":
         save_torch(path, STATE)
@@ -214,6 +214,6 @@ def test_file_cut_anywhere_is_truncated(container, tmp_path):
         assert_refused(path, "truncated", len(content), len(content) - 1)
 
 
-def test_an_old_pickle_protocol_is_not_called_damage(tmp_path):
+def test_an_old_pickle_protocol_is_not_reported_as_damage(tmp_path):
     path = save_torch(tmp_path / "old.pt", {"a": dense("0", weights(0, 4))}, protocol=1)
     assert_refused(path, "unsupported", "protocol 0 or 1")

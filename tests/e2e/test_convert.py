@@ -95,7 +95,7 @@ def test_bytes_do_not_depend_on_threads_kernels_or_paths(tmp_path):
     assert snapshot(tmp_path / "a") == snapshot(tmp_path / "b") == snapshot(tmp_path / "c")
 
 
-def test_several_types_give_the_files_made_alone(tmp_path):
+def test_several_types_in_one_run_give_the_same_files_as_separate_runs(tmp_path):
     _, _, tensors = int8_layer(300, 512)
     tensors["blocks.0.large.weight"] = weights(1, 300, 512, scale=1e5)
     tensors["blocks.0.last.weight"] = weights(2, 300, 512).astype(ml_dtypes.bfloat16)
@@ -108,7 +108,7 @@ def test_several_types_give_the_files_made_alone(tmp_path):
     assert snapshot(tmp_path / "together") == snapshot(tmp_path / "alone")
 
 
-def test_many_misfits_are_all_widened(tmp_path):
+def test_many_tensors_out_of_range_are_all_widened(tmp_path):
     scales = {f"blocks.{i}.w.weight": 1e6 if i % 2 else 0.02 for i in range(60)}
     tensors = {name: weights(3, 65, 67, scale=scale) for name, scale in scales.items()}
     for name, written in convert(tmp_path, tensors, "-t", "f16").items():
@@ -116,7 +116,7 @@ def test_many_misfits_are_all_widened(tmp_path):
         assert written.bytes == tensors[name].astype(dtype).tobytes(), name
 
 
-def test_the_dry_run_is_the_plan_that_runs(tmp_path):
+def test_the_dry_run_reports_what_the_real_run_does(tmp_path):
     source = save_sample(tmp_path / "model.safetensors", "int8")
     planned = report("convert", source, "-t", "q4_k_m", "-n")
     assert list(tmp_path.iterdir()) == [source]
@@ -198,7 +198,7 @@ def test_ggml_reads_the_file(tmp_path, kind):
         )
 
 
-def test_a_type_that_reaches_no_tensor_is_pointed_out(tmp_path):
-    for name, idle in (("head.weight", True), (WEIGHT, False)):
+def test_a_type_that_applies_to_no_tensor_gives_a_notice(tmp_path):
+    for name, unused in (("head.weight", True), (WEIGHT, False)):
         source = save_safetensors(tmp_path / "m.safetensors", {name: weights(0, 64, 256)})
-        assert ("nothing-quantized" in notice_codes(report("convert", source, "-ntq4_k"))) == idle
+        assert ("nothing-quantized" in notice_codes(report("convert", source, "-ntq4_k"))) == unused

@@ -1,4 +1,4 @@
-"""What people pass by mistake, and files that are past a limit."""
+"""Errors for files that are no checkpoint, and for files that exceed a limit."""
 
 import json
 import pickle
@@ -29,7 +29,7 @@ from support import PROGRAM, SANITIZED, notice_codes, save_safetensors, weights
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_mistaken_file_is_named_by_its_content(content, code, word, tmp_path):
+def test_wrong_kind_of_file_is_identified_by_its_content(content, code, word, tmp_path):
     path = tmp_path / "model.safetensors"
     path.write_bytes(content)
     assert_refused(path, code, path, word)
@@ -105,8 +105,8 @@ def save_pickle(path, program):
     save_zip(path, {"m/data.pkl": program}, zipfile.ZIP_DEFLATED)
 
 
-def save_bomb(path):
-    """Claims that a few bytes inflate to two gigabytes."""
+def save_zip_bomb(path):
+    """A zip file that claims that a few bytes inflate to two gigabytes."""
     save_torch(path, {"a": dense("0", np.zeros(99, "f4"))}, compression=zipfile.ZIP_DEFLATED)
     content = bytearray(path.read_bytes())
     struct.pack_into("<I", content, content.rindex(b"PK\1\2") + 24, 2 << 30)
@@ -123,7 +123,7 @@ PAST_A_LIMIT = {
     "metadata keys": lambda path: save_sparse(path, b"GGUF" + struct.pack("<IQQ", 3, 0, 10**7)),
     "nesting in the pickle": lambda path: save_pickle(path, b"(" * 100_000),
     "pickled values": lambda path: save_pickle(path, b"}" * 3_000_000),
-    "inflated": save_bomb,
+    "inflated": save_zip_bomb,
 }
 
 

@@ -90,7 +90,7 @@ def test_snapshot_of_links_to_blobs(tmp_path):
     assert_refused(tmp_path, "not-a-model", "snapshots")
 
 
-def test_folder_gives_its_best_weights_first(tmp_path):
+def test_folder_with_several_weight_files_opens_the_preferred_one(tmp_path):
     names = ["model.safetensors", "model.fp16.safetensors", "pytorch_model.bin", "merged.sft"]
     for rank, name in enumerate(names):
         values = np.full(2, rank, np.float32)

@@ -6,7 +6,7 @@ from faults import run_faulty
 from support import SANITIZED, corpus, json_blob, save_safetensors, snapshot, togguf, weights
 
 OLDER = b"an older output"
-# Under a sanitizer each run is slow, and each piece of an arena is an allocation of its own.
+# Under a sanitizer each run is slow, and an arena calls malloc for every allocation.
 MOST_RUNS = 60 if SANITIZED else 100_000
 
 

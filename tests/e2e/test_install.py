@@ -16,7 +16,7 @@ from support import BUILD, togguf
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Moved after installing, which nothing in it may mind."""
+    """The prefix is moved after installing, to check that no file depends on its path."""
     folder = tmp_path_factory.mktemp("install")
     run("cmake", "--install", BUILD, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved")

@@ -208,14 +208,14 @@ def test_gemma_3_takes_llama_cpp_form(tmp_path):
     assert plan(tmp_path, model).codes == ["missing-metadata"]
 
 
-def test_t5_loses_what_no_runtime_uses(tmp_path):
+def test_t5_drops_what_no_runtime_uses(tmp_path):
     unused = dict.fromkeys(
         ["decoder.block.0.q.weight", "lm_head.weight", "encoder.embed_tokens.weight"], (8, 8)
     )
     assert plan(tmp_path, tensors(T5 | unused)).dropped == set(unused)
 
 
-def test_clip_loses_what_no_runtime_uses(tmp_path):
+def test_clip_drops_what_no_runtime_uses(tmp_path):
     unused = {"logit_scale": (1,), "text_model.embeddings.position_ids": (1, 77)}
     assert plan(tmp_path, tensors(CLIP | unused)).dropped == set(unused)
 

@@ -1,4 +1,4 @@
-"""Published models' names and shapes, against the loaders' rules stated afresh."""
+"""Plans for published models' names and shapes, checked against our own list of loader rules."""
 
 import math
 import re
@@ -185,7 +185,7 @@ def check_mix(model, mix, entries, roles):
 @pytest.mark.parametrize("model", [model for model in INDEX if model != "acestep-v15"])
 def test_every_type_gives_a_plan_that_loads(tmp_path, model):
     source = sparse(tmp_path, model)
-    # Types that may come to the same file name can't share a run.
+    # One run can't take two types that may get the same output name.
     runs = ["auto", "f32", "f16", "bf16", *QUANTIZED]
     if INDEX[model][0] in ("denoiser", "all-in-one"):
         runs = ["auto", ",".join(runs[1:])]
@@ -236,7 +236,7 @@ def test_a_diffusers_layout_becomes_the_reference_one(tmp_path, diffusers, refer
 
 
 def shrunk(spec):
-    """The tensor with small extents, of which the last fits the same blocks."""
+    """A small version of the tensor, whose row length fits the same block types."""
     if spec.content is not None:
         return spec
     row = spec.shape[-1] if spec.shape else 1

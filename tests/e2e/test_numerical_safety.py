@@ -15,7 +15,7 @@ from support import (
     weights,
 )
 
-SUBJECT = "double_blocks.0.img_mlp.0.weight"
+TESTED = "double_blocks.0.img_mlp.0.weight"
 BEFORE = "double_blocks.0.img_attn.proj.weight"
 AFTER = "double_blocks.0.txt_mlp.0.weight"
 # About twice each type's relative RMSE on these weights.
@@ -36,12 +36,12 @@ ERRORS = {
 }
 
 
-def flux(folder, subject, sidecars=None):
+def flux(folder, matrix, sidecars=None):
     """A checkpoint with ordinary tensors on both sides of the one under test."""
     tensors = {
         "img_in.weight": weights(1, 64, 64),
         BEFORE: weights(2, 64, 256),
-        SUBJECT: subject,
+        TESTED: matrix,
         **(sidecars or {}),
         AFTER: weights(3, 64, 256),
     }
@@ -51,7 +51,7 @@ def flux(folder, subject, sidecars=None):
 def int8_flux(folder, scales):
     codes = np.random.default_rng(4).integers(-128, 128, (64, 256), np.int8)
     scales = (np.ones((64, 1)) * scales).astype(np.float32)
-    layer = SUBJECT.removesuffix(".weight")
+    layer = TESTED.removesuffix(".weight")
     config = json_blob({"format": "int8_tensorwise"})
     sidecars = {f"{layer}.weight_scale": scales, f"{layer}.comfy_quant": config}
     return flux(folder, codes, sidecars), codes * scales
@@ -64,43 +64,43 @@ def convert(source, *options):
 
 
 def assert_widened(document, tensors, expected):
-    assert tensors[SUBJECT].type == "BF16"
-    assert tensors[SUBJECT].bytes == expected.astype(bfloat16).tobytes()
+    assert tensors[TESTED].type == "BF16"
+    assert tensors[TESTED].bytes == expected.astype(bfloat16).tobytes()
     assert notice_codes(document) == ["widened"]
-    assert SUBJECT in document["notices"][0]["message"]
+    assert TESTED in document["notices"][0]["message"]
     planned = {tensor["name"]: tensor["type"] for tensor in document["outputs"][0]["tensors"]}
     assert planned == {name: tensor.type for name, tensor in tensors.items()}
 
 
 @pytest.mark.parametrize("value", [1e5, -1e5, 65520])
 def test_one_weight_past_f16_widens_its_tensor(tmp_path, value):
-    subject = weights(0, 300, 256)
-    subject[-1, -1] = value
-    document, tensors = convert(flux(tmp_path, subject), "-t", "f16", "--verify")
-    assert_widened(document, tensors, subject)
+    matrix = weights(0, 300, 256)
+    matrix[-1, -1] = value
+    document, tensors = convert(flux(tmp_path, matrix), "-t", "f16", "--verify")
+    assert_widened(document, tensors, matrix)
     assert tensors[BEFORE].type == tensors[AFTER].type == "F16"
 
 
 def test_the_largest_f16_stays_f16(tmp_path):
-    subject = weights(0, 64, 256)
-    subject[0, 0] = 65504
-    document, tensors = convert(flux(tmp_path, subject), "-t", "f16")
-    assert tensors[SUBJECT].bytes == subject.astype(np.float16).tobytes()
+    matrix = weights(0, 64, 256)
+    matrix[0, 0] = 65504
+    document, tensors = convert(flux(tmp_path, matrix), "-t", "f16")
+    assert tensors[TESTED].bytes == matrix.astype(np.float16).tobytes()
     assert notice_codes(document) == []
 
 
 @pytest.mark.parametrize("scale", [1e9, 1e-10, 1e30, 1e-30])
 @pytest.mark.parametrize("type_name", ERRORS)
 def test_weights_past_a_types_scale_become_bf16(tmp_path, type_name, scale):
-    subject = weights(0, 64, 256, scale=scale)
-    document, tensors = convert(flux(tmp_path, subject), "-t", type_name, "--verify")
-    assert_widened(document, tensors, subject)
+    matrix = weights(0, 64, 256, scale=scale)
+    document, tensors = convert(flux(tmp_path, matrix), "-t", type_name, "--verify")
+    assert_widened(document, tensors, matrix)
     assert tensors[BEFORE].type == tensors[AFTER].type == type_name
 
 
 @pytest.mark.parametrize("type_name", ERRORS)
 def test_no_magnitude_is_lost_near_a_types_limits(tmp_path, type_name):
-    """Half-octave steps across the limits, of signed weights and of all-negative ones."""
+    """Scales rise by factors of sqrt(2) across the limits, for mixed signs and all negative."""
     octaves = [*np.arange(-24, -10, 0.5), *np.arange(12, 30, 0.5)]
     base = weights(0, 8, 256, scale=1)
     tensors = {"img_in.weight": weights(1, 64, 64), BEFORE: weights(2, 64, 256)}
@@ -110,18 +110,18 @@ def test_no_magnitude_is_lost_near_a_types_limits(tmp_path, type_name):
         tensors[f"double_blocks.{block}.txt_mlp.0.weight"] = -abs(scaled)
     source = save_safetensors(tmp_path / "m.safetensors", tensors)
     _, written = convert(source, "-t", type_name, "--verify")
-    subjects = [name for name in tensors if "_mlp" in name]
-    assert {written[name].type for name in subjects} == {type_name, "BF16"}
-    for name in subjects:
+    tested = [name for name in tensors if "_mlp" in name]
+    assert {written[name].type for name in tested} == {type_name, "BF16"}
+    for name in tested:
         limit = 2**-8 if "F16" in written[name].type else 1.5 * ERRORS[type_name]
         assert relative_rmse(written[name].values, tensors[name]) < limit, name
 
 
 def test_a_weight_past_bf16_stays_f32(tmp_path):
-    subject = weights(0, 64, 256)
-    subject[3, 3] = np.finfo(np.float32).max
-    _, tensors = convert(flux(tmp_path, subject), "--verify")
-    assert tensors[SUBJECT].bytes == subject.tobytes()
+    matrix = weights(0, 64, 256)
+    matrix[3, 3] = np.finfo(np.float32).max
+    _, tensors = convert(flux(tmp_path, matrix), "--verify")
+    assert tensors[TESTED].bytes == matrix.tobytes()
 
 
 def test_a_convolution_widens_to_f32_since_bf16_would_not_load(tmp_path):
@@ -131,12 +131,12 @@ def test_a_convolution_widens_to_f32_since_bf16_would_not_load(tmp_path):
     assert tensors["audio_in.conv.weight"].bytes == kernel.tobytes()
 
 
-def test_zeros_and_a_few_dead_rows_widen_nothing(tmp_path):
+def test_zeros_and_a_few_tiny_rows_widen_nothing(tmp_path):
     fading = weights(0, 64, 256)
     fading[:4] *= 1e-12
-    for subject in (fading, np.zeros_like(fading)):
-        document, tensors = convert(flux(tmp_path, subject), "-t", "q8_0", "--verify")
-        assert tensors[SUBJECT].type == "Q8_0"
+    for matrix in (fading, np.zeros_like(fading)):
+        document, tensors = convert(flux(tmp_path, matrix), "-t", "q8_0", "--verify")
+        assert tensors[TESTED].type == "Q8_0"
         assert notice_codes(document) == []
 
 
@@ -148,7 +148,7 @@ def test_int8_scales_outside_f16_are_not_repacked(tmp_path, scale, type_name):
     assert_widened(document, tensors, expected)
 
 
-def test_one_large_int8_scale_is_enough(tmp_path):
+def test_one_large_int8_scale_prevents_repacking(tmp_path):
     scales = np.full((64, 1), 1e-3)
     scales[63] = 1e6
     source, expected = int8_flux(tmp_path, scales)
@@ -159,13 +159,13 @@ def test_one_large_int8_scale_is_enough(tmp_path):
 @pytest.mark.parametrize("type_name", ["auto", "f32", "q8_0", "q4_k"])
 def test_nan_is_an_error_on_every_path(tmp_path, dtype, type_name):
     """Under auto, BF16 and F16 are copied without being decoded."""
-    subject = weights(0, 600, 256).astype(dtype)
-    subject[599, 0] = np.inf
-    subject[300, 7] = subject[300, 9] = np.nan
-    source = flux(tmp_path, subject)
+    matrix = weights(0, 600, 256).astype(dtype)
+    matrix[599, 0] = np.inf
+    matrix[300, 7] = matrix[300, 9] = np.nan
+    source = flux(tmp_path, matrix)
     error = report("convert", source, "-t", type_name, status=1)["error"]
     assert error["code"] == "non-finite"
-    for part in (SUBJECT, "3 values", "[300, 7]", "--non-finite"):
+    for part in (TESTED, "3 values", "[300, 7]", "--non-finite"):
         assert part in error["message"]
     assert list(tmp_path.iterdir()) == [source]
 
@@ -174,14 +174,14 @@ def test_a_nan_int8_scale_is_an_error(tmp_path):
     scales = np.full((64, 1), 1e-3)
     scales[5] = np.nan
     source, _ = int8_flux(tmp_path, scales)
-    assert SUBJECT.removesuffix(".weight") in togguf("convert", source, status=1).stderr
+    assert TESTED.removesuffix(".weight") in togguf("convert", source, status=1).stderr
     assert list(tmp_path.iterdir()) == [source]
 
 
 def test_an_infinite_scale_in_copied_blocks_is_an_error(tmp_path):
     convert(flux(tmp_path, weights(0, 64, 256)), "-t", "q8_0")
     source = tmp_path / "out.gguf"
-    tensor = next(t for t in gguf.GGUFReader(source, "r+").tensors if t.name == SUBJECT)
+    tensor = next(t for t in gguf.GGUFReader(source, "r+").tensors if t.name == TESTED)
     tensor.data[2, 34:36] = [0x00, 0x7C]
     error = report("convert", source, "-o", tmp_path / "copy.gguf", status=1)["error"]
     assert error["code"] == "non-finite" and "[2, 32]" in error["message"]
@@ -189,23 +189,23 @@ def test_an_infinite_scale_in_copied_blocks_is_an_error(tmp_path):
 
 @pytest.mark.parametrize("type_name", ["auto", "f16", "q8_0", "q4_k"])
 def test_non_finite_zero_writes_what_zeros_would(tmp_path, type_name):
-    subject = weights(0, 64, 256).astype(bfloat16)
-    subject[1, 2] = subject[9, 9] = 0
-    expected = convert(flux(tmp_path, subject), "-t", type_name)[1][SUBJECT].bytes
-    subject[1, 2], subject[9, 9] = np.nan, -np.inf
-    source = flux(tmp_path, subject)
+    matrix = weights(0, 64, 256).astype(bfloat16)
+    matrix[1, 2] = matrix[9, 9] = 0
+    expected = convert(flux(tmp_path, matrix), "-t", type_name)[1][TESTED].bytes
+    matrix[1, 2], matrix[9, 9] = np.nan, -np.inf
+    source = flux(tmp_path, matrix)
     document, tensors = convert(source, "-t", type_name, "--non-finite", "zero", "--verify")
-    assert tensors[SUBJECT].bytes == expected
+    assert tensors[TESTED].bytes == expected
     assert notice_codes(document) == ["non-finite"]
 
 
 @pytest.mark.parametrize("type_name", ["auto", "f16", "q8_0", "q4_k"])
 def test_non_finite_keep_leaves_the_tensor_a_float(tmp_path, type_name):
-    subject = weights(0, 64, 256).astype(bfloat16)
-    subject[1, 2], subject[9, 9] = np.nan, -np.inf
-    document, tensors = convert(flux(tmp_path, subject), "-t", type_name, "--non-finite", "keep")
-    assert tensors[SUBJECT].type in ("BF16", "F16")
-    np.testing.assert_allclose(tensors[SUBJECT].values, subject.astype(np.float32), atol=1e-7)
+    matrix = weights(0, 64, 256).astype(bfloat16)
+    matrix[1, 2], matrix[9, 9] = np.nan, -np.inf
+    document, tensors = convert(flux(tmp_path, matrix), "-t", type_name, "--non-finite", "keep")
+    assert tensors[TESTED].type in ("BF16", "F16")
+    np.testing.assert_allclose(tensors[TESTED].values, matrix.astype(np.float32), atol=1e-7)
     assert "non-finite" in notice_codes(document)
 
 
@@ -231,7 +231,7 @@ def test_planning_again_gives_the_same_bytes_at_every_thread_count(tmp_path, mis
 
 def test_strict_refuses_a_widened_tensor_and_leaves_nothing(tmp_path):
     source = flux(tmp_path, weights(0, 64, 256, scale=1e9))
-    assert SUBJECT in togguf("convert", source, "-t", "f16", "--strict", status=3).stderr
+    assert TESTED in togguf("convert", source, "-t", "f16", "--strict", status=3).stderr
     assert list(tmp_path.iterdir()) == [source]
 
 

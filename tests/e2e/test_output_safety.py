@@ -89,21 +89,26 @@ def test_too_little_space_is_found_before_any_work(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_the_older_output(tmp_path, source, number):
-    def hear_signal():
+def test_a_signal_leaves_the_older_output_intact(tmp_path, source, number):
+    def restore_default_handler():
         signal.signal(number, signal.SIG_DFL)
 
     output = tmp_path / "out.gguf"
     output.write_bytes(b"older")
     before = snapshot(tmp_path)
     status, errors, _ = run_faulty(
-        f"signal{int(number)}:5", "convert", source, output, "-f", preexec_fn=hear_signal
+        f"signal{int(number)}:5",
+        "convert",
+        source,
+        output,
+        "-f",
+        preexec_fn=restore_default_handler,
     )
     assert status == -number and "interrupted" in errors
     assert snapshot(tmp_path) == before
 
 
-def test_what_a_killed_run_left_is_cleared(tmp_path, source):
+def test_the_partial_file_of_a_killed_run_is_removed(tmp_path, source):
     output = tmp_path / "out.gguf"
     status, _, _ = run_faulty(f"signal{int(signal.SIGKILL)}:5", "convert", source, output)
     assert status == -signal.SIGKILL
@@ -128,7 +133,7 @@ def paused_run(tmp_path, source):
     process.kill()
 
 
-def test_a_second_run_leaves_the_first_alone(tmp_path, source, paused_run):
+def test_a_second_run_does_not_disturb_the_first(tmp_path, source, paused_run):
     error = refused(tmp_path, "convert", source, tmp_path / "out.gguf", "-t", "f32", "-f")
     assert error["code"] == "exists" and "another run" in error["message"]
     assert paused_run()[0] == 0

@@ -43,7 +43,7 @@ def test_auto_quantizes_nothing(tmp_path):
     assert planned.output["path"].endswith("model-F16.gguf") and planned.codes == []
 
 
-def test_a_protection_is_a_floor(tmp_path):
+def test_a_protected_layer_is_not_quantized_but_follows_a_float_type(tmp_path):
     model = tensors(FLUX) | int8("img_in.weight", 256, 64)
     protected = ["img_in.weight", "final_layer.linear.weight"]
     for mix, expected in [("q4_0", ["Q8_0", "BF16"]), ("f32", ["F32"] * 2), ("f16", ["F16"] * 2)]:
@@ -68,7 +68,7 @@ def test_a_row_that_fits_no_block_changes_type_not_shape(tmp_path, mix, columns,
     assert (file.tensors[PROJ].type, file.tensors[PROJ].stored_shape) == (expected, (64, columns))
 
 
-def test_shapes_that_need_care(tmp_path):
+def test_scalars_empty_tensors_and_5d_kernels_get_shapes_that_load(tmp_path):
     wan = {
         "head.modulation": (1, 2, 64),
         "blocks.0.self_attn.norm_q.weight": (64,),
@@ -120,7 +120,9 @@ def test_components_have_options_of_their_own(tmp_path):
         (VAE, "decoder.mid_block.attentions.0.to_q.weight", "q8_0", "BF16"),
     ],
 )
-def test_a_lone_component_follows_type_down_to_its_floor(tmp_path, shapes, name, mix, expected):
+def test_a_lone_component_follows_type_down_to_its_minimum_bits(
+    tmp_path, shapes, name, mix, expected
+):
     planned = plan(tmp_path, tensors(shapes), "-t", mix)
     assert planned.types[name] == planned.output["type"] == expected
 
@@ -134,7 +136,7 @@ def test_a_lone_component_follows_type_down_to_its_floor(tmp_path, shapes, name,
         ("vae", "vae", VAE),
     ],
 )
-def test_one_component_loses_its_prefix(tmp_path, component, label, shapes):
+def test_one_component_is_written_without_its_prefix(tmp_path, component, label, shapes):
     planned, file = convert(tmp_path, all_in_one(), "--component", component, "--verify")
     assert set(file.tensors) == set(shapes) and file.metadata["general.architecture"] == label
     assert len(planned.dropped) == len(all_in_one()) - len(shapes)
@@ -212,7 +214,7 @@ def test_a_rule_that_matches_nothing_is_an_error(tmp_path):
     assert error["code"] == "policy" and "whole name" in error["message"]
 
 
-def test_no_rule_breaks_loading_or_narrows_a_text_encoder(tmp_path):
+def test_no_rule_breaks_loading_or_takes_a_text_encoder_below_8_bits(tmp_path):
     planned = plan(tmp_path, all_in_one(), "--tensor-type", "*=q4_0")
     assert planned.types[DENOISER + PROJ] == "Q4_0"
     assert planned.types[T5XXL + T5_KEY] == "BF16"
@@ -237,7 +239,7 @@ def test_a_hazard_is_never_turned_into_f16(tmp_path):
     assert "Volta" in note and f"{64 * 256 * (2 - 34 / 32) / 1000:.1f} kB" in note
 
 
-def test_comfyui_alone_may_have_quantized_convolutions(tmp_path):
+def test_convolutions_are_quantized_only_for_comfyui(tmp_path):
     model = tensors(UNET, np.float16)
     planned, file = convert(tmp_path, model, "-t", "q8_0")
     assert file.tensors[UNET_CONV].type == "F16"
@@ -289,7 +291,7 @@ def test_a_safetensors_output_keeps_the_checkpoint_as_it_is(tmp_path):
     togguf("convert", saved(tmp_path, model), "-o", output, "-f", "-t", "q8_0", status=2)
 
 
-def test_a_budget_raises_the_sensitive_roles_first(tmp_path):
+def test_a_budget_gives_more_bits_to_sensitive_roles_first(tmp_path):
     source = saved(tmp_path, tensors(FLUX))
     uniform = plan(tmp_path, source, "-t", "q4_k").output["bytes"]
     planned, _ = convert(tmp_path, source, "--max-size", uniform + 3000)

@@ -1,16 +1,16 @@
-"""With a failure at each allocation in turn, every way of planning fails cleanly."""
+"""With a failure at each allocation in turn, each kind of conversion fails cleanly."""
 
 import json
 
 import pytest
 from planning import all_in_one, saved, tensors
-from test_acestep import QWEN3, dit, model_folder, write_extras
+from test_acestep import QWEN3, dit, model_folder, write_config_and_latent
 from test_injected_failures import fail_each_call
 from test_layouts import GEMMA, Q_NORM, SD3_LAYERS, sentencepiece, sources_of
 
 
 def acestep_dit(folder):
-    write_extras(folder)
+    write_config_and_latent(folder)
     return [saved(folder, dit())]
 
 

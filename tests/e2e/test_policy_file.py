@@ -1,4 +1,4 @@
-"""--policy: rules, new families, and what is said of a wrong file."""
+"""--policy: rules, new families, and the errors for a wrong file."""
 
 import json
 import re
@@ -23,7 +23,7 @@ def test_rules_come_between_tensor_type_and_the_mix(tmp_path, encoding):
     assert [types[name] for name in (QKV, PROJ, DOWN)] == ["F16", "Q5_1", "Q4_K"]
 
 
-def test_an_idle_rule_is_a_warning(tmp_path):
+def test_a_rule_that_matches_nothing_is_a_warning(tmp_path):
     options = policy(tmp_path, {"rules": [{"match": "qvk", "type": "f16"}]})
     assert "qvk" in plan(tmp_path, tensors(FLUX), *options).notice("unmatched-rule")["message"]
 

@@ -37,10 +37,10 @@ def convert(folder, matrices, types, *options, env=None):
 
 def test_fast_gives_ggmls_bytes(tmp_path):
     matrices = dict(synthetic_matrices(8))
-    # Coarse values tie for a block's extremes, and fall halfway between codes.
+    # Rounded values test ties: for a block's minimum and maximum, and halfway between two codes.
     matrices["coarse"] = np.round(weights(1, 8, 1024, scale=3)) / 4
     matrices["coarse"][0, :32], matrices["coarse"][0, 32:64] = 0, 0.5
-    matrices["coarse"] += np.float32(0)  # gguf-py and ggml differ on which zero is the least
+    matrices["coarse"] += np.float32(0)  # gguf-py and ggml order -0 and +0 differently
     tensors = convert(tmp_path, matrices, PLAINLY_ROUNDED, "--effort", "fast")
     for (kind, name), tensor in tensors.items():
         expected = gguf.quantize(matrices[name], gguf.GGMLQuantizationType[kind])

@@ -12,7 +12,7 @@ SEARCH = {"PATH": f"{BUILD}{os.pathsep}{os.environ['PATH']}"}
 
 @pytest.fixture
 def unsharded(tmp_path):
-    """Fills tmp_path/models, and gives what one plain batch makes of it."""
+    """Fills tmp_path/models, and returns the outputs of one batch without --shard."""
     (tmp_path / "models").mkdir()
     for seed in range(6):
         specs = make_checkpoint.sample(width=64, blocks=1 + seed % 2)

@@ -31,7 +31,8 @@ def assert_close(values, expected):
     assert (np.abs(values - expected) <= 1e-5 * np.abs(expected).max(-1, keepdims=True)).all()
 
 
-# Runs of 65,536 values end inside these rows, tiles and experts, and the last row is longer.
+# togguf decodes 65,536 values at a time. With these shapes, such a chunk ends inside a row, a tile
+# or an expert, and the last shape has rows that are longer than a chunk.
 @pytest.mark.parametrize("shape", [(2, 32), (150, 1056), (3, 70, 480), (2, 70016)], ids=str)
 def test_every_format_gives_its_values(shape, save):
     made = {kind: layer(kind, shape, f"{kind}.") for kind in MAKERS}
@@ -55,7 +56,7 @@ def test_bias_and_smoothing_reveal_a_padded_shape(save):
     assert np.array_equal(decode(save(tensors))[0][WEIGHT], expected)
 
 
-def test_flat_scale_of_a_square_weight_goes_by_row(save):
+def test_1d_scale_of_a_square_weight_is_per_row(save):
     tensors, expected = layer("int8-rows-flat", (32, 32))
     assert np.array_equal(decode(save(tensors))[0][WEIGHT], expected)
 
@@ -106,13 +107,13 @@ UNROTATED = json_blob({"format": "int8_tensorwise"})
     ],
     ids=["quarot", "params", "doubled-braces", "table-wins", "table-with-a-stripped-prefix"],
 )
-def test_spellings_of_a_rotation(blob, table, save):
+def test_every_way_to_declare_a_rotation(blob, table, save):
     tensors, stored = layer("int8-rows", (4, 64))
     decoded, _ = decode(save(tensors | named(comfy_quant=blob), table))
     assert_close(decoded[WEIGHT], unrotate(stored, 16))
 
 
-def test_table_that_lost_its_layers_is_refused(save):
+def test_table_that_matches_no_layer_is_refused(save):
     source = save(layer("int8-rows", (4, 64))[0], {"renamed.0.proj": ROTATED})
     assert_refused(source, "malformed", WEIGHT, "renamed.0.proj")
 
@@ -206,7 +207,7 @@ def test_faulty_int8_layer_is_refused(changes, code, word, save):
         ("scale", "scale"),
     ],
 )
-def test_foreign_sidecar_is_refused_by_name(sidecar, word, save):
+def test_sidecar_of_an_unsupported_format_is_refused_by_name(sidecar, word, save):
     tensors = named(weight=np.ones((4, 4), float8_e4m3fn), **{sidecar: weights(0, 4)})
     assert_refused(save(tensors), "unsupported", STEM + sidecar, word)
 

@@ -7,7 +7,7 @@ from support import Gguf, corpus, load_safetensors, togguf
 FOLDER = corpus("vectors")
 EXPECTED = ".expected.safetensors"
 CASES = sorted(path.name.removesuffix(EXPECTED) for path in FOLDER.glob("*" + EXPECTED))
-# The sums of a rotation, or the products of a scale, may be taken in another order.
+# These may differ in rounding, since togguf adds or multiplies in another order than the producer.
 INEXACT = ("convrot", "quarot", "header_", "block3d", "w4a8", "w6a8", "embedding", "sharded")
 
 

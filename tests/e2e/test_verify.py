@@ -1,4 +1,4 @@
-"""`togguf verify` on a file alone. The files come from gguf-py, as another converter's would."""
+"""`togguf verify` without --source. The files come from gguf-py, as another converter's would."""
 
 import struct
 
@@ -15,7 +15,7 @@ def path(tmp_path):
     return tmp_path / "m.gguf"
 
 
-def test_a_sound_file_passes_without_a_notice(path):
+def test_a_correct_file_passes_without_a_notice(path):
     save_gguf(path, {**FLUX, QKV: quantized(FLUX[QKV], "Q4_0")})
     assert report("verify", path, "--strict") == {
         "schema": 1,
@@ -70,7 +70,7 @@ def test_missing_padding_and_trailing_bytes_are_warnings(path):
 
 
 @pytest.mark.parametrize("type_name", ["F32", "F16", "BF16"])
-def test_non_finite_values_are_counted_and_placed(path, type_name):
+def test_non_finite_values_are_counted_and_located(path, type_name):
     values = FLUX[QKV].copy()
     values[700, 3], values[300, 5] = np.inf, np.nan
     message = faults(save_gguf(path, {**FLUX, QKV: quantized(values, type_name)}))["non-finite"]
@@ -169,7 +169,7 @@ def test_a_true_shape_must_be_int32(path):
     assert "INT32" in faults(path)["unloadable"]
 
 
-def test_an_ace_step_dit_needs_its_extras(path):
+def test_an_ace_step_dit_needs_its_config_and_silence_latent(path):
     names = ["decoder.layers.0.self_attn.q_proj.weight", "decoder.time_embed.linear_1.weight"]
     tensors = {name: weights(0, 64, 64) for name in names}
     save_gguf(path, tensors, label="acestep-dit", metadata={"acestep.config_json": "{}"})
@@ -228,7 +228,7 @@ def qwen(tmp_path, vector, peak):
 
 
 @pytest.mark.parametrize(("vector", "head"), [("k_proj.bias", 1), ("k_norm.weight", 0)])
-def test_large_keys_are_named_and_left_alone(tmp_path, path, vector, head):
+def test_large_attention_keys_are_reported_but_not_changed(tmp_path, path, vector, head):
     source, tensors = qwen(tmp_path, vector, 137)
     name = f"model.layers.1.self_attn.{vector}"
     for document in (report("convert", source, "-o", path), report("verify", path)):
@@ -239,7 +239,7 @@ def test_large_keys_are_named_and_left_alone(tmp_path, path, vector, head):
     assert "large-k-norm" in notice_codes(report("convert", source, "--dry-run"))
 
 
-def test_keys_are_judged_head_by_head(tmp_path):
+def test_attention_keys_are_measured_for_each_head(tmp_path):
     """The heads have norms of 43 and 48; the whole bias has 65."""
     source, _ = qwen(tmp_path, "k_proj.bias", 24)
     assert "large-k-norm" not in notice_codes(report("convert", source, "--dry-run"))

@@ -67,7 +67,7 @@ def int8_source(path, tensors, name, convrot):
 
 
 @pytest.mark.parametrize("type_name", ["f32", "bf16", "q8_0", "q4_k_m", "iq4_xs", "q2_k"])
-def test_figures_match_numpy_and_come_worst_first(path, source, type_name):
+def test_errors_match_numpy_and_are_listed_worst_first(path, source, type_name):
     togguf("convert", source, "-o", path, "-t", type_name)
     found = figures(path, source, "--strict")
     assert set(found) == set(FLUX)
@@ -78,7 +78,7 @@ def test_figures_match_numpy_and_come_worst_first(path, source, type_name):
     assert errors == sorted(errors, reverse=True)
 
 
-def test_figures_do_not_depend_on_threads_or_kernels(tmp_path, path):
+def test_errors_do_not_depend_on_threads_or_kernels(tmp_path, path):
     source = save_safetensors(tmp_path / "m.safetensors", {**FLUX, QKV: weights(0, 4099, 256)})
     togguf("convert", source, "-o", path, "-t", "q4_0")
     command = ("verify", path, "--source", source, "--json")
@@ -145,7 +145,7 @@ def test_missing_misshapen_and_extra_tensors(path, source):
     assert "shares no tensor" in faults(path, "--source", source)["missing-tensor"]
 
 
-def test_non_finite_values_have_no_figures(path, source):
+def test_no_error_is_measured_for_non_finite_values(path, source):
     togguf("convert", source, "-o", path, "-t", "f32")
     stored_data(path, QKV)[0, 0] = np.nan
     first = report("verify", path, "--source", source, status=3)["tensors"][0]
@@ -185,7 +185,7 @@ def test_fusions_and_swaps_are_followed(tmp_path, path):
 
 @pytest.mark.parametrize("storage", ["bf16", "int8", "convrot", "fp8"])
 @pytest.mark.parametrize("component", ["all", "denoiser", "text-encoder:t5xxl"])
-def test_a_file_remembers_which_components_it_holds(tmp_path, path, storage, component):
+def test_a_file_records_which_components_it_holds(tmp_path, path, storage, component):
     specs = list(stored_as(sample(blocks=1), storage))
     source = write_checkpoint(tmp_path / "m.safetensors", specs)
     togguf("convert", source, "-o", path, "-t", "q4_k_m", "--component", component)
@@ -236,7 +236,7 @@ def test_types_without_a_decoder_are_compared_as_bytes_or_not_at_all(tmp_path, p
     assert QKV in faults(path, "--source", original)["differs"]
 
 
-def test_a_kept_rotation_is_compared_in_either_basis(tmp_path, path):
+def test_a_kept_rotation_verifies_against_a_rotated_or_plain_source(tmp_path, path):
     name = "decoder.layers.0.self_attn.o_proj.weight"
     dit = {
         "decoder.layers.0.self_attn.q_proj.weight": weights(0, 256, 256),
@@ -258,7 +258,7 @@ def test_a_kept_rotation_is_compared_in_either_basis(tmp_path, path):
 
 
 @pytest.mark.parametrize("kind", ["allocation", "read"])
-def test_a_failure_of_the_machine_is_not_blamed_on_the_file(path, source, kind):
+def test_a_read_or_memory_failure_is_not_reported_as_a_bad_file(path, source, kind):
     save_gguf(path, {**FLUX, "img_in.bias": weights(0, 256)})
     command = ("verify", path, "--source", source, "--json", "-j1")
     status, errors, counts = run_faulty("", *command)

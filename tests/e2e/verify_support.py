@@ -1,4 +1,4 @@
-"""Small models, and ways to damage and judge their files, for the tests of `verify`."""
+"""Small models for the tests of `verify`, and helpers that damage a file and list its faults."""
 
 import gguf
 from support import report, weights
@@ -23,7 +23,7 @@ def stored_data(path, name):
 
 
 def faults(path, *options):
-    """Expects the gate to fail, and returns the first message of each kind of fault."""
+    """Expects verification to fail, and returns the first message of each kind of fault."""
     document = report("verify", path, *options, status=3)
     assert document["ok"] is False
     errors = [notice for notice in document["notices"] if notice["level"] == "error"]

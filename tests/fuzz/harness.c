@@ -55,7 +55,7 @@ static bool decode_ends(tg_decoder *decoder, const tg_tensor *tensor, tg_error *
     uint64_t step = tg_max(tensor->rotation, tg_type_of(tensor->raw->type)->block_values);
     if (tensor->repack == TG_REPACK_YES)
         step = tg_max(step, tg_type_of(TG_Q8_0)->block_values);
-    // An odd length, where the tensor allows one, starts the second run inside bytes and groups.
+    // With an odd count, if the tensor allows one, the last values start inside a byte or a group.
     size_t count = (size_t)tg_min(total, tg_round_up(333, step));
     const uint64_t starts[] = {0, total - count};
     for (size_t i = 0; i < TG_COUNT(starts); i++)
@@ -67,7 +67,7 @@ static bool decode_ends(tg_decoder *decoder, const tg_tensor *tensor, tg_error *
 }
 
 int fuzz_model(tg_container container, const uint8_t *bytes, size_t size) {
-    static tg_arena lasting;
+    static tg_arena decoder_arena;
     static tg_decoder *decoder;
     tg_head head = {.size = (size_t)tg_min(size, sizeof head.bytes - 1)};
     memcpy(head.bytes, bytes, head.size);
@@ -78,7 +78,7 @@ int fuzz_model(tg_container container, const uint8_t *bytes, size_t size) {
     tg_error err = {0};
     const tg_kernels *kernels = tg_kernels_select(&err);
     if (kernels && !decoder)
-        decoder = tg_decoder_new(&lasting, kernels, &err);
+        decoder = tg_decoder_new(&decoder_arena, kernels, &err);
     if (!decoder)
         abort();
     tg_arena arena = {0};

@@ -79,7 +79,7 @@ def test_the_deb_puts_help_where_debian_looks(from_debs):
 
 
 @pytest.mark.parametrize("machine, emulator", [("x86_64", []), ("aarch64", ["qemu-aarch64"])])
-def test_a_tarball_stands_alone(tmp_path, machine, emulator):
+def test_a_tarball_needs_no_shared_library(tmp_path, machine, emulator):
     prefix = unpack(f"*-linux-{machine}.tar.gz", tmp_path)
     assert "statically linked" in run("file", prefix / "bin/togguf")
     assert (prefix / "share/man/man1/togguf.1").is_file()

@@ -1,4 +1,4 @@
-// The block formats one value at a time, sharing nothing with the kernels.
+// Reference decoders for the block formats: one value at a time, with no code from the kernels.
 #ifndef TG_TESTS_BLOCK_ORACLE_H
 #define TG_TESTS_BLOCK_ORACLE_H
 

@@ -21,23 +21,24 @@
     for (tg_effort effort = TG_EFFORT_FAST; (effort) <= TG_EFFORT_BEST; (effort)++)
 
 enum {
-    GUARD = 1 << 16, // a whole number of pages anywhere
+    GUARD = 1 << 16, // a multiple of every system's page size
     CANARY = 0xA5
 };
 
 #if __has_include(<sys/mman.h>)
 #include <sys/mman.h>
 
-static inline void seal(void *pages, bool sealed) {
-    assert_int_equal(mprotect(pages, GUARD, sealed ? PROT_NONE : PROT_READ | PROT_WRITE), 0);
+static inline void protect_pages(void *pages, bool inaccessible) {
+    assert_int_equal(mprotect(pages, GUARD, inaccessible ? PROT_NONE : PROT_READ | PROT_WRITE), 0);
 }
 #else
-static inline void seal(void *pages, bool sealed) {
-    (void)pages, (void)sealed;
+static inline void protect_pages(void *pages, bool inaccessible) {
+    (void)pages, (void)inaccessible;
 }
 #endif
 
-// Its data lies between canaries, and where the system allows, ends at pages that can't be touched.
+// A buffer that detects overruns. Its data lies between canary bytes and, where the system allows,
+// ends at inaccessible pages.
 typedef struct {
     void *data;
     size_t size;
@@ -55,13 +56,13 @@ static inline guarded guard(const void *content, size_t size) {
     memset(end - size - 64, CANARY, size + 128);
     if (content)
         memcpy(buffer.data, content, size);
-    seal(end, true);
+    protect_pages(end, true);
     return buffer;
 }
 
 static inline void release(guarded buffer) {
     uint8_t *start = buffer.data, *end = start + buffer.size;
-    seal(end, false);
+    protect_pages(end, false);
     for (int i = 0; i < 64; i++)
         assert_true(start[-1 - i] == CANARY && end[i] == CANARY);
     free(buffer.allocation);
@@ -77,22 +78,22 @@ static inline void random_bytes(uint64_t *seed, void *bytes, size_t size) {
         ((uint8_t *)bytes)[i] = (uint8_t)(random_bits(seed) >> 24);
 }
 
-// From -1 to 1.
-static inline float random_even(uint64_t *seed) {
+// Uniform from -1 to 1.
+static inline float random_uniform(uint64_t *seed) {
     return (float)(random_bits(seed) >> 8) * 0x1p-23F - 1;
 }
 
-// Bell-shaped, with an RMS of 1, from -3 to 3.
-static inline float random_bell(uint64_t *seed) {
+// Roughly normal, with an RMS of 1, from -3 to 3.
+static inline float random_normal(uint64_t *seed) {
     float sum = 0;
     for (int i = 0; i < 3; i++)
-        sum += random_even(seed);
+        sum += random_uniform(seed);
     return sum;
 }
 
 typedef enum {
-    BELL,
-    EVEN,
+    NORMAL,
+    UNIFORM,
     HEAVY_TAILS,
     POSITIVE,
     NEGATIVE,
@@ -107,12 +108,12 @@ typedef enum {
 } pattern;
 
 static inline float pattern_value(pattern kind, size_t index, uint64_t *seed) {
-    const float x = random_bell(seed) / 3;
+    const float x = random_normal(seed) / 3;
     switch (kind) {
-    case BELL:
+    case NORMAL:
         return x;
-    case EVEN:
-        return random_even(seed);
+    case UNIFORM:
+        return random_uniform(seed);
     case HEAVY_TAILS:
         return x * x * x;
     case POSITIVE:

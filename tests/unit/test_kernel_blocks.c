@@ -1,5 +1,5 @@
-// The block formats' decoders against an oracle, and what their encoders promise. The sets agree
-// with each other, so the encoders are tried on the fastest.
+// Checks the block decoders against reference decoders, and the error of the encoders. Only the
+// fastest kernel set's encoders are run, since test_kernel_sets.c shows that all sets agree.
 #include "kernel_support.h"
 
 #include "block_oracle.h"
@@ -8,7 +8,7 @@ enum {
     COUNT = 4096
 };
 
-// A little above the relative RMSE that ggml's quantizers give on bell-shaped values.
+// A little above the relative RMSE that ggml's quantizers give on normally distributed values.
 static const double usual_error[TG_TYPE_COUNT] = {
     [TG_Q8_0] = 0.0053, [TG_Q5_1] = 0.039, [TG_Q5_0] = 0.043,   [TG_Q4_1] = 0.080,
     [TG_Q4_0] = 0.086,  [TG_Q6_K] = 0.019, [TG_Q5_K] = 0.039,   [TG_Q4_K] = 0.078,
@@ -97,7 +97,7 @@ static void more_effort_gives_less_error(void **state) {
     (void)state;
     uint64_t seed = 2;
     float values[COUNT];
-    fill(values, COUNT, BELL, 0.06F, &seed);
+    fill(values, COUNT, NORMAL, 0.06F, &seed);
     FOR_EACH_BLOCK_TYPE(type) {
         double limit = usual_error[type];
         FOR_EACH_EFFORT(effort) {
@@ -108,7 +108,7 @@ static void more_effort_gives_less_error(void **state) {
     }
 }
 
-// Whatever the pattern, up to the largest values that a type is said to hold.
+// For every pattern of values, up to the largest magnitude that the type table allows.
 static void errors_stay_within_a_few_steps(void **state) {
     (void)state;
     uint64_t seed = 3;
@@ -133,32 +133,32 @@ static void errors_stay_within_a_few_steps(void **state) {
     }
 }
 
-static void small_values_hold_down_to_the_stated_rms(void **state) {
+static void small_values_stay_accurate_down_to_the_stated_rms(void **state) {
     (void)state;
     uint64_t seed = 4;
     float values[COUNT];
     FOR_EACH_BLOCK_TYPE(type) {
         FOR_EACH_EFFORT(effort) {
-            fill(values, COUNT, BELL, 3e-3F, &seed);
+            fill(values, COUNT, NORMAL, 3e-3F, &seed);
             assert_within(error_of(type, values, effort, NULL, NULL), 1.03 * usual_error[type],
                           type, effort);
-            fill(values, COUNT, BELL, 3 * tg_type_of(type)->smallest_rms, &seed);
+            fill(values, COUNT, NORMAL, 3 * tg_type_of(type)->smallest_rms, &seed);
             assert_within(error_of(type, values, effort, NULL, NULL), 2 * usual_error[type], type,
                           effort);
         }
     }
 }
 
-static void importance_lowers_the_error_that_it_weighs(void **state) {
+static void importance_lowers_the_weighted_error(void **state) {
     (void)state;
     uint64_t seed = 5;
     float values[COUNT], importance[COUNT];
-    fill(values, COUNT, BELL, 0.06F, &seed);
+    fill(values, COUNT, NORMAL, 0.06F, &seed);
     FOR_EACH_BLOCK_TYPE(type) {
         for (int exponent = -100; exponent <= 100; exponent += 100) {
             for (size_t i = 0; i < COUNT; i++)
                 importance[i] = ldexpf(i % 8 == 3 ? 100 : 1, exponent);
-            // Q8_0 does not search when it is to be fast.
+            // Q8_0 ignores importance at the fast effort.
             for (tg_effort effort = type == TG_Q8_0; effort <= TG_EFFORT_BEST; effort++)
                 assert_within(error_of(type, values, effort, importance, importance),
                               0.97 * error_of(type, values, effort, NULL, importance), type,
@@ -167,13 +167,14 @@ static void importance_lowers_the_error_that_it_weighs(void **state) {
     }
 }
 
-// Not for a whole block, a run inside one, or all but the zeros among the values.
+// The trials give zero importance to every value, to every other group of 32, and to every value
+// that is not zero.
 static void zero_importance_does_not_discard_values(void **state) {
     (void)state;
     uint64_t seed = 6;
     float values[COUNT], importance[COUNT];
     for (int trial = 0; trial < 3; trial++) {
-        fill(values, COUNT, trial == 2 ? TERNARY : BELL, 0.06F, &seed);
+        fill(values, COUNT, trial == 2 ? TERNARY : NORMAL, 0.06F, &seed);
         for (size_t i = 0; i < COUNT; i++)
             importance[i] = (trial == 1 && i / 32 % 2) || (trial == 2 && values[i] == 0) ? 1 : 0;
         FOR_EACH_BLOCK_TYPE(type) {
@@ -192,8 +193,8 @@ int main(void) {
         cmocka_unit_test(repacking_keeps_the_codes),
         cmocka_unit_test(more_effort_gives_less_error),
         cmocka_unit_test(errors_stay_within_a_few_steps),
-        cmocka_unit_test(small_values_hold_down_to_the_stated_rms),
-        cmocka_unit_test(importance_lowers_the_error_that_it_weighs),
+        cmocka_unit_test(small_values_stay_accurate_down_to_the_stated_rms),
+        cmocka_unit_test(importance_lowers_the_weighted_error),
         cmocka_unit_test(zero_importance_does_not_discard_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

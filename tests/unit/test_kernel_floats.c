@@ -10,7 +10,7 @@ typedef struct {
 
 static const float_format f16 = {TG_F16, 5, 10, 15}, bf16 = {TG_BF16, 8, 7, 127};
 
-// The value of a magnitude's bits, if no exponent were special.
+// The value of the bits without the sign, treating infinity and NaN codes as ordinary numbers.
 static double magnitude_of(const float_format *format, unsigned bits) {
     const unsigned one = 1U << format->mantissa_bits, exponent = bits / one;
     return ldexp(exponent ? one + bits % one : bits,
@@ -172,7 +172,7 @@ static void rotation_is_the_matrix_product(void **state) {
     uint64_t seed = 1;
     FOR_EACH_SET(set) {
         for (size_t group = 4; group <= 65536; group *= 2) {
-            // The second group is the one whose first sum is greatest.
+            // The second group gets the codes that give its first output the largest magnitude.
             random_bytes(&seed, codes, group);
             for (size_t i = 0; i < group; i++)
                 codes[group + i] = hadamard_sign(group, 0, i) > 0 ? -128 : 127;

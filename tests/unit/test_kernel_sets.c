@@ -56,7 +56,7 @@ static void block_encoders_agree(void **state) {
     }
 }
 
-// The bytes are unspecified, but a sanitizer must find nothing, nor the guards.
+// The output for NaN and infinity is unspecified, but no encoder may overrun a buffer or trap.
 static void block_encoders_survive_any_bits(void **state) {
     (void)state;
     static const float extremes[] = {NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
@@ -80,7 +80,7 @@ static void a_block_depends_on_no_other(void **state) {
     uint64_t seed = 3;
     float values[LONG_RUN], importance[LONG_RUN];
     uint8_t together[2 * LONG_RUN], apart[2 * LONG_RUN];
-    fill(values, LONG_RUN, BELL, 0.1F, &seed);
+    fill(values, LONG_RUN, NORMAL, 0.1F, &seed);
     fill(values + 32, 32, POSITIVE, 9, &seed);
     fill(importance, LONG_RUN, POSITIVE, 1, &seed);
     FOR_EACH_SET(set) {
@@ -193,7 +193,8 @@ static void measurements_agree(void **state) {
     }
 }
 
-// Each sum lies just to one side of halfway between two floats, by less than a double can show.
+// Each sum lies just to one side of halfway between two floats, by less than the precision of a
+// double, so computing it in double and then rounding to float gives the wrong result.
 static void portable_multiply_add_rounds_once(void **state) {
     (void)state;
     static const struct {

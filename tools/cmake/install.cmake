@@ -16,7 +16,7 @@ install(TARGETS togguf EXPORT togguf-targets COMPONENT library
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/togguf.h TYPE INCLUDE COMPONENT library)
 
-# The CMake package and the pkg-config file find the rest from where they lie, so the prefix can be
+# The CMake package and the pkg-config file use paths relative to themselves, so the prefix can be
 # chosen at install time, and moved afterwards.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/togguf)
 install(EXPORT togguf-targets NAMESPACE togguf:: DESTINATION ${package_folder} COMPONENT library)

@@ -1,4 +1,4 @@
-# What `cpack` makes: of a static build an archive of the program, and otherwise Debian packages.
+# What `cpack` makes: an archive of the program for a static build, and otherwise Debian packages.
 set(CPACK_PACKAGE_CONTACT "The togguf authors" CACHE STRING "The packages' maintainer")
 set(CPACK_STRIP_FILES ON)
 

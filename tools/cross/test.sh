@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs pytest on the program in build-TARGET, under its emulator. Most of tests/e2e can run so too.
+# Runs pytest on the program in build-TARGET, under its emulator. Most of tests/e2e can run this way too.
 #
 #     tools/cross/test.sh linux-aarch64|windows-x86_64 PYTEST_ARGUMENT...
 #
@@ -18,7 +18,7 @@ windows-x86_64)
     # Wine reads file names in the locale's encoding. The overrides skip .NET and the browser.
     export WINEPREFIX WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8
     trap 'wineserver -k; wineserver -w; rm -rf "$WINEPREFIX"' EXIT
-    # Otherwise each test would start Wine's services anew, and wait for them to let go of its pipes.
+    # Otherwise each test would start Wine's services anew, and wait for them to close its pipes.
     wineserver -p
     wineboot --init >/dev/null 2>&1
     ;;

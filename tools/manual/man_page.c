@@ -1,7 +1,7 @@
 #include "cli/interface.h"
 #include "sections.h"
 
-// Text that roff prints as it is, so that options can be searched for and commands pasted.
+// Escapes text for roff. Printed unchanged, options can be searched for and commands pasted.
 static void literal(tg_buffer *out, const char *before, const char *text, const char *after) {
     tg_buffer_text(out, before);
     if (*text == '.')

@@ -22,7 +22,7 @@ _togguf_option_or_operand() {
 
 _togguf() {
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-    # bash makes three words of --type=q8_0.
+    # bash splits --type=q8_0 into three words.
     if [[ $word == = ]]; then
         word=
     elif [[ $previous == = ]]; then
