@@ -154,6 +154,18 @@ def test_policy_keys_about_other_components(folder, policy):
     assert file.metadata["tokenizer.ggml.tokens"] == ["a"]
 
 
+@pytest.mark.parametrize("engine", ["dit", "lm", "text-enc", "vae"])
+def test_policy_engine_brings_ace_steps_rules(folder, policy, engine):
+    source = released.save_source("0.1.0-acestep-dit.gguf", folder)
+    _, file = convert(folder, source, *policy, "--arch", f"my-{engine}")
+    assert file.metadata[f"acestep-{engine}.block_count"] == 1
+    assert ("silence_latent" in file.tensors) == (engine == "dit")
+    assert ("acestep.convrot_map" in file.metadata) == (engine == "dit")
+    assert file.tensors[released.DIT_LAYERS[0] + ".weight"].type == (
+        "Q8_0" if engine == "dit" else "BF16"
+    )
+
+
 def write_job_inputs(folder):
     """Returns the tensors of the FLUX.1 model."""
     flux = tensors(FLUX, np.float32)
