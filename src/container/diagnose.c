@@ -8,7 +8,7 @@ typedef struct {
     const char *magic;
     size_t size;
     tg_error_code code;
-    const char *verdict;
+    const char *message;
 } signature;
 
 #define MAGIC(text) text, sizeof(text) - 1
@@ -67,7 +67,7 @@ bool tg_diagnose_content(const tg_source *file, const tg_head *head, tg_error *e
         return tg_fail(err, TG_ERROR_TRUNCATED, "%s: the file is empty; download it again", path);
     for (size_t i = 0; i < TG_COUNT(signatures); i++)
         if (memcmp(head->bytes, signatures[i].magic, signatures[i].size) == 0)
-            return tg_fail(err, signatures[i].code, "%s: %s", path, signatures[i].verdict);
+            return tg_fail(err, signatures[i].code, "%s: %s", path, signatures[i].message);
     if (all_zero(head->bytes, head->size))
         return tg_fail(err, TG_ERROR_TRUNCATED,
                        "%s: it starts with zeros, as an unfinished download does; finish the "
@@ -98,7 +98,8 @@ static bool is_adapter_name(const char *name) {
     return tg_ends_with(name, ".diff") || tg_ends_with(name, ".diff_b");
 }
 
-// Whole models may carry a few low-rank layers, so it is the share of the bytes that decides.
+// Whole models may have a few low-rank layers, so a checkpoint counts as an adapter only if adapter
+// tensors make up more than half of its bytes.
 bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_error *err) {
     uint64_t adapter_bytes = 0;
     uint64_t other_bytes = 0;

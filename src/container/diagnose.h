@@ -1,4 +1,4 @@
-// Saying what is wrong with the things that people pass by mistake.
+// Error messages for inputs that are not usable models, such as web pages and unfinished downloads.
 #ifndef TG_CONTAINER_DIAGNOSE_H
 #define TG_CONTAINER_DIAGNOSE_H
 

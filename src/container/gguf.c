@@ -6,7 +6,7 @@
 //     padding to the alignment, then the data
 //
 // A string is a u64 length and its bytes. What only some loaders refuse (long names, more than four
-// dimensions, gaps in the data) is read, and left for the verifier to judge.
+// dimensions, gaps in the data) is read, and left for `verify` to report.
 #include "base/bytes.h"
 #include "container/reader.h"
 #include "container/stream.h"
@@ -40,7 +40,8 @@ static bool read_version(tg_stream *stream, tg_error *err) {
                    path, version);
 }
 
-// Checks that the header can reach `size` bytes further.
+// Checks that `count` items of `size` bytes fit in the rest of the file, and within the header
+// limit.
 static bool header_has_room(const tg_stream *stream, uint64_t count, uint64_t size, tg_error *err) {
     return tg_stream_expect(stream, count, size, err) &&
            tg_check_limit(stream->file->path, "bytes of header", stream->position + count * size,
@@ -81,7 +82,7 @@ static bool read_value_type(tg_stream *stream, const char *key, tg_value_type *t
     return true;
 }
 
-// Finds the size of the array that comes next, and stays before it.
+// Finds the size of the array that comes next, and leaves the stream at the array's start.
 static bool measure_array(tg_stream *stream, const char *key, uint64_t *size, tg_error *err) {
     uint64_t start = stream->position;
     tg_value_type type;
@@ -135,7 +136,7 @@ static bool find_alignment(const tg_file_header *file_header, uint64_t *alignmen
                    file_header->file->path);
 }
 
-// Leaves the offset counted from the start of the data.
+// The offset that this reads is still relative to the start of the data.
 static bool read_tensor_fields(tg_stream *stream, tg_raw_tensor *raw, tg_error *err) {
     const char *path = stream->file->path;
     uint64_t rank;
@@ -164,7 +165,7 @@ static bool read_tensor_fields(tg_stream *stream, tg_raw_tensor *raw, tg_error *
                               tg_format_shape(&raw->shape).text);
     return tg_shape_row_length(&raw->shape) % tg_type_of(raw->type)->block_values == 0 ||
            tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw->name,
-                          "its rows of %" PRIu64 " are no whole number of %s blocks; convert the "
+                          "its rows of %" PRIu64 " values don't divide into %s blocks; convert the "
                           "original checkpoint again",
                           tg_shape_row_length(&raw->shape), tg_type_name(raw->type));
 }

@@ -13,11 +13,12 @@ enum {
     // Pickles: nested containers, and values built or remembered.
     TG_MAX_PICKLE_DEPTH = 256,
     TG_MAX_PICKLE_VALUES = 2500000,
-    // Deflate reaches about 1,030 to 1 on zeros, so a larger claim is a lie.
+    // Deflate reaches about 1,030 to 1 on zeros, so a larger stated size can't be right.
     TG_MAX_INFLATION = 1040,
 };
 
-// A deflated storage, and the stretch of storage under a strided tensor, are held in memory whole.
+// A deflated storage, and the range of storage that a strided tensor spans, are held in memory
+// whole.
 #define TG_MAX_HELD_BYTES (UINT64_C(4) << 30)
 
 #endif

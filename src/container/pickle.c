@@ -36,9 +36,10 @@ typedef enum {
     PERSISTENT,
 } operation;
 
-// `width` is that of the number that follows the opcode, and `taken` how many values it pops.
+// `width` is that of the number that follows the opcode, and `pop_count` is how many values it
+// pops.
 static const struct {
-    uint8_t operation, width, taken;
+    uint8_t operation, width, pop_count;
 } opcodes[256] = {
     [0x80] = {IGNORE, 1, 0},          // PROTO
     [0x95] = {IGNORE, 8, 0},          // FRAME
@@ -98,7 +99,7 @@ static const struct {
 };
 
 enum {
-    LONGEST_GLOBAL_PART = 256 // no name that matters is longer
+    LONGEST_GLOBAL_PART = 256 // longer than any module or name that is recognised
 };
 
 typedef struct {
@@ -139,13 +140,13 @@ static bool push_new(machine *m, tg_pickled value, tg_error *err) {
     return copy && push(m, copy, err);
 }
 
-// How many values lie above the latest mark.
-static size_t within_reach(const machine *m) {
+// How many values are above the latest mark.
+static size_t count_above_mark(const machine *m) {
     return m->stack.count - (m->depth > 0 ? m->marks[m->depth - 1] : 0);
 }
 
 static tg_pickled *top(const machine *m, tg_error *err) {
-    if (within_reach(m) > 0)
+    if (count_above_mark(m) > 0)
         return m->stack.items[m->stack.count - 1];
     fail_broken(m, "uses a value that is not there", err);
     return NULL;
@@ -155,9 +156,9 @@ static bool pop_operands(machine *m, operation action, size_t count, popped *val
                          tg_error *err) {
     bool to_mark = action == POP_MARK || action == OTHER_FROM_MARK || action == TUPLE_FROM_MARK ||
                    action == SETITEMS;
-    if (to_mark ? m->depth == 0 : count > within_reach(m))
+    if (to_mark ? m->depth == 0 : count > count_above_mark(m))
         return fail_broken(m, "uses a value that is not there", err);
-    values->count = to_mark ? within_reach(m) : count;
+    values->count = to_mark ? count_above_mark(m) : count;
     m->depth -= to_mark;
     m->stack.count -= values->count;
     values->items = values->count > 0 ? &m->stack.items[m->stack.count] : NULL;
@@ -172,7 +173,7 @@ static bool open_mark(machine *m, tg_error *err) {
     return true;
 }
 
-static bool remember(machine *m, uint64_t position, tg_error *err) {
+static bool memo_put(machine *m, uint64_t position, tg_error *err) {
     tg_pickled *value = top(m, err);
     if (!value ||
         !tg_check_limit(m->path, "pickled values", position + 1, TG_MAX_PICKLE_VALUES, err))
@@ -184,7 +185,7 @@ static bool remember(machine *m, uint64_t position, tg_error *err) {
     return true;
 }
 
-static bool recall(machine *m, uint64_t position, tg_error *err) {
+static bool memo_get(machine *m, uint64_t position, tg_error *err) {
     if (position >= m->memo.count || !m->memo.items[position])
         return fail_broken(m, "refers to a value that it never defined", err);
     return push(m, m->memo.items[position], err);
@@ -214,9 +215,9 @@ static bool push_text(machine *m, uint64_t size, tg_error *err) {
 typedef struct {
     const char *text;
     size_t length;
-} word;
+} text_slice;
 
-static bool push_global(machine *m, word module, word name, tg_error *err) {
+static bool push_global(machine *m, text_slice module, text_slice name, tg_error *err) {
     if (module.length > LONGEST_GLOBAL_PART || name.length > LONGEST_GLOBAL_PART)
         return push(m, m->other, err);
     const char *text = tg_arena_format(m->arena, err, "%.*s.%.*s", (int)module.length, module.text,
@@ -224,15 +225,15 @@ static bool push_global(machine *m, word module, word name, tg_error *err) {
     return text && push_new(m, (tg_pickled){.kind = TG_PICKLED_GLOBAL, .text = text}, err);
 }
 
-static word take_line(tg_cursor *in) {
+static text_slice take_line(tg_cursor *in) {
     const uint8_t *end = memchr(in->next, '\n', in->left);
     size_t length = end ? (size_t)(end - in->next) : in->left;
     const char *text = (const char *)tg_cursor_take(in, length + 1);
-    return text ? (word){text, length} : (word){"", 0};
+    return text ? (text_slice){text, length} : (text_slice){"", 0};
 }
 
-static word word_of(const tg_pickled *value) {
-    word found = {value->kind == TG_PICKLED_TEXT ? value->text : "", 0};
+static text_slice text_of(const tg_pickled *value) {
+    text_slice found = {value->kind == TG_PICKLED_TEXT ? value->text : "", 0};
     while (found.length <= LONGEST_GLOBAL_PART && found.text[found.length])
         found.length++;
     return found;
@@ -254,7 +255,7 @@ static bool set_items(machine *m, popped values, tg_error *err) {
     if (!target)
         return false;
     if (target->kind != TG_PICKLED_OBJECT || values.count % 2 != 0)
-        return fail_broken(m, "builds a dictionary wrongly", err);
+        return fail_broken(m, "builds a malformed dictionary", err);
     for (size_t i = 0; i < values.count; i++) {
         tg_pickled **slot = TG_PUSH(m->arena, &target->items, err);
         if (!slot)
@@ -274,12 +275,12 @@ static bool combine(machine *m, operation action, popped values, tg_error *err) 
     if (action == PERSISTENT && values.count == 1)
         return push_new(m, (tg_pickled){.kind = TG_PICKLED_PERSISTENT, .arguments = items[0]}, err);
     if (action == STACK_GLOBAL && values.count == 2)
-        return push_global(m, word_of(items[0]), word_of(items[1]), err);
+        return push_global(m, text_of(items[0]), text_of(items[1]), err);
     if (action == CALL && values.count >= 2)
         return push_new(
             m, (tg_pickled){.kind = TG_PICKLED_OBJECT, .callee = items[0], .arguments = items[1]},
             err);
-    return fail_broken(m, "has an opcode of no protocol from 2 to 5", err);
+    return fail_broken(m, "has an opcode that is not in protocols 2 to 5", err);
 }
 
 static bool execute(machine *m, operation action, uint64_t number, popped values, tg_error *err) {
@@ -293,11 +294,11 @@ static bool execute(machine *m, operation action, uint64_t number, popped values
     case DUP:
         return top(m, err) && push(m, top(m, err), err);
     case GET:
-        return recall(m, number, err);
+        return memo_get(m, number, err);
     case PUT:
-        return remember(m, number, err);
+        return memo_put(m, number, err);
     case MEMOIZE:
-        return remember(m, m->memo.count, err);
+        return memo_put(m, m->memo.count, err);
     case OTHER_BYTES:
         tg_cursor_take(&m->in, number);
         return push(m, m->other, err);
@@ -313,7 +314,7 @@ static bool execute(machine *m, operation action, uint64_t number, popped values
     case TEXT:
         return push_text(m, number, err);
     case GLOBAL: {
-        word module = take_line(&m->in);
+        text_slice module = take_line(&m->in);
         return push_global(m, module, take_line(&m->in), err);
     }
     case TUPLE:
@@ -329,7 +330,7 @@ static bool execute(machine *m, operation action, uint64_t number, popped values
     }
 }
 
-// The opcodes with which protocols 0 and 1 write numbers and keep values, as lines of text.
+// Refuses INT, LONG and PUT, the text opcodes that only protocols 0 and 1 use.
 static bool check_protocol(const machine *m, uint8_t code, tg_error *err) {
     return code == 0 || !strchr("ILp", code) ||
            tg_fail(err, TG_ERROR_UNSUPPORTED,
@@ -349,7 +350,7 @@ const tg_pickled *tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t 
         popped values;
         ok = (!m.in.overrun || fail_broken(&m, "ends early", err)) &&
              check_protocol(&m, code, err) &&
-             pop_operands(&m, action, opcodes[code].taken, &values, err) &&
+             pop_operands(&m, action, opcodes[code].pop_count, &values, err) &&
              execute(&m, action, number, values, err);
     }
     return m.result;

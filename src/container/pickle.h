@@ -28,7 +28,7 @@ typedef struct tg_pickled {
             const struct tg_pickled *callee, *arguments; // NULL for a plain dictionary
         };
     };
-    TG_LIST(struct tg_pickled *) items; // of a tuple, or an object's keys and values in turn
+    TG_LIST(struct tg_pickled *) items; // of a tuple, or an object's alternating keys and values
 } tg_pickled;
 
 // Reads a pickle of protocol 2 to 5. `path` is for messages.

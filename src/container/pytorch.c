@@ -48,7 +48,7 @@ static size_t find_member(const archive *torch, const char *subfolder, const cha
     return (size_t)length < sizeof name ? tg_index_find(&torch->zip.index, name) : TG_NOT_FOUND;
 }
 
-// Followed by a NUL.
+// Reads a whole member, and adds a NUL after it.
 static const uint8_t *load_member(archive *torch, size_t position, size_t *size, tg_error *err) {
     tg_zip_member member = torch->zip.members.items[position];
     if (!tg_check_limit(torch->path, "bytes of pickle", member.size, TG_MAX_HEADER_BYTES, err) ||
@@ -92,7 +92,7 @@ static bool add_tensor(archive *torch, const char *name, const tg_pickled *value
            tg_reading_add(torch->reading, raw, err);
 }
 
-// The entries of a dictionary. Anything else has none.
+// The number of entries in a dictionary; 0 for any other value.
 static size_t entry_count(const tg_pickled *value) {
     return value->kind == TG_PICKLED_OBJECT ? value->items.count / 2 : 0;
 }
@@ -148,13 +148,13 @@ static const tg_pickled *find_weights(const archive *torch, const tg_pickled *ro
 }
 
 static bool add_entries(archive *torch, const tg_pickled *weights, tg_error *err) {
-    const char *passed_over = NULL;
+    const char *left_out = NULL;
     for (size_t i = 0; i < entry_count(weights); i++) {
         const char *name = entry_key(weights, i);
         const tg_pickled *value = entry_value(weights, i);
         if (!tg_is_torch_tensor(value)) {
             if (entry_count(value) > 0 && tg_is_torch_tensor(entry_value(value, 0)))
-                passed_over = name;
+                left_out = name;
         } else if (!*name || !tg_utf8_valid(name, strlen(name))) {
             return tg_fail(err, TG_ERROR_UNSUPPORTED,
                            "%s: one of its tensors has a key that is not text; save the model's "
@@ -164,10 +164,10 @@ static bool add_entries(archive *torch, const tg_pickled *weights, tg_error *err
             return false;
         }
     }
-    return !passed_over ||
+    return !left_out ||
            tg_notice_add(torch->reading->arena, torch->reading->notices, err, TG_WARNING,
                          "left-out", "%s: the tensors nested under '%.100s' were left out",
-                         torch->path, passed_over);
+                         torch->path, left_out);
 }
 
 // A tensor that was saved alone takes the name of its file.

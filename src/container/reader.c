@@ -27,14 +27,15 @@ bool tg_reading_add(tg_reading *reading, tg_raw_tensor raw, tg_error *err) {
     raw.name = tg_arena_format(reading->arena, err, "%s%s", reading->header.prefix, raw.name);
     if (!raw.name)
         return false;
-    size_t twin = tg_index_find(&tensors->index, raw.name);
-    if (twin != TG_NOT_FOUND) {
-        const tg_source *other = tensors->items[twin].file;
+    size_t existing = tg_index_find(&tensors->index, raw.name);
+    if (existing != TG_NOT_FOUND) {
+        const tg_source *other = tensors->items[existing].file;
         if (other == raw.file)
             return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw.name,
                                   "it is listed twice; " TG_DAMAGED);
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw.name,
-                              "%s holds it too; these are not shards of one model", other->path);
+                              "%s holds it too; these files are not shards of one model",
+                              other->path);
     }
     tg_raw_tensor *added = TG_PUSH(reading->arena, tensors, err);
     if (!added)

@@ -21,7 +21,8 @@ static bool recognises(const tg_head *head) {
     char opening = head->bytes[SIZE_BYTES];
     if (tg_load_le(head->bytes + 4, 4) == 0)
         return opening != 0 && strchr("{ \t\r\n", opening);
-    // An absurd size is still one, unless it is the start of a text file.
+    // The header size is 4 GiB or more. That is still taken as a damaged safetensors file, unless
+    // those eight bytes look like the start of a text file.
     bool text = true;
     for (size_t i = 0; i < SIZE_BYTES; i++)
         text = text && (uint8_t)head->bytes[i] >= '\t' && (uint8_t)head->bytes[i] != 0xFF;
@@ -39,7 +40,7 @@ static bool read_metadata(tg_reading *reading, const cJSON *object, tg_error *er
                         TG_MAX_METADATA_KEYS, err))
         return false;
     for (const cJSON *item = object->child; item; item = item->next) {
-        // Values should be strings. Any other is kept as the JSON that it is.
+        // Values should be strings. Any other value is kept as its JSON text.
         const char *text = cJSON_GetStringValue(item);
         const char *value = text ? tg_arena_text(reading->arena, text, strlen(text), err)
                                  : tg_json_print(reading->arena, item, err);
@@ -66,15 +67,15 @@ static bool parse_type(const char *path, const cJSON *entry, tg_type *type, tg_e
 
 static bool parse_shape(const char *path, const cJSON *entry, tg_shape *shape, tg_error *err) {
     const cJSON *extents = tg_json_member(entry, "shape");
-    bool sound = cJSON_IsArray(extents);
-    if (sound && cJSON_GetArraySize(extents) > TG_MAX_RANK)
+    bool valid = cJSON_IsArray(extents);
+    if (valid && cJSON_GetArraySize(extents) > TG_MAX_RANK)
         return tg_fail_tensor(
             err, TG_ERROR_LIMIT, path, entry->string,
             "%d dimensions is past the limit of %d; no GGUF loader takes that many",
             cJSON_GetArraySize(extents), TG_MAX_RANK);
-    for (const cJSON *extent = sound ? extents->child : NULL; extent; extent = extent->next)
-        sound = sound && tg_json_whole(extent, &shape->extents[shape->rank++]);
-    return sound || tg_fail_tensor(err, TG_ERROR_MALFORMED, path, entry->string,
+    for (const cJSON *extent = valid ? extents->child : NULL; extent; extent = extent->next)
+        valid = valid && tg_json_whole(extent, &shape->extents[shape->rank++]);
+    return valid || tg_fail_tensor(err, TG_ERROR_MALFORMED, path, entry->string,
                                    "its shape is not a list of whole numbers; " TG_DAMAGED);
 }
 
@@ -91,7 +92,7 @@ static bool parse_tensor(const tg_file_header *file_header, const cJSON *entry, 
         !tg_json_whole(offsets->child, &begin) || !tg_json_whole(offsets->child->next, &end) ||
         end < begin)
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw->name,
-                              "its data_offsets are not a beginning and an end; " TG_DAMAGED);
+                              "its data_offsets are not a valid [begin, end] pair; " TG_DAMAGED);
     raw->offset = file_header->data_start + begin;
     // A shape past the limit is refused when the tensor is added.
     if (tg_shape_within_limit(&raw->shape) && tg_raw_size(raw) != end - begin)
@@ -111,7 +112,7 @@ static int compare_positions(const void *left, const void *right) {
 }
 
 // Sorts the file's tensors, from `first` on, into the order of their data, and checks the layout.
-static bool lay_out(tg_reading *reading, size_t first, tg_error *err) {
+static bool sort_and_check_layout(tg_reading *reading, size_t first, tg_error *err) {
     tg_raw_tensors *tensors = reading->tensors;
     const tg_source *file = reading->header.file;
     if (tensors->count > first)
@@ -190,7 +191,7 @@ static bool read_safetensors(tg_reading *reading, tg_error *err) {
     const cJSON *header = parse_header(&scratch, file, (size_t)size, err);
     bool ok = header && read_entries(reading, header, err);
     tg_arena_free(&scratch);
-    return ok && lay_out(reading, first, err);
+    return ok && sort_and_check_layout(reading, first, err);
 }
 
 const tg_container_reader tg_safetensors_reader = {"safetensors", recognises, read_safetensors};

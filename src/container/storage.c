@@ -9,29 +9,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Some bytes of a storage: all of one that is deflated, or those under a strided view.
+// Bytes of a storage that are in memory: a whole deflated storage, or the range that a strided view
+// spans.
 typedef struct {
     const tg_storage *storage;
     uint64_t start, size;
     uint8_t *bytes;
-} held;
+} cached_range;
 
-// Two are held, since threads are still finishing one tensor while others start the next.
+// Two ranges are cached, since threads are still finishing one tensor while others start the next.
 struct tg_storage_cache {
     tg_mutex *lock;
-    held recent, older;
+    cached_range recent, older;
 };
 
 struct tg_storage {
     tg_zip_member member;
     tg_storage_cache *cache;
-    atomic_bool checked; // or being checked
+    atomic_bool checked; // its CRC-32 has been checked, or is being checked
 };
 
 typedef struct {
     tg_storage *storage;
     uint64_t start, size; // the bytes from its first value to its last
-    uint64_t *strides;    // in bytes; NULL if the values lie in order
+    uint64_t *strides;    // in bytes; NULL if the values are contiguous
 } view;
 
 static void release_cache(void *object) {
@@ -69,14 +70,15 @@ static bool check_once(tg_storage *storage, tg_error *err) {
     return false;
 }
 
-static bool load(const tg_raw_tensor *raw, held *wanted, tg_error *err) {
+static bool load(const tg_raw_tensor *raw, cached_range *wanted, tg_error *err) {
     const tg_zip_member *member = &wanted->storage->member;
     wanted->bytes = wanted->size <= SIZE_MAX / 2 ? malloc((size_t)wanted->size) : NULL;
     if (!wanted->bytes)
-        return tg_fail_tensor(err, TG_ERROR_MEMORY, raw->file->path, raw->name,
-                              "out of memory: it is compressed or strided, so %s must be held; "
-                              "close other programs, or use the model's safetensors release",
-                              tg_format_size(wanted->size).text);
+        return tg_fail_tensor(
+            err, TG_ERROR_MEMORY, raw->file->path, raw->name,
+            "out of memory: it is compressed or strided, so it needs %s of memory; "
+            "close other programs, or use the model's safetensors release",
+            tg_format_size(wanted->size).text);
     bool ok = tg_zip_is_deflated(member)
                   ? tg_zip_extract(member, wanted->bytes, err)
                   : tg_source_read(member->file, member->offset + wanted->start, wanted->bytes,
@@ -86,23 +88,25 @@ static bool load(const tg_raw_tensor *raw, held *wanted, tg_error *err) {
     return ok;
 }
 
-static bool covers(const held *have, const view *values) {
+static bool covers(const cached_range *have, const view *values) {
     return have->storage == values->storage && have->start <= values->start &&
            values->start + values->size <= have->start + have->size;
 }
 
-// The view's first byte in memory, for as long as the cache stays locked.
-static const uint8_t *hold(const tg_raw_tensor *raw, const view *values, tg_error *err) {
+// Loads the view if it is not cached, and returns its first byte. The pointer is valid only while
+// the cache stays locked.
+static const uint8_t *get_cached(const tg_raw_tensor *raw, const view *values, tg_error *err) {
     const tg_storage *storage = values->storage;
     tg_storage_cache *cache = storage->cache;
     if (!covers(&cache->recent, values)) {
-        held wanted = cache->older;
+        cached_range wanted = cache->older;
         if (!covers(&wanted, values)) {
             free(cache->older.bytes);
-            cache->older = (held){0};
+            cache->older = (cached_range){0};
             wanted = tg_zip_is_deflated(&storage->member)
-                         ? (held){.storage = storage, .size = storage->member.size}
-                         : (held){.storage = storage, .start = values->start, .size = values->size};
+                         ? (cached_range){.storage = storage, .size = storage->member.size}
+                         : (cached_range){
+                               .storage = storage, .start = values->start, .size = values->size};
             if (!load(raw, &wanted, err))
                 return NULL;
         }
@@ -145,7 +149,7 @@ static bool read_view(const tg_raw_tensor *raw, uint64_t offset, void *bytes, si
                                   size, err);
     }
     tg_mutex_lock(storage->cache->lock);
-    const uint8_t *source = hold(raw, values, err);
+    const uint8_t *source = get_cached(raw, values, err);
     if (source && values->strides)
         gather(raw, values->strides, source, offset, bytes, size);
     else if (source)
@@ -154,7 +158,7 @@ static bool read_view(const tg_raw_tensor *raw, uint64_t offset, void *bytes, si
     return source != NULL;
 }
 
-static bool lies_in_order(const tg_shape *shape, const uint64_t *strides) {
+static bool is_contiguous(const tg_shape *shape, const uint64_t *strides) {
     uint64_t expected = 1;
     for (unsigned axis = shape->rank; axis-- > 0; expected *= shape->extents[axis])
         if (shape->extents[axis] > 1 && strides[axis] != expected)
@@ -168,9 +172,9 @@ static bool measure(const tg_raw_tensor *raw, uint64_t first, const uint64_t *st
     uint64_t width = tg_type_of(raw->type)->block_bytes;
     uint64_t last = first;
     for (unsigned axis = 0; axis < raw->shape.rank; axis++) {
-        uint64_t reach;
-        if (!tg_checked_multiply(raw->shape.extents[axis] - 1, strides[axis], &reach) ||
-            !tg_checked_add(last, reach, &last))
+        uint64_t axis_length;
+        if (!tg_checked_multiply(raw->shape.extents[axis] - 1, strides[axis], &axis_length) ||
+            !tg_checked_add(last, axis_length, &last))
             return false;
     }
     values->start = first * width;
@@ -193,7 +197,7 @@ bool tg_storage_attach(tg_arena *arena, tg_storage *storage, uint64_t first,
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw->name,
                               "it reaches past the end of its storage '%s'; " TG_DAMAGED,
                               storage->member.name);
-    if (lies_in_order(&raw->shape, strides))
+    if (is_contiguous(&raw->shape, strides))
         return true;
     if (!tg_check_limit(path, "bytes in a strided tensor", tg_max(values->size, tg_raw_size(raw)),
                         TG_MAX_HELD_BYTES, err))

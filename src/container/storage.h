@@ -6,7 +6,7 @@
 #include "container/raw_tensor.h"
 #include "container/zip.h"
 
-// What the tensors of one checkpoint share: the little that is held in memory.
+// The cache of deflated and strided data, which the tensors of one file share.
 typedef struct tg_storage_cache tg_storage_cache;
 typedef struct tg_storage tg_storage;
 
@@ -16,8 +16,8 @@ tg_storage_cache *tg_storage_cache_new(tg_arena *arena, tg_error *err);
 tg_storage *tg_storage_new(tg_arena *arena, tg_storage_cache *cache, const tg_zip_member *member,
                            tg_error *err);
 
-// Gives a tensor, which has its name, type and shape, the reader of its values. `first` and the
-// strides count values. Fails if the view does not lie within the storage.
+// Sets up `raw`, whose name, type and shape are already set, to read its values from `storage`.
+// `first` and the strides count values. Fails if the view does not fit within the storage.
 bool tg_storage_attach(tg_arena *arena, tg_storage *storage, uint64_t first,
                        const uint64_t strides[TG_MAX_RANK], tg_raw_tensor *raw, tg_error *err);
 

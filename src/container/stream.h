@@ -17,7 +17,8 @@ bool tg_stream_skip(tg_stream *stream, uint64_t size, tg_error *err);
 bool tg_stream_read(tg_stream *stream, void *bytes, size_t size, tg_error *err);
 // A little-endian unsigned integer of `width` bytes.
 bool tg_stream_le(tg_stream *stream, size_t width, uint64_t *value, tg_error *err);
-// Fails unless `count` items of `size` bytes could follow. Ask before trusting a count.
+// Fails unless `count` items of `size` bytes could follow. Call it before trusting a count from the
+// file.
 bool tg_stream_expect(const tg_stream *stream, uint64_t count, uint64_t size, tg_error *err);
 
 #endif

@@ -47,8 +47,9 @@ static const tg_pickled *item(const tg_pickled *tuple, size_t position) {
 
 // The last part of the name of one of torch's globals, or "".
 static const char *torch_name(const tg_pickled *value) {
-    bool ours = value && value->kind == TG_PICKLED_GLOBAL && tg_starts_with(value->text, "torch.");
-    return ours ? strrchr(value->text, '.') + 1 : "";
+    bool in_torch =
+        value && value->kind == TG_PICKLED_GLOBAL && tg_starts_with(value->text, "torch.");
+    return in_torch ? strrchr(value->text, '.') + 1 : "";
 }
 
 bool tg_is_torch_tensor(const tg_pickled *value) {
@@ -85,7 +86,7 @@ static tg_type find_type(const char *name) {
     return TG_TYPE_NONE;
 }
 
-static bool read_whole(const tg_pickled *value, uint64_t *whole) {
+static bool read_non_negative(const tg_pickled *value, uint64_t *whole) {
     if (value->kind != TG_PICKLED_INTEGER || value->integer < 0)
         return false;
     *whole = (uint64_t)value->integer;
@@ -95,13 +96,13 @@ static bool read_whole(const tg_pickled *value, uint64_t *whole) {
 static bool read_view(const tg_pickled *arguments, tg_torch_tensor *tensor) {
     const tg_pickled *shape = item(arguments, 2);
     const tg_pickled *strides = item(arguments, 3);
-    if (!read_whole(item(arguments, 1), &tensor->first) || shape->kind != TG_PICKLED_TUPLE ||
+    if (!read_non_negative(item(arguments, 1), &tensor->first) || shape->kind != TG_PICKLED_TUPLE ||
         strides->items.count != shape->items.count)
         return false;
     tensor->shape.rank = (unsigned)shape->items.count;
     for (unsigned axis = 0; axis < tensor->shape.rank; axis++)
-        if (!read_whole(item(shape, axis), &tensor->shape.extents[axis]) ||
-            !read_whole(item(strides, axis), &tensor->strides[axis]))
+        if (!read_non_negative(item(shape, axis), &tensor->shape.extents[axis]) ||
+            !read_non_negative(item(strides, axis), &tensor->strides[axis]))
             return false;
     return tg_shape_within_limit(&tensor->shape);
 }
@@ -126,7 +127,7 @@ bool tg_torch_tensor_parse(const tg_pickled *value, const char *path, const char
     const tg_pickled *id = storage->kind == TG_PICKLED_PERSISTENT ? storage->arguments : &absent;
     if (item(id, 2)->kind != TG_PICKLED_TEXT || !read_view(rebuild.arguments, tensor))
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, name,
-                              "its storage, shape or strides make no sense; " TG_DAMAGED);
+                              "its storage, shape or strides are invalid; " TG_DAMAGED);
     tensor->storage_key = item(id, 2)->text;
     const char *type_name = torch_name(has_dtype ? item(rebuild.arguments, 6) : item(id, 1));
     tensor->type = find_type(type_name);

@@ -1,5 +1,5 @@
 // Download managers reserve a file's whole length first, so an unfinished download has the right
-// size and a sound header, and ends in zeros.
+// size and a valid header, and ends in zeros.
 #include "container/diagnose.h"
 
 #include "base/bytes.h"
@@ -8,9 +8,9 @@
 #include <inttypes.h>
 
 enum {
-    PROBE_BYTES = 4096, // also the shortest tail of zeros that is looked into
+    PROBE_BYTES = 4096, // also the shortest tail of zeros that is examined
     EDGE_BYTES = 32,
-    PADDING_ROWS = 32, // quantizers pad a matrix with fewer
+    PADDING_ROWS = 32, // quantizers pad a matrix with fewer rows than this
     LONG_TAIL_BYTES = 1 << 20,
 };
 
@@ -63,23 +63,26 @@ static uint64_t row_size(const tg_raw_tensor *raw) {
     return tg_raw_size(raw) / (raw->shape.rank > 1 ? raw->shape.extents[0] : 1);
 }
 
-// Models do end in zeros: padded vocabularies, untrained layers. But those begin with a row, or
-// pad every row. A download stops anywhere, so its zeros cut into a row of dense values.
-static bool cuts_a_row(const tg_raw_tensor *raw, uint64_t start, bool *cuts, tg_error *err) {
+// A complete model can end in zeros too, from a padded vocabulary or an untrained layer. But such
+// zeros begin at the start of a row, or pad the end of every row. A download can stop anywhere, so
+// its zeros usually begin inside a row of dense values.
+static bool starts_inside_dense_row(const tg_raw_tensor *raw, uint64_t start, bool *inside_row,
+                                    tg_error *err) {
     uint64_t row_bytes = row_size(raw);
     uint64_t into_row = (start - raw->offset) % row_bytes;
     uint64_t row_start = start - into_row;
-    *cuts = into_row > 0 && row_bytes - into_row >= EDGE_BYTES &&
-            start - raw->offset >= EDGE_BYTES && raw->file->size - start >= 2 * row_bytes;
-    if (*cuts && !is_dense(raw->file, start, cuts, err))
+    *inside_row = into_row > 0 && row_bytes - into_row >= EDGE_BYTES &&
+                  start - raw->offset >= EDGE_BYTES && raw->file->size - start >= 2 * row_bytes;
+    if (*inside_row && !is_dense(raw->file, start, inside_row, err))
         return false;
-    return !*cuts || row_start == raw->offset || is_dense(raw->file, row_start, cuts, err);
+    return !*inside_row || row_start == raw->offset ||
+           is_dense(raw->file, row_start, inside_row, err);
 }
 
-// What the zeros from some position on lie over.
+// The tensors that the trailing zeros cover.
 typedef struct {
-    const tg_raw_tensor *partial; // the tensor in which they begin, unless they begin with one
-    size_t matrices;              // that they cover in whole or in part
+    const tg_raw_tensor *partial; // the tensor inside which they begin; NULL at a tensor's start
+    size_t matrices;              // how many matrices they cover, in whole or in part
 } coverage;
 
 static coverage cover(const tg_raw_tensor *tensors, size_t count, uint64_t start) {
@@ -105,7 +108,8 @@ bool tg_diagnose_zero_tail(tg_reading *reading, size_t first, tg_error *err) {
     const tg_source *file = reading->header.file;
     uint64_t data_start = reading->header.data_start;
     uint64_t start;
-    // A zip archive has no such start. It ends in its directory, so its reader has told already.
+    // A zip archive has no data_start. It ends in its directory, so its reader has already detected
+    // an unfinished download.
     if (data_start == 0 || first == tensors->count || data_start >= file->size)
         return true;
     if (!find_zero_tail(file, data_start, &start, err))
@@ -115,10 +119,10 @@ bool tg_diagnose_zero_tail(tg_reading *reading, size_t first, tg_error *err) {
         return true;
 
     coverage zeros = cover(&tensors->items[first], tensors->count - first, start);
-    bool cuts = false;
-    if (zeros.partial && !cuts_a_row(zeros.partial, start, &cuts, err))
+    bool inside_row = false;
+    if (zeros.partial && !starts_inside_dense_row(zeros.partial, start, &inside_row, err))
         return false;
-    if (cuts)
+    if (inside_row)
         return tg_fail_tensor(err, TG_ERROR_TRUNCATED, file->path, zeros.partial->name,
                               "the data stops in the middle of a row, at byte %" PRIu64
                               ", and the last %s are zeros; finish the download or repeat it",

@@ -110,7 +110,8 @@ static bool read_member(tg_arena *arena, tg_stream *stream, uint8_t *field, tg_z
            tg_stream_skip(stream, tg_load_le(record + 32, 2), err);
 }
 
-// Goes by the directory's size, since old tools let the 16-bit count of members wrap around.
+// Reads members until the directory's size in bytes is used up, since old tools let the 16-bit
+// count of members wrap around.
 static bool read_directory(tg_arena *arena, tg_arena *scratch, const tg_source *file, tg_zip *zip,
                            tg_error *err) {
     directory found;
@@ -127,7 +128,7 @@ static bool read_directory(tg_arena *arena, tg_arena *scratch, const tg_source *
         if (!member || !read_member(arena, &stream, field, member, err))
             return false;
         if (tg_index_find(&zip->index, member->name) != TG_NOT_FOUND)
-            return fail_damaged(file, "two members of one name", err);
+            return fail_damaged(file, "two members with the same name", err);
         if (!tg_index_put(arena, &zip->index, member->name, zip->members.count - 1, err))
             return false;
     }
@@ -165,7 +166,7 @@ bool tg_zip_locate(tg_zip_member *member, tg_error *err) {
         return fail_damaged(file, "a member that is not where its directory says", err);
     if (!tg_zip_is_deflated(member))
         return member->size == member->stored_size ||
-               fail_damaged(file, "a member with two sizes", err);
+               fail_damaged(file, "an uncompressed member whose two sizes differ", err);
     return tg_check_limit(file->path, "inflated bytes in one member", member->size,
                           tg_min(TG_MAX_HELD_BYTES, member->stored_size * TG_MAX_INFLATION), err);
 }

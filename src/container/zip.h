@@ -19,10 +19,10 @@ typedef struct {
     tg_index index; // name to position in `members`
 } tg_zip;
 
-// Reads the central directory, which alone is sure to have the sizes.
+// Reads the central directory, the only place that is sure to have the members' sizes.
 bool tg_zip_open(tg_arena *arena, const tg_source *file, tg_zip *zip, tg_error *err);
 
-// Finds the data of a member, and checks that it lies in the file and can be extracted. Call it
+// Finds the data of a member, and checks that it is inside the file and can be extracted. Call it
 // once, before the functions below.
 bool tg_zip_locate(tg_zip_member *member, tg_error *err);
 
@@ -30,7 +30,7 @@ bool tg_zip_is_deflated(const tg_zip_member *member);
 
 // Reads all `member->size` bytes, and checks their CRC-32.
 bool tg_zip_extract(const tg_zip_member *member, uint8_t *bytes, tg_error *err);
-// Checks the CRC-32 of a member that is not deflated, without holding it.
+// Checks the CRC-32 of a member that is not deflated, without keeping it in memory.
 bool tg_zip_check(const tg_zip_member *member, tg_error *err);
 
 #endif

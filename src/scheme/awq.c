@@ -2,7 +2,7 @@
 #include "scheme/packed.h"
 
 enum {
-    USUAL_GROUP = 64
+    DEFAULT_GROUP = 64
 };
 
 typedef struct {
@@ -16,7 +16,7 @@ static bool join(tg_layer *layer, tg_error *err) {
         return false;
     layer->tensor->format = "awq";
     layer->tensor->scheme_state = awq;
-    awq->group = tg_layer_group_size(layer, USUAL_GROUP, err);
+    awq->group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
     if (!awq->group)
         return false;
     awq->scales = tg_layer_require_groups(layer, "weight_scale", awq->group, TG_TRANSPOSED,

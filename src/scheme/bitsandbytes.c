@@ -1,5 +1,5 @@
-// bitsandbytes' NF4 and FP4. The weight is flattened into nibbles, each a position in a table of
-// levels, and every block of them has a scale. Blocks run across the ends of rows. In a "nested"
+// bitsandbytes' NF4 and FP4. The weight is flattened into nibbles, each an index into a table of
+// levels, and every block of nibbles has a scale. Blocks run across the ends of rows. In a "nested"
 // layer the scales are themselves bytes, with a table, block scales and an offset of their own.
 #include "scheme/packed.h"
 
@@ -45,13 +45,15 @@ static bool join_state(tg_layer *layer, sidecars *joined, tg_error *err) {
     const tg_raw_tensor *state = tg_layer_claim(layer, nf4 ? TG_NF4_STATE : TG_FP4_STATE);
     tensor->format = nf4 ? "nf4" : "fp4";
     tg_arena scratch = {0};
-    const cJSON *json = tg_blob_parse(&scratch, state, err);
-    // The packed bytes may be typed as anything, so only their number counts.
-    bool ok = json && ((parse_state(json, &tensor->shape, joined) &&
-                        blocks_of(tg_shape_count(&tensor->shape), 2) == tg_raw_size(tensor->raw)) ||
-                       tg_layer_fail(layer, err, TG_ERROR_MALFORMED,
-                                     "'%s' gives no shape and block size that fit it; " TG_DAMAGED,
-                                     state->name));
+    const cJSON *json = tg_config_tensor_parse(&scratch, state, err);
+    // The packed weight may have any dtype, so only its size in bytes is checked.
+    bool ok =
+        json && ((parse_state(json, &tensor->shape, joined) &&
+                  blocks_of(tg_shape_count(&tensor->shape), 2) == tg_raw_size(tensor->raw)) ||
+                 tg_layer_fail(
+                     layer, err, TG_ERROR_MALFORMED,
+                     "'%s' does not give a shape and a block size that fit the weight; " TG_DAMAGED,
+                     state->name));
     tg_arena_free(&scratch);
     return ok;
 }
@@ -72,7 +74,7 @@ static bool join(tg_layer *layer, tg_error *err) {
     if (joined->nested_block == 0)
         return tg_layer_check_float(layer, joined->scales, err);
     if (joined->scales->type != TG_U8)
-        return tg_layer_fail_misfit(layer, joined->scales, err);
+        return tg_layer_fail_mismatch(layer, joined->scales, err);
     joined->nested_levels = tg_layer_require_floats(layer, "weight.nested_quant_map", 256, err);
     if (!joined->nested_levels)
         return false;
@@ -94,7 +96,7 @@ static bool read_nested_scales(const tg_span *span, const sidecars *joined, tg_e
                         tg_groups_touched(&blocks, joined->nested_block), outer, err) ||
         !tg_raw_read(joined->scales, blocks.first, decoder->codes, blocks.count, err))
         return false;
-    for (tg_stretch part = {0}; tg_next_stretch(&blocks, joined->nested_block, &part);)
+    for (tg_segment part = {0}; tg_next_segment(&blocks, joined->nested_block, &part);)
         for (size_t i = part.offset; i < part.offset + part.count; i++)
             decoder->factors[i] =
                 levels[decoder->codes[i]] * outer[part.index] + joined->nested_offset;

@@ -8,10 +8,10 @@
 
 enum {
     DEFAULT_ROTATION_GROUP = 256,
-    LARGEST_BLOB_BYTES = 65536,
+    MAX_CONFIG_BYTES = 65536,
 };
 
-// A key may also sit under "params". Null counts as absent.
+// Looks a key up in the config, and then in its "params" object. Null counts as absent.
 static const cJSON *setting(const cJSON *config, const char *key) {
     const cJSON *item = tg_json_member(config, key);
     if (!item || cJSON_IsNull(item))
@@ -19,7 +19,8 @@ static const cJSON *setting(const cJSON *config, const char *key) {
     return cJSON_IsNull(item) ? NULL : item;
 }
 
-// Each of these leaves its result alone if the key is absent, and is false if its value is wrong.
+// The read_ functions below leave their result unchanged if the key is absent, and return false if
+// its value is invalid.
 
 static bool read_flag(const cJSON *config, const char *key, bool *flag) {
     const cJSON *item = setting(config, key);
@@ -42,7 +43,7 @@ static bool read_true_shape(const cJSON *json, tg_layer_config *config) {
            tg_json_whole(cJSON_GetArrayItem(shape, rank - 1), &config->columns);
 }
 
-// The first key that has a value of the wrong kind, or NULL.
+// Fills in `config`. Returns the first key whose value is invalid, or NULL.
 static const char *read_settings(const cJSON *json, tg_layer_config *config) {
     // "quarot" is an earlier name for the same rotation.
     static const char *const flags[] = {"quarot", "convrot"};
@@ -54,7 +55,7 @@ static const char *read_settings(const cJSON *json, tg_layer_config *config) {
         if (!read_size(json, groups[i], &config->rotation_group))
             return groups[i];
     }
-    // Quantizers write -1 for "a whole row", where the scale's shape says so anyway.
+    // Quantizers write -1 for "a whole row", which the scale's shape shows anyway.
     if (!cJSON_IsNumber(setting(json, "group_size")) && setting(json, "group_size"))
         return "group_size";
     if (!read_size(json, "group_size", &config->group_size))
@@ -68,11 +69,12 @@ static const tg_layer_config *parse_config(tg_arena *arena, const cJSON *json, c
     if (!config)
         return NULL;
     const cJSON *format = cJSON_IsObject(json) ? setting(json, "format") : json;
-    const char *fault = format && !cJSON_IsString(format) ? "format" : read_settings(json, config);
-    if (fault) {
+    const char *bad_key =
+        format && !cJSON_IsString(format) ? "format" : read_settings(json, config);
+    if (bad_key) {
         tg_error_set_tensor(err, TG_ERROR_MALFORMED, path, name,
-                            "its quantization config has a wrong '%s'; quantize the model again",
-                            fault);
+                            "its quantization config has an invalid '%s'; quantize the model again",
+                            bad_key);
         return NULL;
     }
     if (format)
@@ -80,14 +82,15 @@ static const tg_layer_config *parse_config(tg_arena *arena, const cJSON *json, c
     return format && !config->format ? NULL : config;
 }
 
-const cJSON *tg_blob_parse(tg_arena *arena, const tg_raw_tensor *blob, tg_error *err) {
-    const char *path = blob->file->path;
-    if (!tg_check_limit(path, "bytes in a layer's config", tg_raw_size(blob), LARGEST_BLOB_BYTES,
-                        err))
+const cJSON *tg_config_tensor_parse(tg_arena *arena, const tg_raw_tensor *config_tensor,
+                                    tg_error *err) {
+    const char *path = config_tensor->file->path;
+    if (!tg_check_limit(path, "bytes in a layer's config", tg_raw_size(config_tensor),
+                        MAX_CONFIG_BYTES, err))
         return NULL;
-    size_t size = (size_t)tg_raw_size(blob);
+    size_t size = (size_t)tg_raw_size(config_tensor);
     char *text = tg_arena_alloc(arena, size + 1, 1, err);
-    if (!text || !tg_raw_read(blob, 0, text, size, err))
+    if (!text || !tg_raw_read(config_tensor, 0, text, size, err))
         return NULL;
     // One quantizer wrote its configs through a format string, and doubled their braces.
     if (tg_starts_with(text, "{{") && tg_ends_with(text, "}}")) {
@@ -96,16 +99,18 @@ const cJSON *tg_blob_parse(tg_arena *arena, const tg_raw_tensor *blob, tg_error 
     }
     const cJSON *json = tg_json_parse(arena, text, size, TG_JSON_PYTHON, "its JSON", err);
     if (!json && err->code != TG_ERROR_MEMORY)
-        tg_error_set_tensor(err, err->code, path, blob->name, "%s; " TG_DAMAGED, err->message);
+        tg_error_set_tensor(err, err->code, path, config_tensor->name, "%s; " TG_DAMAGED,
+                            err->message);
     return json;
 }
 
-const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor *blob,
+const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor *config_tensor,
                                             tg_error *err) {
     tg_arena scratch = {0};
-    const cJSON *json = tg_blob_parse(&scratch, blob, err);
+    const cJSON *json = tg_config_tensor_parse(&scratch, config_tensor, err);
     const tg_layer_config *config =
-        json ? parse_config(arena, json, blob->file->path, blob->name, err) : NULL;
+        json ? parse_config(arena, json, config_tensor->file->path, config_tensor->name, err)
+             : NULL;
     tg_arena_free(&scratch);
     return config;
 }
@@ -118,7 +123,7 @@ static size_t find_weight(const tg_checkpoint *checkpoint, const tg_file_header 
                                         : TG_NOT_FOUND;
 }
 
-// Tools add and strip these prefixes on the tensors without touching the table.
+// Tools add these prefixes to tensor names, or strip them, without updating the table of layers.
 static size_t find_layer(const tg_checkpoint *checkpoint, const tg_file_header *header,
                          const char *layer) {
     const char *const *prefixes = tg_denoiser_prefixes;

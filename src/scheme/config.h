@@ -26,9 +26,10 @@ bool tg_layer_table_read(tg_arena *arena, const tg_checkpoint *checkpoint, tg_la
                          tg_error *err);
 
 // Parses a tensor whose bytes are a JSON object.
-const cJSON *tg_blob_parse(tg_arena *arena, const tg_raw_tensor *blob, tg_error *err);
+const cJSON *tg_config_tensor_parse(tg_arena *arena, const tg_raw_tensor *config_tensor,
+                                    tg_error *err);
 
-const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor *blob,
+const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor *config_tensor,
                                             tg_error *err);
 
 #endif

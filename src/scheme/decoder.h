@@ -1,11 +1,12 @@
-// A thread's scratch memory, and the ways of reading stored values that the schemes share.
+// A thread's scratch memory for decoding, and the reading of stored floats, which all schemes use.
 #ifndef TG_SCHEME_DECODER_H
 #define TG_SCHEME_DECODER_H
 
 #include "scheme/model.h"
 
 enum {
-    // A span of F64, or the swizzled scales of a row that long, which take a little more.
+    // Enough for TG_MAX_SPAN values of F64, or for the swizzled scales of a row of that length,
+    // which take a little more.
     TG_SCRATCH_BYTES = TG_MAX_SPAN * 9,
     TG_SCRATCH_FACTORS = 3 * TG_MAX_SPAN,
 };

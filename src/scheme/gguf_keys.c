@@ -1,4 +1,4 @@
-// The keys with which a GGUF file says what its tensors really are.
+// The GGUF metadata keys that give a tensor's true shape and its rotation.
 #include "scheme/scheme.h"
 
 #include "base/bytes.h"
@@ -43,7 +43,7 @@ static bool apply_true_shape(const tg_metadata *metadata, tg_tensor *tensor, tg_
     if (!parse_shape(&metadata->pairs.items[position], &shape) ||
         tg_shape_count(&shape) != tg_shape_count(&tensor->shape))
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, tensor->raw->file->path, tensor->name,
-                              "its " TG_KEY_TRUE_SHAPE "* key is no shape for the values of %s; "
+                              "its " TG_KEY_TRUE_SHAPE "* key does not match its stored shape %s; "
                               "convert the original checkpoint again",
                               tg_format_shape(&tensor->shape).text);
     tensor->shape = shape;
@@ -59,11 +59,11 @@ static bool apply_rotation(tg_arena *arena, tg_model *model, const char *entry, 
                           : TG_NOT_FOUND;
     if (position == TG_NOT_FOUND || model->tensors.items[position].rotation != 0 ||
         tg_type_is_integer(model->tensors.items[position].plain_type))
-        return tg_fail(err, TG_ERROR_MALFORMED,
-                       "%s: " TG_KEY_ROTATION_MAP
-                       " has the entry '%s', which is not a weight of the "
-                       "file, named once, with its group size; convert the checkpoint again",
-                       model->checkpoint->path, entry);
+        return tg_fail(
+            err, TG_ERROR_MALFORMED,
+            "%s: " TG_KEY_ROTATION_MAP " has the entry '%s', but each entry must name a "
+            "different weight of the file, with its group size; convert the checkpoint again",
+            model->checkpoint->path, entry);
     tg_tensor *tensor = &model->tensors.items[position];
     tensor->format = tg_arena_format(arena, err, "%s-convrot", tensor->format);
     return tensor->format && tg_tensor_set_rotation(tensor, group, err);

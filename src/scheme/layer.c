@@ -52,7 +52,7 @@ const tg_raw_tensor *tg_layer_require(tg_layer *layer, const char *suffix, uint6
                                       tg_error *err) {
     const tg_raw_tensor *sidecar = tg_layer_claim(layer, suffix);
     bool ok = sidecar ? tg_shape_count(&sidecar->shape) == count ||
-                            tg_layer_fail_misfit(layer, sidecar, err)
+                            tg_layer_fail_mismatch(layer, sidecar, err)
                       : tg_layer_fail(layer, err, TG_ERROR_MALFORMED,
                                       "its sidecar '%.*s%s' is missing; " TG_DAMAGED,
                                       (int)layer->stem_length, layer->tensor->name, suffix);
@@ -65,7 +65,7 @@ const tg_raw_tensor *tg_layer_require_floats(tg_layer *layer, const char *suffix
     return sidecar && tg_layer_check_float(layer, sidecar, err) ? sidecar : NULL;
 }
 
-bool tg_layer_fail_misfit(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err) {
+bool tg_layer_fail_mismatch(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err) {
     const tg_raw_tensor *weight = layer->tensor->raw;
     return tg_layer_fail(layer, err, TG_ERROR_MALFORMED,
                          "'%s' is %s %s, which does not fit a weight of %s %s; quantize the model "
@@ -77,7 +77,7 @@ bool tg_layer_fail_misfit(const tg_layer *layer, const tg_raw_tensor *sidecar, t
 
 bool tg_layer_check_float(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err) {
     return tg_type_of(sidecar->type)->kind == TG_KIND_FLOAT ||
-           tg_layer_fail_misfit(layer, sidecar, err);
+           tg_layer_fail_mismatch(layer, sidecar, err);
 }
 
 bool tg_tensor_set_rotation(tg_tensor *tensor, uint64_t group, tg_error *err) {
@@ -98,7 +98,7 @@ bool tg_tensor_set_rotation(tg_tensor *tensor, uint64_t group, tg_error *err) {
 }
 
 // Whether a tensor PREFIX + "scaled_fp8" marks the component that holds this layer.
-static bool under_legacy_marker(const tg_layer *layer) {
+static bool has_legacy_fp8_marker(const tg_layer *layer) {
     for (size_t length = 0; length <= layer->stem_length; length++)
         if ((length == 0 || layer->tensor->name[length - 1] == '.') &&
             find_position(layer, length, "scaled_fp8") != TG_NOT_FOUND)
@@ -113,28 +113,29 @@ static bool choose_declared(const tg_layer *layer, const tg_scheme **scheme, tg_
             return true;
         }
     return tg_layer_fail(layer, err, TG_ERROR_UNSUPPORTED,
-                         "its quantization format '%s' is not supported; " TG_USE_FLOATS,
+                         "its quantization format '%s' is not supported; " TG_USE_OTHER_RELEASE,
                          layer->config.format);
 }
 
-// Leaves `scheme` alone if the weight stands by itself. Then any scale beside it stays unclaimed,
-// and is refused by name.
+// Leaves `scheme` unchanged if the weight needs none. Any scale of that layer then stays unclaimed,
+// and tg_leftover_check refuses it.
 static bool choose_undeclared(const tg_layer *layer, const tg_scheme **scheme, tg_error *err) {
     const tg_raw_tensor *weight = layer->tensor->raw;
     const tg_raw_tensor *scale = tg_layer_find(layer, "weight_scale");
     bool scaled = scale || tg_layer_find(layer, "scale_weight");
     if (scale && scale->type == TG_F8_E8M0 && scale->shape.rank > 1)
         return tg_layer_fail(layer, err, TG_ERROR_UNSUPPORTED,
-                             "it looks like MXFP8 or MXFP4, but nothing says in which order its "
-                             "scales lie; " TG_USE_FLOATS);
+                             "it looks like MXFP8 or MXFP4, but the file does not declare the "
+                             "order of its scales; " TG_USE_OTHER_RELEASE);
     if (weight->type == TG_U8 && tg_layer_find(layer, "weight_scale_2"))
-        return tg_layer_fail(layer, err, TG_ERROR_UNSUPPORTED,
-                             "it looks like NVFP4, but nothing says whether in ComfyUI's layout or "
-                             "in ModelOpt's, which have the same shapes; " TG_USE_FLOATS);
+        return tg_layer_fail(
+            layer, err, TG_ERROR_UNSUPPORTED,
+            "it looks like NVFP4, but the file does not declare whether it has ComfyUI's layout or "
+            "ModelOpt's, which have the same shapes; " TG_USE_OTHER_RELEASE);
     if (tg_layer_find(layer, TG_NF4_STATE) || tg_layer_find(layer, TG_FP4_STATE))
         *scheme = &tg_bitsandbytes_scheme;
     else if (layer->config.rotated ||
-             (scaled && (tg_type_bits(weight->type) == 8 || under_legacy_marker(layer))))
+             (scaled && (tg_type_bits(weight->type) == 8 || has_legacy_fp8_marker(layer))))
         *scheme = &tg_scaled_scheme;
     return true;
 }
@@ -142,7 +143,8 @@ static bool choose_undeclared(const tg_layer *layer, const tg_scheme **scheme, t
 static bool check_rotation_is_handled(const tg_layer *layer, tg_error *err) {
     return !layer->config.rotated || layer->tensor->rotation != 0 ||
            tg_layer_fail(layer, err, TG_ERROR_UNSUPPORTED,
-                         "%s with ConvRot is not supported; " TG_USE_FLOATS, layer->tensor->format);
+                         "%s with ConvRot is not supported; " TG_USE_OTHER_RELEASE,
+                         layer->tensor->format);
 }
 
 static bool join_column_scale(tg_layer *layer, tg_error *err) {
@@ -157,10 +159,11 @@ static bool join_column_scale(tg_layer *layer, tg_error *err) {
 }
 
 bool tg_layer_join(tg_layer *layer, tg_error *err) {
-    // The table in the header replaces the blob, which is then not even read.
-    const tg_raw_tensor *blob = tg_layer_claim(layer, "comfy_quant");
-    if (blob && !layer->declared) {
-        const tg_layer_config *config = tg_layer_config_read(layer->arena, blob, err);
+    // An entry in the header's table takes precedence over the comfy_quant tensor, which is then
+    // not read.
+    const tg_raw_tensor *config_tensor = tg_layer_claim(layer, "comfy_quant");
+    if (config_tensor && !layer->declared) {
+        const tg_layer_config *config = tg_layer_config_read(layer->arena, config_tensor, err);
         if (!config)
             return false;
         layer->config = *config;

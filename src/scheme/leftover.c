@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-// Where the part of a name after its last dot begins.
+// The offset of a name's last component, which follows its last dot.
 static size_t leaf_start(const char *name) {
     const char *dot = strrchr(name, '.');
     return dot ? (size_t)(dot - name) + 1 : 0;
@@ -32,7 +32,7 @@ const char *tg_leftover_drop_reason(const tg_checkpoint *checkpoint, const tg_ra
     return NULL;
 }
 
-static const char *foreign_format(const char *leaf) {
+static const char *unsupported_format(const char *leaf) {
     static const struct {
         const char *leaf, *format;
     } marks[] = {
@@ -65,20 +65,21 @@ static bool holds_codes(const tg_raw_tensor *raw) {
 }
 
 static bool is_sidecar(const tg_checkpoint *checkpoint, const char *name) {
-    static const char *const always[] = {
+    static const char *const sidecar_names[] = {
         "weight_scale",    "scale_weight",     "weight_scale_2",  "weight_zeros",
         "weight_s_rel",    "weight_s_channel", "weight_codebook", "weight_correction",
         "pre_quant_scale", "comfy_quant",      "absmax",          "nested_absmax",
     };
-    // Float models have real parameters with these names, so it depends on what they stand beside.
-    static const char *const beside_codes[] = {"scale", "scales", "zeros", "zero_point"};
+    // Float models have real parameters with these names, so these are sidecars only if the layer's
+    // weight holds codes.
+    static const char *const only_with_codes[] = {"scale", "scales", "zeros", "zero_point"};
     static const char *const endings[] = {"_scale", "_scales", "_scale_inv", ".scale"};
     size_t stem_length = leaf_start(name);
-    for (size_t i = 0; i < TG_COUNT(always); i++)
-        if (strcmp(name + stem_length, always[i]) == 0)
+    for (size_t i = 0; i < TG_COUNT(sidecar_names); i++)
+        if (strcmp(name + stem_length, sidecar_names[i]) == 0)
             return true;
-    for (size_t i = 0; i < TG_COUNT(beside_codes); i++)
-        if (strcmp(name + stem_length, beside_codes[i]) == 0 &&
+    for (size_t i = 0; i < TG_COUNT(only_with_codes); i++)
+        if (strcmp(name + stem_length, only_with_codes[i]) == 0 &&
             holds_codes(find(checkpoint, name, stem_length, "weight")))
             return true;
     for (size_t i = 0; i < TG_COUNT(endings); i++) {
@@ -93,14 +94,14 @@ static bool is_sidecar(const tg_checkpoint *checkpoint, const char *name) {
 }
 
 bool tg_leftover_check(const tg_checkpoint *checkpoint, const tg_raw_tensor *raw, tg_error *err) {
-    const char *format = foreign_format(raw->name + leaf_start(raw->name));
+    const char *format = unsupported_format(raw->name + leaf_start(raw->name));
     if (format)
         return tg_fail_tensor(
             err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
-            "it belongs to %s quantization, which is not supported; " TG_USE_FLOATS, format);
+            "it belongs to %s quantization, which is not supported; " TG_USE_OTHER_RELEASE, format);
     return !is_sidecar(checkpoint, raw->name) ||
            tg_fail_tensor(
                err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
                "it is a scale or config that fits no weight in a known way, and ignoring "
-               "it could give wrong weights; " TG_USE_FLOATS);
+               "it could give wrong weights; " TG_USE_OTHER_RELEASE);
 }

@@ -1,4 +1,4 @@
-// MXFP8 and NVFP4, as NVIDIA's tensor cores want them.
+// MXFP8 and NVFP4, in the layout that NVIDIA's tensor cores use.
 //
 //            codes                     a scale for every   scale type
 //     MXFP8  E4M3                      32                  E8M0
@@ -29,10 +29,11 @@ static const variant nvfp4 = {"nvfp4", 4, 16, TG_F8_E4M3};
 typedef struct {
     const variant *kind;
     const tg_raw_tensor *scales;
-    const tg_raw_tensor *matrix_scales; // NVFP4's: one in all, or one for each matrix of a stack
+    const tg_raw_tensor *matrix_scales; // NVFP4 only: one, or one for each matrix of a stack
     uint64_t padded_rows, padded_columns;
 } layout;
 
+// A band is the scales of 128 rows: one row of tiles.
 static uint64_t band_bytes(const layout *stored) {
     return tg_round_up(stored->padded_columns / stored->kind->block, TILE_SCALES) * TILE_ROWS;
 }
@@ -45,7 +46,8 @@ static uint64_t matrix_count(const tg_shape *shape) {
     return shape->rank == 3 ? shape->extents[0] : 1;
 }
 
-// The true extent is in the config, or else is the length of a vector that runs along that axis.
+// Removes the padding from one extent. The true extent comes from the config, or else from the
+// length of the layer's vector along that axis (its bias or pre_quant_scale).
 static bool crop(tg_layer *layer, uint64_t *extent, uint64_t declared, const char *vector_suffix,
                  unsigned block, tg_error *err) {
     const tg_raw_tensor *vector = tg_layer_find(layer, vector_suffix);
@@ -75,14 +77,15 @@ static layout *join_blocks(tg_layer *layer, const variant *kind, tg_error *err) 
         matrix_count(&tensor->shape) * bands_per_matrix(stored) * band_bytes(stored), err);
     bool ok = stored->scales &&
               (stored->scales->type == TG_U8 || stored->scales->type == kind->scale_type ||
-               tg_layer_fail_misfit(layer, stored->scales, err)) &&
+               tg_layer_fail_mismatch(layer, stored->scales, err)) &&
               crop(layer, &extents[0], layer->config.rows, "bias", kind->block, err) &&
               crop(layer, &extents[1], layer->config.columns, "pre_quant_scale", kind->block, err);
     return ok ? stored : NULL;
 }
 
 static bool join_mxfp8(tg_layer *layer, tg_error *err) {
-    // The hybrid's single scale serves GPUs that have no block scaling.
+    // hybrid_mxfp8 also has one scale for the whole tensor, for GPUs without block scaling. It is
+    // not needed here.
     tg_layer_claim(layer, "weight_scalar");
     return join_blocks(layer, &mxfp8, err) != NULL;
 }
@@ -98,7 +101,7 @@ static bool join_nvfp4(tg_layer *layer, tg_error *err) {
     return stored->matrix_scales != NULL;
 }
 
-// What a span needs while it goes through its rows.
+// The state kept while a span is decoded row by row.
 typedef struct {
     const tg_span *span;
     const layout *stored;
@@ -110,17 +113,17 @@ typedef struct {
 typedef struct {
     uint64_t matrix, row, column;
     size_t count;
-} segment;
+} row_segment;
 
-static segment locate(const tg_shape *shape, uint64_t position, size_t count) {
+static row_segment locate(const tg_shape *shape, uint64_t position, size_t count) {
     uint64_t rows = shape->extents[shape->rank - 2];
     uint64_t columns = tg_shape_row_length(shape);
-    return (segment){position / columns / rows, position / columns % rows, position % columns,
-                     count};
+    return (row_segment){position / columns / rows, position / columns % rows, position % columns,
+                         count};
 }
 
 // The position of the segment's first code among all that are stored.
-static uint64_t padded_position(const layout *stored, segment part) {
+static uint64_t padded_position(const layout *stored, row_segment part) {
     return (part.matrix * stored->padded_rows + part.row) * stored->padded_columns + part.column;
 }
 
@@ -128,7 +131,7 @@ static uint64_t bytes_of_codes(const layout *stored, uint64_t count) {
     return (count * stored->kind->bits + 7) / 8;
 }
 
-static bool decode_codes(reader *in, segment part, float *values, tg_error *err) {
+static bool decode_codes(reader *in, row_segment part, float *values, tg_error *err) {
     uint64_t position = padded_position(in->stored, part);
     const uint8_t *codes = tg_window_view(&in->codes, position * in->stored->kind->bits / 8,
                                           bytes_of_codes(in->stored, position + part.count), err);
@@ -142,7 +145,7 @@ static bool decode_codes(reader *in, segment part, float *values, tg_error *err)
     return true;
 }
 
-static bool apply_scales(reader *in, segment part, float matrix_scale, float *values,
+static bool apply_scales(reader *in, row_segment part, float matrix_scale, float *values,
                          tg_error *err) {
     const layout *stored = in->stored;
     unsigned block = stored->kind->block;
@@ -157,7 +160,7 @@ static bool apply_scales(reader *in, segment part, float matrix_scale, float *va
         return false;
     const uint8_t *row = tiles + part.row % 32 * 16 + part.row % TILE_ROWS / 32 * TILE_SCALES;
     tg_span columns = {in->span->decoder, in->span->tensor, part.column, part.count};
-    for (tg_stretch group = {0}; tg_next_stretch(&columns, block, &group);) {
+    for (tg_segment group = {0}; tg_next_segment(&columns, block, &group);) {
         size_t index = first_scale % TILE_SCALES + group.index;
         uint8_t byte = row[index / TILE_SCALES * TILE_BYTES + index % TILE_SCALES];
         columns.decoder->kernels->scale(values + group.offset, group.count,
@@ -168,13 +171,13 @@ static bool apply_scales(reader *in, segment part, float matrix_scale, float *va
 
 static void start_reader(reader *in, const tg_span *span) {
     const layout *stored = span->tensor->scheme_state;
-    segment last = locate(&span->tensor->shape, span->first + span->count - 1, 1);
+    row_segment last = locate(&span->tensor->shape, span->first + span->count - 1, 1);
     *in = (reader){
         .span = span,
         .stored = stored,
         .codes = {.raw = span->tensor->raw,
                   .buffer = span->decoder->codes,
-                  .horizon = bytes_of_codes(stored, padded_position(stored, last) + 1)},
+                  .read_ahead_end = bytes_of_codes(stored, padded_position(stored, last) + 1)},
         .scales = {.raw = stored->scales, .buffer = span->decoder->staging},
     };
     uint8_t bytes[256];
@@ -182,7 +185,7 @@ static void start_reader(reader *in, const tg_span *span) {
         bytes[i] = (uint8_t)i;
     span->decoder->kernels->decode[stored->kind->scale_type](bytes, in->scale_of_byte,
                                                              sizeof bytes);
-    // The producer writes this byte for a block of zeros, and reads it as 0, not as 2^-127.
+    // The producer writes a scale byte of 0 for a block of zeros, and reads it as 0, not as 2^-127.
     in->scale_of_byte[0] = 0;
 }
 
@@ -208,8 +211,8 @@ static bool decode(const tg_span *span, float *values, tg_error *err) {
     if (!read_matrix_scales(span, in.stored, err))
         return false;
     uint64_t first_matrix = locate(shape, span->first, 1).matrix;
-    for (tg_stretch row = {0}; tg_next_stretch(span, tg_shape_row_length(shape), &row);) {
-        segment part = locate(shape, span->first + row.offset, row.count);
+    for (tg_segment row = {0}; tg_next_segment(span, tg_shape_row_length(shape), &row);) {
+        row_segment part = locate(shape, span->first + row.offset, row.count);
         float matrix_scale = span->decoder->factors[part.matrix - first_matrix];
         if (!decode_codes(&in, part, values + row.offset, err) ||
             !apply_scales(&in, part, matrix_scale, values + row.offset, err))

@@ -37,19 +37,21 @@ static bool join_layers(tg_layer blank, const tg_layer_table *table, tg_error *e
             layer.config = *table->by_tensor[i];
         if (!tg_layer_join(&layer, err))
             return false;
-        // A rotation can't be seen in the data, so a config that went astray must not be ignored.
+        // A rotation can't be seen in the data, so a config that matches no layer must not be
+        // ignored.
         if (table->unmatched && !layer.declared && layer.tensor->scheme != &tg_plain_scheme)
             return tg_layer_fail(&layer, err, TG_ERROR_MALFORMED,
                                  "it is quantized but not declared, while " TG_LAYER_TABLE_KEY
                                  " declares '%s', which is not there; the tensors were renamed, "
-                                 "so use the file as it was before",
+                                 "so use the file from before the renaming",
                                  table->unmatched);
     }
     return true;
 }
 
 // Takes the sidecars and the dropped tensors out of the model.
-static bool settle_leftovers(tg_arena *arena, tg_model *model, const bool *claimed, tg_error *err) {
+static bool remove_sidecars_and_dropped(tg_arena *arena, tg_model *model, const bool *claimed,
+                                        tg_error *err) {
     size_t kept = 0;
     for (size_t i = 0; i < model->tensors.count; i++) {
         const tg_raw_tensor *raw = model->tensors.items[i].raw;
@@ -69,13 +71,14 @@ static bool settle_leftovers(tg_arena *arena, tg_model *model, const bool *claim
     }
     model->tensors.count = kept;
     return kept > 0 || tg_fail(err, TG_ERROR_NOT_A_MODEL,
-                               "%s: it holds no tensors but markers; pass the file that has the "
+                               "%s: it holds only marker tensors; pass the file that has the "
                                "model's weights",
                                model->checkpoint->path);
 }
 
-// A weight matrix of bare bytes is codes whose scale was lost. No model computes with it as it is.
-static bool refuse_bare_codes(const tg_model *model, tg_error *err) {
+// An I8 or U8 weight matrix with no sidecars holds codes whose scale was lost. No model uses such a
+// matrix without a scale.
+static bool refuse_unscaled_codes(const tg_model *model, tg_error *err) {
     for (size_t i = 0; i < model->tensors.count; i++) {
         const tg_tensor *tensor = &model->tensors.items[i];
         if ((tensor->plain_type == TG_I8 || tensor->plain_type == TG_U8) &&
@@ -96,7 +99,8 @@ static bool join_sidecars(tg_arena *arena, tg_model *model, const tg_kernels *ke
     blank.claimed = blank.decoder ? TG_NEW(&scratch, bool, model->tensors.count, err) : NULL;
     bool ok = blank.claimed && tg_layer_table_read(&scratch, model->checkpoint, &table, err) &&
               join_layers(blank, &table, err) &&
-              settle_leftovers(arena, model, blank.claimed, err) && refuse_bare_codes(model, err);
+              remove_sidecars_and_dropped(arena, model, blank.claimed, err) &&
+              refuse_unscaled_codes(model, err);
     tg_arena_free(&scratch);
     return ok;
 }

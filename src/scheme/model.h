@@ -1,4 +1,6 @@
-// A checkpoint with its sidecars joined to their weights: tensors that know how they are stored.
+// A checkpoint whose sidecars have been joined to their weights. A sidecar is a tensor that only
+// serves to decode a weight, such as its scale or its quantization config. Each resulting tensor
+// has a scheme, which decodes the format in which it is stored.
 #ifndef TG_SCHEME_MODEL_H
 #define TG_SCHEME_MODEL_H
 
@@ -11,9 +13,9 @@ enum {
 };
 
 typedef enum {
-    TG_REPACK_NO,     // not int8, or its rows or scale tiles are no whole number of Q8_0 blocks
+    TG_REPACK_NO,     // not int8, or its rows or scale tiles don't divide into Q8_0 blocks
     TG_REPACK_YES,    // the codes and scales fit Q8_0
-    TG_REPACK_COARSE, // they would, but a scale overflows f16 or the scales round too coarsely
+    TG_REPACK_COARSE, // the codes fit, but the scales overflow f16 or lose too much in it
 } tg_repack;
 
 typedef struct {
@@ -26,7 +28,7 @@ typedef struct {
     // its bytes can be copied. TG_TYPE_NONE if they need a scale or unpacking.
     tg_type plain_type;
     uint32_t rotation;                 // the ConvRot group size, or 0
-    tg_repack repack;                  // in the basis in which it is stored
+    tg_repack repack;                  // for the values as stored, without undoing the rotation
     const tg_raw_tensor *column_scale; // NULL, or a factor for each column that is applied last
     const struct tg_scheme *scheme;
     const void *scheme_state;
@@ -42,7 +44,7 @@ typedef struct {
     TG_LIST(tg_tensor) tensors;  // in the checkpoint's order
     tg_index index;              // name to position in `tensors`
     TG_LIST(tg_dropped) dropped; // markers and activation scales; not sidecars that were joined
-    // The checkpoint's, less the keys that only describe how tensors are stored there.
+    // The checkpoint's metadata, without the keys that only describe how its tensors are stored.
     tg_metadata metadata;
     tg_notices notices; // the checkpoint's and the schemes'
 } tg_model;
@@ -55,7 +57,7 @@ tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
 tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
                       tg_error *err);
 
-// The tensor that `raw` is by itself, with no sidecars.
+// Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
 
 // What one thread needs in order to decode.
@@ -63,8 +65,8 @@ typedef struct tg_decoder tg_decoder;
 tg_decoder *tg_decoder_new(tg_arena *arena, const tg_kernels *kernels, tg_error *err);
 
 // These work on `count` values from flat position `first`. `count` is at most TG_MAX_SPAN, and both
-// ends lie on the boundaries of the tensor's rotation groups and ggml blocks. A span may start and
-// end inside a row.
+// ends must be on the boundaries of the tensor's rotation groups and ggml blocks. A span may start
+// and end inside a row.
 
 // The true values: scaled, with the rotation undone unless `keep_rotation`.
 bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,

@@ -17,15 +17,16 @@ bool tg_layer_unpack(tg_layer *layer, unsigned bits, tg_error *err) {
     if (fits)
         shape->extents[shape->rank - 1] = row_bits / bits;
     return (fits && tg_shape_within_limit(shape)) ||
-           tg_layer_fail(layer, err, TG_ERROR_MALFORMED,
-                         "it is declared as '%s', but %s %s is no matrix of %u-bit codes; quantize "
-                         "the model again, or use another release of it",
-                         layer->config.format, tg_type_name(weight->type),
-                         tg_format_shape(&weight->shape).text, bits);
+           tg_layer_fail(
+               layer, err, TG_ERROR_MALFORMED,
+               "it is declared as '%s', but %s %s is not a matrix of %u-bit codes; quantize "
+               "the model again, or use another release of it",
+               layer->config.format, tg_type_name(weight->type),
+               tg_format_shape(&weight->shape).text, bits);
 }
 
-uint64_t tg_layer_group_size(const tg_layer *layer, uint64_t usual, tg_error *err) {
-    uint64_t group = layer->config.group_size ? layer->config.group_size : usual;
+uint64_t tg_layer_group_size(const tg_layer *layer, uint64_t default_size, tg_error *err) {
+    uint64_t group = layer->config.group_size ? layer->config.group_size : default_size;
     uint64_t row_length = tg_shape_row_length(&layer->tensor->shape);
     if (row_length % group == 0)
         return group;
@@ -56,7 +57,7 @@ const tg_raw_tensor *tg_layer_require_groups(tg_layer *layer, const char *suffix
     uint64_t expected = layout == TG_BY_ROW ? groups : matrix_rows(layer->tensor);
     bool fits = tg_type_of(value_type(sidecar, byte_type))->kind == TG_KIND_FLOAT &&
                 (groups == 1 || tg_shape_row_length(&sidecar->shape) == expected);
-    return fits || tg_layer_fail_misfit(layer, sidecar, err) ? sidecar : NULL;
+    return fits || tg_layer_fail_mismatch(layer, sidecar, err) ? sidecar : NULL;
 }
 
 // Takes one read for each column of groups, in each matrix that the span touches.
@@ -93,13 +94,13 @@ bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t 
 }
 
 void tg_scale_groups(const tg_span *span, uint64_t group, float *values) {
-    for (tg_stretch part = {0}; tg_next_stretch(span, group, &part);)
+    for (tg_segment part = {0}; tg_next_segment(span, group, &part);)
         span->decoder->kernels->scale(values + part.offset, part.count,
                                       span->decoder->factors[part.index]);
 }
 
 void tg_offset_groups(const tg_span *span, uint64_t group, float *values) {
-    for (tg_stretch part = {0}; tg_next_stretch(span, group, &part);) {
+    for (tg_segment part = {0}; tg_next_segment(span, group, &part);) {
         float offset = span->decoder->factors[part.index];
         for (size_t i = part.offset; i < part.offset + part.count; i++)
             values[i] += offset;
@@ -135,7 +136,7 @@ const uint8_t *tg_window_view(tg_window *window, uint64_t start, uint64_t end, t
     assert(start < end && end - start <= TG_SCRATCH_BYTES);
     if (start < window->start || end > window->end) {
         window->start = start;
-        window->end = tg_max(end, tg_min(window->horizon, start + TG_SCRATCH_BYTES));
+        window->end = tg_max(end, tg_min(window->read_ahead_end, start + TG_SCRATCH_BYTES));
         if (!tg_raw_read(window->raw, start, window->buffer, (size_t)(window->end - start), err))
             return NULL;
     }

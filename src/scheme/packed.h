@@ -9,32 +9,35 @@
 // that it has as codes of `bits` bits.
 bool tg_layer_unpack(tg_layer *layer, unsigned bits, tg_error *err);
 
-// The layer's group size, or `usual` if it gives none; 0 if that does not divide its rows.
-uint64_t tg_layer_group_size(const tg_layer *layer, uint64_t usual, tg_error *err);
+// The layer's group size, or `default_size` if its config gives none. Fails and returns 0 if that
+// does not divide the row length.
+uint64_t tg_layer_group_size(const tg_layer *layer, uint64_t default_size, tg_error *err);
 
 typedef enum {
     TG_BY_ROW,    // [N, K / group]
     TG_TRANSPOSED // [K / group, N]
 } tg_group_layout;
 
-// Claims a sidecar with a value for each group. `byte_type` is what U8 stands for, if anything.
+// Claims a sidecar with a value for each group. If the sidecar is U8, its bytes are read as
+// `byte_type`; with TG_TYPE_NONE, U8 is refused.
 const tg_raw_tensor *tg_layer_require_groups(tg_layer *layer, const char *suffix, uint64_t group,
                                              tg_group_layout layout, tg_type byte_type,
                                              tg_error *err);
 
-// The part of a span that lies in one group of values. Zeroed, it is before the first.
+// The part of a span that falls in one group of values. Start with a zeroed one, and call
+// tg_next_segment until it returns false.
 typedef struct {
     size_t index; // among the groups that the span touches
     size_t offset, count;
-} tg_stretch;
+} tg_segment;
 
-static inline bool tg_next_stretch(const tg_span *span, uint64_t group, tg_stretch *stretch) {
-    bool starting = stretch->count == 0;
-    stretch->index += !starting;
-    stretch->offset += stretch->count;
-    stretch->count = (size_t)tg_min(starting ? group - span->first % group : group,
-                                    span->count - stretch->offset);
-    return stretch->count > 0;
+static inline bool tg_next_segment(const tg_span *span, uint64_t group, tg_segment *segment) {
+    bool starting = segment->count == 0;
+    segment->index += !starting;
+    segment->offset += segment->count;
+    segment->count = (size_t)tg_min(starting ? group - span->first % group : group,
+                                    span->count - segment->offset);
+    return segment->count > 0;
 }
 
 static inline size_t tg_groups_touched(const tg_span *span, uint64_t group) {
@@ -45,7 +48,7 @@ static inline size_t tg_groups_touched(const tg_span *span, uint64_t group) {
 bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t group,
                     tg_group_layout layout, tg_type byte_type, tg_error *err);
 
-// Multiplies each group by the decoder's factor for it, or adds that to it.
+// Multiply each group's values by its entry in the decoder's `factors`, or add that entry to them.
 void tg_scale_groups(const tg_span *span, uint64_t group, float *values);
 void tg_offset_groups(const tg_span *span, uint64_t group, float *values);
 
@@ -65,11 +68,12 @@ bool tg_read_nibbles(const tg_span *span, tg_nibble_order order, const float lev
                      float *values, tg_error *err);
 
 // A view of a tensor's bytes, for a format that visits a span's rows one by one. A view that is not
-// in the buffer is read together with what follows it up to `horizon`, so most cost no read.
+// in the buffer is read together with the bytes after it, up to `read_ahead_end`, so most views
+// need no read.
 typedef struct {
     const tg_raw_tensor *raw;
     uint8_t *buffer; // TG_SCRATCH_BYTES
-    uint64_t horizon;
+    uint64_t read_ahead_end;
     uint64_t start, end;
 } tg_window;
 

@@ -1,4 +1,4 @@
-// Values that stand by themselves: floats, integers and ggml blocks.
+// Tensors that need no sidecars: floats, integers and ggml blocks.
 #include "scheme/scheme.h"
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {

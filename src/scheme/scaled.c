@@ -15,7 +15,7 @@ enum {
 };
 
 // The most by which rounding to f16 may change a tensor's scales, as a ratio of norms.
-static const double coarsest_rounding = 0.001;
+static const double max_rounding_error = 0.001;
 
 typedef struct {
     const tg_raw_tensor *scale;
@@ -28,7 +28,8 @@ static uint64_t scales_per_row(const grid *tiles) {
     return tiles->row_length / tiles->tile_columns;
 }
 
-// Whether each scale covers whole leading positions: [], [N], [N, 1], [E, N], [O, 1, 1, 1].
+// Whether the scale's shape, without trailing 1s, is a prefix of the weight's: [], [N], [N, 1], [E,
+// N], [O, 1, 1, 1].
 static bool covers_leading_axes(const tg_shape *scale, const tg_shape *weight) {
     unsigned rank = scale->rank;
     while (rank > 0 && scale->extents[rank - 1] == 1)
@@ -60,16 +61,16 @@ static bool fit_tiles(grid *tiles, const tg_shape *weight) {
 static bool fit_grid(grid *tiles, const tg_shape *weight) {
     if (!covers_leading_axes(&tiles->scale->shape, weight))
         return fit_tiles(tiles, weight);
-    // All the values under one scale lie together, so they may as well be called a row.
+    // The values that share a scale are contiguous, so they can be treated as one row.
     tiles->row_length = tg_shape_count(weight) / tg_max(tg_shape_count(&tiles->scale->shape), 1);
     tiles->tile_columns = tiles->row_length;
     tiles->tile_rows = 1;
     return true;
 }
 
-// Sets the verdict from how well f16 holds the scales. One that is not finite makes it COARSE, so
-// the tensor is decoded and its values are seen.
-static bool judge_repack(tg_layer *layer, const grid *tiles, tg_error *err) {
+// Sets the tensor's `repack` from the error of rounding its scales to f16. A NaN or infinite scale
+// gives TG_REPACK_COARSE, so that the tensor is decoded and its non-finite values are detected.
+static bool classify_repack(tg_layer *layer, const grid *tiles, tg_error *err) {
     const tg_kernels *kernels = layer->decoder->kernels;
     float *exact = layer->decoder->factors;
     float *rounded = exact + TG_MAX_SPAN;
@@ -89,7 +90,7 @@ static bool judge_repack(tg_layer *layer, const grid *tiles, tg_error *err) {
             error += change * change;
         }
     }
-    bool fits = isfinite(error) && sqrt(error) <= coarsest_rounding * sqrt(norm);
+    bool fits = isfinite(error) && sqrt(error) <= max_rounding_error * sqrt(norm);
     layer->tensor->repack = fits ? TG_REPACK_YES : TG_REPACK_COARSE;
     return true;
 }
@@ -115,9 +116,9 @@ static bool join_unscaled(tg_layer *layer, tg_error *err) {
     tensor->scheme = &tg_plain_scheme;
     tensor->plain_type = type;
     const tg_notices *notices = &layer->model->notices;
-    bool told =
+    bool already_warned =
         notices->count > 0 && strcmp(notices->items[notices->count - 1].code, "missing-scale") == 0;
-    return tg_type_bits(type) > 8 || told ||
+    return tg_type_bits(type) > 8 || already_warned ||
            tg_notice_add(layer->arena, &layer->model->notices, err, TG_WARNING, "missing-scale",
                          "%s: layers that are declared as scaled fp8 but have no scale, such as "
                          "'%s', are read with a scale of 1",
@@ -144,85 +145,86 @@ static bool join(tg_layer *layer, tg_error *err) {
         return false;
     *tiles = (grid){.scale = scale, .code_type = find_code_type(layer)};
     if (tiles->code_type == TG_TYPE_NONE)
-        return tg_layer_fail(layer, err, TG_ERROR_UNSUPPORTED,
-                             "it is %s with a scale, which is no known format; " TG_USE_FLOATS,
-                             tg_type_name(tensor->raw->type));
+        return tg_layer_fail(
+            layer, err, TG_ERROR_UNSUPPORTED,
+            "it is %s with a scale, which is not a known format; " TG_USE_OTHER_RELEASE,
+            tg_type_name(tensor->raw->type));
     if (!fit_grid(tiles, &tensor->shape))
-        return tg_layer_fail_misfit(layer, scale, err);
+        return tg_layer_fail_mismatch(layer, scale, err);
     if (layer->config.rotated && !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
         return false;
     tensor->scheme_state = tiles;
     tensor->format = name_format(tiles->code_type, layer->config.rotated);
     bool whole_blocks = tg_shape_row_length(&tensor->shape) % Q8_0_VALUES == 0 &&
                         tiles->tile_columns % Q8_0_VALUES == 0;
-    return tiles->code_type != TG_I8 || !whole_blocks || judge_repack(layer, tiles, err);
+    return tiles->code_type != TG_I8 || !whole_blocks || classify_repack(layer, tiles, err);
 }
 
-// Goes through a span in stretches that share a scale.
+// Iterates over a span in segments that share a scale.
 typedef struct {
     const grid *tiles;
     const float *scales; // the rows of scales that the span touches
     uint64_t next, end;  // flat positions
     uint64_t first_scale_row;
-    size_t offset, count; // of the current stretch within the span
+    size_t offset, count; // of the current segment within the span
     float scale;
-} walk;
+} segment_iterator;
 
-static bool walk_start(walk *stretch, const tg_span *span, tg_error *err) {
+static bool start_segments(segment_iterator *segment, const tg_span *span, tg_error *err) {
     const grid *tiles = span->tensor->scheme_state;
     uint64_t band = tiles->row_length * tiles->tile_rows;
-    *stretch = (walk){.tiles = tiles,
-                      .scales = span->decoder->factors,
-                      .next = span->first,
-                      .end = span->first + span->count,
-                      .first_scale_row = span->first / band};
+    *segment = (segment_iterator){.tiles = tiles,
+                                  .scales = span->decoder->factors,
+                                  .next = span->first,
+                                  .end = span->first + span->count,
+                                  .first_scale_row = span->first / band};
     // At most a scale per value, and a row of them more at each end.
-    uint64_t scale_rows = (stretch->end - 1) / band - stretch->first_scale_row + 1;
+    uint64_t scale_rows = (segment->end - 1) / band - segment->first_scale_row + 1;
     return tg_read_floats(span->decoder, tiles->scale, tiles->scale->type,
-                          stretch->first_scale_row * scales_per_row(tiles),
+                          segment->first_scale_row * scales_per_row(tiles),
                           (size_t)(scale_rows * scales_per_row(tiles)), span->decoder->factors,
                           err);
 }
 
-static bool walk_next(walk *stretch) {
-    const grid *tiles = stretch->tiles;
-    if (stretch->next == stretch->end)
+static bool next_segment(segment_iterator *segment) {
+    const grid *tiles = segment->tiles;
+    if (segment->next == segment->end)
         return false;
-    uint64_t scale_row = stretch->next / tiles->row_length / tiles->tile_rows;
-    uint64_t column = stretch->next % tiles->row_length;
-    stretch->scale =
-        stretch->scales[(scale_row - stretch->first_scale_row) * scales_per_row(tiles) +
+    uint64_t scale_row = segment->next / tiles->row_length / tiles->tile_rows;
+    uint64_t column = segment->next % tiles->row_length;
+    segment->scale =
+        segment->scales[(scale_row - segment->first_scale_row) * scales_per_row(tiles) +
                         column / tiles->tile_columns];
-    stretch->offset += stretch->count;
-    stretch->count = (size_t)tg_min(stretch->end - stretch->next,
+    segment->offset += segment->count;
+    segment->count = (size_t)tg_min(segment->end - segment->next,
                                     tiles->tile_columns - column % tiles->tile_columns);
-    stretch->next += stretch->count;
+    segment->next += segment->count;
     return true;
 }
 
-static bool read_codes(const tg_span *span, walk *stretch, tg_error *err) {
+static bool read_codes(const tg_span *span, segment_iterator *segment, tg_error *err) {
     return tg_raw_read(span->tensor->raw, span->first, span->decoder->codes, span->count, err) &&
-           walk_start(stretch, span, err);
+           start_segments(segment, span, err);
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     tg_decoder *decoder = span->decoder;
     tg_type type = ((const grid *)span->tensor->scheme_state)->code_type;
-    walk stretch;
+    segment_iterator segment;
     if (tg_type_bits(type) > 8) {
         if (!tg_read_floats(decoder, span->tensor->raw, type, span->first, span->count, values,
                             err) ||
-            !walk_start(&stretch, span, err))
+            !start_segments(&segment, span, err))
             return false;
-        while (walk_next(&stretch))
-            decoder->kernels->scale(values + stretch.offset, stretch.count, stretch.scale);
+        while (next_segment(&segment))
+            decoder->kernels->scale(values + segment.offset, segment.count, segment.scale);
         return true;
     }
-    if (!read_codes(span, &stretch, err))
+    if (!read_codes(span, &segment, err))
         return false;
-    while (walk_next(&stretch))
-        decoder->kernels->decode_scaled(type, decoder->codes + stretch.offset,
-                                        values + stretch.offset, stretch.count, stretch.scale);
+    while (next_segment(&segment))
+        decoder->kernels->decode_scaled(type, decoder->codes + segment.offset,
+                                        values + segment.offset, segment.count, segment.scale);
     return true;
 }
 
@@ -236,24 +238,24 @@ static bool decode_unrotated(const tg_span *span, float *values, tg_error *err) 
         kernels->rotate(values, span->count, group);
         return true;
     }
-    walk stretch;
-    if (!read_codes(span, &stretch, err))
+    segment_iterator segment;
+    if (!read_codes(span, &segment, err))
         return false;
-    while (walk_next(&stretch))
-        kernels->rotate_int8((const int8_t *)span->decoder->codes + stretch.offset,
-                             values + stretch.offset, stretch.count, group, stretch.scale);
+    while (next_segment(&segment))
+        kernels->rotate_int8((const int8_t *)span->decoder->codes + segment.offset,
+                             values + segment.offset, segment.count, group, segment.scale);
     return true;
 }
 
 static bool repack(const tg_span *span, void *blocks, tg_error *err) {
-    walk stretch;
-    if (!read_codes(span, &stretch, err))
+    segment_iterator segment;
+    if (!read_codes(span, &segment, err))
         return false;
-    while (walk_next(&stretch))
-        span->decoder->kernels->repack_q8_0((const int8_t *)span->decoder->codes + stretch.offset,
+    while (next_segment(&segment))
+        span->decoder->kernels->repack_q8_0((const int8_t *)span->decoder->codes + segment.offset,
                                             (uint8_t *)blocks +
-                                                tg_type_bytes(TG_Q8_0, stretch.offset),
-                                            stretch.count, stretch.scale);
+                                                tg_type_bytes(TG_Q8_0, segment.offset),
+                                            segment.count, segment.scale);
     return true;
 }
 

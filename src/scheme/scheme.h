@@ -1,11 +1,11 @@
-// The interface behind which each way of storing a weight has its own file.
+// The interface of a scheme: one format of stored weights, implemented in a file of its own.
 #ifndef TG_SCHEME_SCHEME_H
 #define TG_SCHEME_SCHEME_H
 
 #include "scheme/config.h"
 #include "scheme/decoder.h"
 
-#define TG_USE_FLOATS "use a BF16, F16, fp8 or int8 release of the model"
+#define TG_USE_OTHER_RELEASE "use a BF16, F16, fp8 or int8 release of the model"
 
 // The sidecars that declare a layer of bitsandbytes.
 #define TG_NF4_STATE "weight.quant_state.bitsandbytes__nf4"
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct tg_scheme {
     // Claims the sidecars, checks their shapes, and sets the tensor's format, state and true shape.
     bool (*join)(tg_layer *layer, tg_error *err);
-    // The values in the basis in which they are stored.
+    // Decodes the values as they are stored: a rotated tensor stays rotated.
     bool (*decode)(const tg_span *span, float *values, tg_error *err);
     // Optional: the same with the rotation undone, where that is quicker or more exact in one step.
     bool (*decode_unrotated)(const tg_span *span, float *values, tg_error *err);
@@ -63,7 +63,7 @@ const tg_raw_tensor *tg_layer_require_floats(tg_layer *layer, const char *suffix
 // These fill `err` and yield false.
 #define tg_layer_fail(layer, err, code, ...)                                                       \
     tg_fail_tensor(err, code, (layer)->tensor->raw->file->path, (layer)->tensor->name, __VA_ARGS__)
-bool tg_layer_fail_misfit(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err);
+bool tg_layer_fail_mismatch(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err);
 
 bool tg_layer_check_float(const tg_layer *layer, const tg_raw_tensor *sidecar, tg_error *err);
 

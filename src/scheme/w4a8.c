@@ -1,5 +1,5 @@
-// ConvRot W4A8 and W6A8. A code picks a level, a scale for its group lifts that to an int8, and a
-// scale for its row gives the rotated weight:
+// ConvRot W4A8 and W6A8. A code selects a level. The level times its group's scale is rounded to an
+// int8, and that times its row's scale is the rotated weight:
 //
 //     clamp(round(level * s_rel), -127, 127) * s_channel + correction
 //
@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum {
-    USUAL_GROUP = 16
+    DEFAULT_GROUP = 16
 };
 
 typedef struct {
@@ -27,7 +27,7 @@ static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
         !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
         return NULL;
     tensor->scheme_state = joined;
-    joined->group = tg_layer_group_size(layer, USUAL_GROUP, err);
+    joined->group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
     if (!joined->group)
         return NULL;
     joined->group_scales =
@@ -107,12 +107,13 @@ static bool decode_6_bits(const tg_span *span, float *values, tg_error *err) {
     uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
     uint64_t row_bytes = row_length / 4 * 3;
     uint64_t first_row = span->first / row_length;
-    uint64_t horizon = (first_row + tg_groups_touched(span, row_length)) * row_bytes;
+    uint64_t read_ahead_end = (first_row + tg_groups_touched(span, row_length)) * row_bytes;
     tg_window low_plane = {
-        .raw = span->tensor->raw, .buffer = span->decoder->codes, .horizon = horizon};
-    tg_window top_plane = {
-        .raw = span->tensor->raw, .buffer = span->decoder->staging, .horizon = horizon};
-    for (tg_stretch row = {0}; tg_next_stretch(span, row_length, &row);) {
+        .raw = span->tensor->raw, .buffer = span->decoder->codes, .read_ahead_end = read_ahead_end};
+    tg_window top_plane = {.raw = span->tensor->raw,
+                           .buffer = span->decoder->staging,
+                           .read_ahead_end = read_ahead_end};
+    for (tg_segment row = {0}; tg_next_segment(span, row_length, &row);) {
         uint64_t column = (span->first + row.offset) % row_length;
         uint64_t low_start = (first_row + row.index) * row_bytes + column / 2;
         uint64_t top_start = (first_row + row.index) * row_bytes + row_length / 2 + column / 4;
