@@ -11,9 +11,9 @@ typedef struct {
     tg_container container;
     TG_LIST(tg_file_header) headers; // one for each file of weights
     // In the order of their data. A GGUF file's are in the order of its header, which is the same
-    // unless the file is faulty.
+    // unless the file is malformed.
     tg_raw_tensors tensors;
-    tg_metadata metadata; // of all headers; the first to give a key decides its value
+    tg_metadata metadata; // of all headers; for a repeated key, the first value is kept
     tg_notices notices;
 } tg_checkpoint;
 

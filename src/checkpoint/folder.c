@@ -11,7 +11,7 @@
 // outweighs all those after it.
 enum {
     UNUSUAL_NAME = 1000,
-    NOT_DOWNLOADED = 100, // a Git LFS pointer, say, beside the form that was pulled
+    NOT_DOWNLOADED = 100, // such as a Git LFS pointer, where only another format was pulled
     PER_CONTAINER = 10,   // safetensors, then PyTorch, then GGUF, which may be an earlier output
     NO_WEIGHTS = INT_MAX,
 };
@@ -118,7 +118,8 @@ bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *cho
             choice->tied = name;
         }
     }
-    // An index is often downloaded without its shards, so it is used only if no file wins.
+    // An index is often downloaded without its shards, so it is used only if there are no weights,
+    // or the best ones tie.
     if (index && (!choice->path || choice->tied))
         *choice = (tg_folder_choice){.path = index};
     return true;

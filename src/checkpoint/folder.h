@@ -6,11 +6,11 @@
 
 typedef struct {
     const char *path; // of the weights, a shard of them or their index; NULL if there are none
-    const char *tied; // the name of other weights that are as likely to be meant, or NULL
+    const char *tied; // the name of another file of weights that ranks as high, or NULL
     bool has_others;  // whether there are other weights at all
 } tg_folder_choice;
 
-// Picks the weights among the files of a folder, which often holds them in several forms.
+// Picks the weights among the files of a folder, which often holds them in several formats.
 bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *choice, tg_error *err);
 
 // Adds the weights of a folder that holds one model.

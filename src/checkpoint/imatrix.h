@@ -5,7 +5,7 @@
 #include "checkpoint/checkpoint.h"
 
 typedef struct {
-    const char *name; // as the file spells it
+    const char *name; // as written in the file
     uint64_t count;   // columns, times the number of experts for a stack
     bool usable;      // false if it is all zero, or holds a negative or non-finite value
     const void *location;
@@ -17,8 +17,8 @@ typedef struct {
     tg_index index; // name to position in `entries`
 } tg_imatrix;
 
-// Opens a file of stable-diffusion.cpp or of llama.cpp (its old format or GGUF), known by content.
-// The values stay on disk, since a large model has tens of megabytes of them.
+// Opens a file of stable-diffusion.cpp or of llama.cpp (its old format or GGUF), recognised by its
+// content. The values stay on disk, since a large model has tens of megabytes of them.
 const tg_imatrix *tg_imatrix_open(tg_arena *arena, tg_source_log *log, const char *path,
                                   tg_error *err);
 

@@ -15,13 +15,14 @@ typedef struct {
 } pipeline;
 
 static bool probe_entry(tg_arena *arena, const char *folder, const char *name, tg_path_kind kind,
-                        bool *there, tg_error *err) {
+                        bool *found, tg_error *err) {
     const char *path = tg_path_join(arena, folder, name, err);
-    *there = *there || (path && tg_source_probe(path) == kind);
+    *found = *found || (path && tg_source_probe(path) == kind);
     return path != NULL;
 }
 
-// A partial download may lack model_index.json. Then the subfolders count if nothing else does.
+// A partial download may lack model_index.json. It is still a pipeline if it has a denoiser's
+// subfolder and no weights at its top level.
 bool tg_folder_is_pipeline(tg_arena *arena, const char *folder, bool *is_pipeline, tg_error *err) {
     bool indexed = false;
     bool has_denoiser = false;

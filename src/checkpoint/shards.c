@@ -13,7 +13,7 @@
 #define DIGITS "0123456789"
 
 enum {
-    MOST_DIGITS = 6
+    MAX_DIGITS = 6
 };
 
 typedef struct {
@@ -27,11 +27,11 @@ bool tg_shard_number_find(const char *name, tg_shard_number *found) {
     for (const char *dash = strpbrk(name, "-_."); dash; dash = strpbrk(dash + 1, "-_.")) {
         const char *number = dash + 1;
         size_t digits = strspn(number, DIGITS);
-        if (digits == 0 || digits > MOST_DIGITS || !tg_starts_with(number + digits, "-of-"))
+        if (digits == 0 || digits > MAX_DIGITS || !tg_starts_with(number + digits, "-of-"))
             continue;
         const char *total = number + digits + strlen("-of-");
         size_t total_digits = strspn(total, DIGITS);
-        if (total_digits == 0 || total_digits > MOST_DIGITS || total[total_digits] != '.')
+        if (total_digits == 0 || total_digits > MAX_DIGITS || total[total_digits] != '.')
             continue;
         *found = (tg_shard_number){(size_t)(number - name), (size_t)(number - name) + digits,
                                    (unsigned)strtoul(number, NULL, 10),
@@ -122,7 +122,7 @@ static bool add_indexed(shard_search *search, const char *index_path, const cJSO
     return true;
 }
 
-// Sets `map` if the file is an index. With a `shard`, it must also be one that names that file.
+// Sets `map` if the file is a shard index and, unless `shard` is NULL, lists that file.
 static bool load_index(shard_search *search, const char *path, const char *shard, const cJSON **map,
                        tg_error *err) {
     size_t size;
@@ -175,7 +175,8 @@ static const char *numbered_path(tg_arena *arena, const char *path, tg_shard_num
                            path, width, number, name + shard.end);
 }
 
-// Most sets count from 1. Those that count from 0 end at the total or just before it.
+// Most shards are numbered from 1. If they are numbered from 0, the last number is the total or the
+// total minus 1.
 static bool add_numbered(shard_search *search, const char *path, tg_shard_number shard,
                          tg_error *err) {
     tg_strings paths = {0};
@@ -199,7 +200,7 @@ static uint64_t integer_key(const tg_metadata *metadata, const char *key, uint64
     return pair && tg_value_width(pair->type) > 0 ? tg_load_le(pair->bytes, pair->size) : fallback;
 }
 
-// Each file of a split GGUF says which it is, and how many files and tensors there are.
+// Each file of a split GGUF states its own number, and the total numbers of files and tensors.
 static bool check_split(const tg_checkpoint *checkpoint, size_t first_header, size_t tensor_count,
                         tg_error *err) {
     size_t count = checkpoint->headers.count - first_header;

@@ -15,7 +15,7 @@ bool tg_shard_number_find(const char *name, tg_shard_number *found);
 // Whether a file is named as the index of some shards: "model.safetensors.index.json".
 bool tg_is_index_name(const char *name);
 
-// Adds the model that `path` is, or is a shard of, or is the index of.
+// Adds a whole model. `path` is its only file, any one of its shards, or its shard index.
 bool tg_checkpoint_add_model(tg_arena *arena, tg_checkpoint *checkpoint, const char *path,
                              const char *prefix, tg_error *err);
 

@@ -16,7 +16,7 @@ static uint64_t utf16_unit(const char *at, bool big_endian) {
     return big_endian ? tg_load_le(at, 1) << 8 | tg_load_le(at + 1, 1) : tg_load_le(at, 2);
 }
 
-// Half a surrogate pair becomes invalid UTF-8, which the scanner then reports with its place.
+// Half a surrogate pair becomes invalid UTF-8, which the scanner then reports with its position.
 static void utf16_to_utf8(const char *text, size_t size, bool big_endian, tg_buffer *out) {
     for (size_t at = 0; at + 2 <= size; at += 2) {
         uint64_t point = utf16_unit(text + at, big_endian);
@@ -31,7 +31,8 @@ static void utf16_to_utf8(const char *text, size_t size, bool big_endian, tg_buf
 
 const cJSON *tg_json_parse_edited(tg_arena *arena, const char *text, size_t size, const char *what,
                                   tg_error *err) {
-    // JSON starts with an ASCII character, so UTF-16 shows even without a byte-order mark.
+    // JSON starts with an ASCII character, so UTF-16 can be detected even without a byte-order
+    // mark.
     uint64_t first = size >= 2 ? tg_load_le(text, 2) : 0;
     bool little = first == 0xFEFF || (first != 0 && first >> 8 == 0);
     bool big = first == 0xFFFE || (first != 0 && (first & 0xFF) == 0);

@@ -50,7 +50,7 @@ static bool append_standard_token(void *buffer, tg_json_token token, tg_error *e
     return append_token(buffer, token.kind == TG_JSON_NON_FINITE ? null : token, err);
 }
 
-// The text has been checked, so NULL means that memory is out. cJSON writes a global on every
+// The text has been checked, so NULL means out of memory. cJSON writes a global on every
 // parse, and calls localeconv, which is not thread-safe, both to parse and to print.
 static cJSON *parse_checked(const char *text, size_t size) {
     tg_global_lock();
@@ -83,7 +83,7 @@ const char *tg_json_compact(tg_arena *arena, const char *text, size_t size, cons
     return NULL;
 }
 
-// A NULL `text` is an allocation of cJSON's that failed.
+// A NULL `text` means that an allocation in cJSON failed.
 static const char *copy_text(tg_arena *arena, const char *text, tg_error *err) {
     if (!text)
         (void)tg_fail_memory(err);

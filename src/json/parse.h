@@ -23,7 +23,8 @@ const char *tg_json_print(tg_arena *arena, const cJSON *item, tg_error *err);
 // The value of a key or string token.
 const char *tg_json_token_string(tg_arena *arena, tg_json_token token, tg_error *err);
 
-// The member with exactly this key, or NULL, also when `object` is NULL or no object. Linear.
+// The member with exactly this key, or NULL, also when `object` is NULL or is not an object. It
+// takes time linear in the number of members.
 const cJSON *tg_json_member(const cJSON *object, const char *key);
 
 // True for a whole number from 0 to below 2^53, the range that a double holds exactly.

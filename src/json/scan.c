@@ -16,18 +16,18 @@ typedef struct {
     void *context;
     tg_error *err;
     size_t nodes;
-    const char *fault; // NULL if it was the visitor that stopped the scan
+    const char *problem; // NULL if it was the visitor that stopped the scan
     bool past_limit;
 } scanner;
 
-static bool refuse(scanner *s, const char *fault) {
-    s->fault = s->next < s->end ? fault : "the text ends early";
+static bool refuse(scanner *s, const char *problem) {
+    s->problem = s->next < s->end ? problem : "the text ends early";
     return false;
 }
 
-static bool refuse_size(scanner *s, const char *fault) {
+static bool refuse_size(scanner *s, const char *problem) {
     s->past_limit = true;
-    s->fault = fault;
+    s->problem = problem;
     return false;
 }
 
@@ -120,9 +120,10 @@ static bool report(scanner *s, tg_json_token_kind kind, const char *first) {
 }
 
 // Takes one of `characters`, after any white space.
-static bool expect_punctuation(scanner *s, const char *characters, const char *fault) {
+static bool expect_punctuation(scanner *s, const char *characters, const char *problem) {
     skip_space(s);
-    return take_any(s, characters) ? report(s, TG_JSON_PUNCTUATION, s->next - 1) : refuse(s, fault);
+    return take_any(s, characters) ? report(s, TG_JSON_PUNCTUATION, s->next - 1)
+                                   : refuse(s, problem);
 }
 
 static bool is_next(scanner *s, char character) {
@@ -185,7 +186,7 @@ static bool fail_at_position(const scanner *s, const char *what) {
     }
     return tg_fail(s->err, s->past_limit ? TG_ERROR_LIMIT : TG_ERROR_MALFORMED,
                    "%s: %s at line %zu, column %zu", what,
-                   comment ? "a comment, which JSON does not allow," : s->fault, line, column);
+                   comment ? "a comment, which JSON does not allow," : s->problem, line, column);
 }
 
 bool tg_json_scan(const char *text, size_t size, tg_json_dialect dialect, const char *what,
@@ -203,5 +204,5 @@ bool tg_json_scan(const char *text, size_t size, tg_json_dialect dialect, const 
             return true;
         refuse(&s, "more text after the JSON value");
     }
-    return s.fault && fail_at_position(&s, what);
+    return s.problem && fail_at_position(&s, what);
 }

@@ -27,7 +27,7 @@ typedef struct {
     tg_index index; // path to position in `records`
 } tg_source_log;
 
-// Opens a file until `arena` is freed, and records it in `log` unless that is NULL.
+// Opens a file, and records it in `log` unless that is NULL. It stays open until `arena` is freed.
 const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
                                 tg_error *err);
 

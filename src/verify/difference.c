@@ -7,24 +7,27 @@
 enum {
     LONGEST_SPAN = 256,
     SPANS_AT_ONCE = 64,
-    FEW_SPANS = 4, // this many may break the tight limit, however small the tensor
+    ALLOWED_COARSE_SPANS = 4, // may exceed the tight limit, however small the tensor
 };
 
-// With this relative RMSE a tensor is lost, whatever its type: zeros give 1, a rotation 1.41.
-#define LOST 0.85
+// Above this relative RMSE a tensor fails, whatever its type. An all-zero tensor gives 1, and a
+// rotation that was not undone gives 1.41.
+#define MAX_RELATIVE_RMSE 0.85
 
 // The RMS error allowed, as a share of the span's peak (block types) or RMS (floats).
 typedef struct {
     float tight, loose;
-    // Added to both: one step of a subnormal f16 scale, times the most that multiplies the scale.
+    // Added to both: one step of a subnormal f16 scale, times the largest factor by which the type
+    // multiplies that scale.
     float floor;
 } tolerance;
 
 #define F16_STEP 0x1p-24F
 
-// `tight` lies above what ggml's encoders and ours give on uniform, heavy-tailed and few-valued
-// weights, and `loose` leaves room for an importance matrix that gives up on some columns. Floats
-// may have been cut off instead of rounded, or computed in another order. Integers must be exact.
+// `tight` is above the error that ggml's encoders and ours give on uniform, heavy-tailed and
+// few-valued weights, and `loose` leaves room for an importance matrix that lets some columns have
+// much more error. Floats may have been truncated instead of rounded, or computed in another order.
+// Integers must be exact.
 // clang-format off
 static const tolerance tolerances[TG_TYPE_COUNT] = {
     [TG_F64]    = {0x1p-18F, 0x1p-16F, 0x1p-126F},
@@ -57,17 +60,17 @@ void tg_occurrences_add(tg_occurrences *sum, tg_occurrences more) {
     sum->count += more.count;
 }
 
-// Whether squares in f32 neither overflowed nor underflowed, and met no NaN.
-static bool is_trustworthy(const tg_comparison *c) {
+// Whether the f32 sums of squares neither overflowed nor underflowed, and included no NaN.
+static bool is_accurate_in_f32(const tg_comparison *c) {
     return isfinite(c->expected_squares + c->actual_squares + c->error_squares) &&
            (c->peak >= 0x1p-30F || (c->peak == 0 && c->peak_error == 0));
 }
 
-static span widened(const tg_comparison *c) {
+static span span_from_comparison(const tg_comparison *c) {
     return (span){c->expected_squares, c->actual_squares, c->error_squares, c->peak, c->peak_error};
 }
 
-static span measure_carefully(const float *source, const float *file, uint64_t first, size_t count,
+static span measure_in_double(const float *source, const float *file, uint64_t first, size_t count,
                               tg_occurrences *non_finite) {
     span sum = {0};
     for (size_t i = 0; i < count; i++) {
@@ -91,17 +94,18 @@ static double squares_of(double rms, size_t count) {
     return rms * rms * (double)count;
 }
 
-// The tight limit spares a block's worst value: an encoder may clip an unimportant outlier.
+// For a block type, the tight limit ignores the span's worst value, since an encoder may clip an
+// unimportant outlier.
 static void add_span(tg_difference *sum, span s, tolerance allowed, bool blocks, uint64_t first,
                      size_t count) {
     double level = blocks ? s.peak : sqrt(s.source_squares / (double)count);
-    double spared = blocks ? s.peak_error * s.peak_error : 0;
+    double worst_squared = blocks ? s.peak_error * s.peak_error : 0;
     bool erased = s.file_squares == 0 && s.peak > allowed.floor;
     if (erased || s.error_squares > squares_of(allowed.loose * level + allowed.floor, count))
         tg_occurrences_add(&sum->strays, (tg_occurrences){count, first});
     sum->spans++;
     sum->coarse_spans +=
-        s.error_squares - spared > squares_of(allowed.tight * level + allowed.floor, count);
+        s.error_squares - worst_squared > squares_of(allowed.tight * level + allowed.floor, count);
     sum->source_squares += s.source_squares;
     sum->file_squares += s.file_squares;
     sum->error_squares += s.error_squares;
@@ -109,7 +113,7 @@ static void add_span(tg_difference *sum, span s, tolerance allowed, bool blocks,
         sum->peak_error = s.peak_error;
 }
 
-// A span of blocks stays within a row, so that a sound row can't hide a damaged one.
+// A span of blocks stays within a row, so that a correct row can't hide a damaged one.
 static size_t span_length(tg_type type, const tg_shape *shape) {
     size_t length = LONGEST_SPAN;
     while (tg_type_is_block(type) && tg_shape_row_length(shape) % length != 0)
@@ -133,9 +137,9 @@ tg_difference tg_difference_measure(const tg_kernels *kernels, const tg_raw_tens
                              (size_t)tg_min((count - at) / step, SPANS_AT_ONCE), batch);
         size_t length = (size_t)tg_min(step, count - at);
         span s =
-            length == step && is_trustworthy(&batch[index])
-                ? widened(&batch[index])
-                : measure_carefully(source + at, file + at, first + at, length, &sum.non_finite);
+            length == step && is_accurate_in_f32(&batch[index])
+                ? span_from_comparison(&batch[index])
+                : measure_in_double(source + at, file + at, first + at, length, &sum.non_finite);
         add_span(&sum, s, allowed, blocks, first + at, length);
     }
     return sum;
@@ -168,6 +172,6 @@ double tg_difference_cosine(const tg_difference *difference) {
 }
 
 bool tg_difference_is_pervasive(const tg_difference *difference) {
-    return tg_difference_relative_rmse(difference) > LOST ||
-           difference->coarse_spans > tg_max(difference->spans / 4, FEW_SPANS);
+    return tg_difference_relative_rmse(difference) > MAX_RELATIVE_RMSE ||
+           difference->coarse_spans > tg_max(difference->spans / 4, ALLOWED_COARSE_SPANS);
 }

@@ -1,9 +1,11 @@
-// Measuring how far a tensor's values lie from its source's, and judging that by the tensor's type.
+// Measuring how far a tensor's values are from its source's, and checking that against the error
+// that the tensor's type explains.
 //
-// A block type's error follows the largest magnitude nearby, not the RMS: one outlier can triple
-// the relative error of an honest encoder. So values are judged in spans of whole blocks, each
-// against its own peak. Every span must keep to a loose limit, which damage to a single row breaks,
-// and most spans to a tight one, which a wrong scale or a rotation breaks.
+// A block type's error is proportional to the largest magnitude in the block, not to the RMS: one
+// outlier can triple the relative error of a correct encoder. So values are checked in spans of
+// whole blocks, each relative to its own peak. Every span must be within a loose limit, which
+// catches damage to a single row. Most spans must be within a tight limit, which catches a wrong
+// scale or a rotation.
 #ifndef TG_VERIFY_DIFFERENCE_H
 #define TG_VERIFY_DIFFERENCE_H
 
@@ -32,10 +34,11 @@ tg_difference tg_difference_measure(const tg_kernels *kernels, const tg_raw_tens
                                     uint64_t first, const float *source, const float *file,
                                     size_t count);
 
-// Sums round, so the same parts give the same result only in the same order.
+// Floating-point sums round, so add the parts in a fixed order to get a reproducible result.
 void tg_difference_add(tg_difference *sum, const tg_difference *more);
 
-// Where both sides are zero these are 0 and 1; where only the source is, infinity and 0.
+// If both tensors are all zero, the RMSE is 0 and the cosine 1. If only the source is all zero, the
+// RMSE is infinite and the cosine 0.
 double tg_difference_relative_rmse(const tg_difference *difference);
 double tg_difference_cosine(const tg_difference *difference);
 
