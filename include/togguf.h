@@ -4,8 +4,8 @@
 // returns a report that holds the JSON document of --json. It never prints or exits. All text,
 // paths included, is UTF-8.
 //
-// A command starts threads of its own and returns when they are done. Run one command at a time in
-// a process, because cJSON keeps global state while it parses.
+// A command starts threads of its own and returns when they are done. Several threads may run
+// commands at once, and may share one togguf_options as long as none of them changes it.
 #ifndef TOGGUF_H
 #define TOGGUF_H
 

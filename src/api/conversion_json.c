@@ -1,35 +1,35 @@
 #include "api/conversion_json.h"
 
 #include "api/command.h"
-#include "api/tally.h"
+#include "api/summary.h"
 
 static const char *source_of(const tg_entry *entry) {
-    return entry->item->pieces[0].tensor->format;
+    return tg_values_origin(&entry->tensor->values)->format;
 }
 
 static void put_summary(tg_buffer *out, const tg_plan *plan) {
-    tg_tally tally = {0};
+    tg_summary summary = {0};
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
-        tg_tally_add(&tally,
-                     (tg_tally_row){entry->item->component, source_of(entry),
-                                    tg_action_name(entry->action), tg_type_name(entry->type), 1,
-                                    tg_shape_count(&entry->item->shape), tg_entry_bytes(entry)});
+        tg_summary_add(&summary, (tg_summary_row){entry->tensor->component, source_of(entry),
+                                                  entry->encoder->action, tg_type_name(entry->type),
+                                                  1, tg_shape_count(&entry->tensor->shape),
+                                                  tg_entry_bytes(entry)});
     }
-    tg_tally_finish(&tally, out);
+    tg_summary_finish(&summary, out);
 }
 
 static void put_tensors(tg_buffer *out, const tg_plan *plan) {
     tg_json_open(out, "tensors", '[');
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
-        const tg_item *item = entry->item;
+        const tg_output_tensor *tensor = entry->tensor;
         tg_json_open(out, NULL, '{');
-        tg_json_string(out, "name", item->name);
-        tg_json_integers(out, "shape", item->shape.extents, item->shape.rank);
-        tg_json_string(out, "component", tg_component_name(item->component));
+        tg_json_string(out, "name", tensor->name);
+        tg_json_integers(out, "shape", tensor->shape.extents, tensor->shape.rank);
+        tg_json_string(out, "component", tg_component_name(tensor->component));
         tg_json_string(out, "source", source_of(entry));
-        tg_json_string(out, "action", tg_action_name(entry->action));
+        tg_json_string(out, "action", entry->encoder->action);
         tg_json_string(out, "type", tg_type_name(entry->type));
         tg_json_integer(out, "bytes", tg_entry_bytes(entry));
         tg_json_string(out, "reason", entry->reason);

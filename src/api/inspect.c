@@ -1,5 +1,6 @@
 #include "api/command.h"
-#include "api/tally.h"
+#include "api/summary.h"
+#include "arrange/arrange.h"
 #include "base/bytes.h"
 
 #include <inttypes.h>
@@ -76,41 +77,41 @@ static void put_files(tg_buffer *out, const tg_checkpoint *checkpoint) {
 
 static void put_components(tg_buffer *out, const tg_outline *outline) {
     tg_json_open(out, "components", '[');
-    for (size_t i = 0; i < outline->parts.count; i++) {
-        const tg_part *part = &outline->parts.items[i];
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        const tg_submodel *submodel = &outline->submodels.items[i];
         tg_json_open(out, NULL, '{');
-        tg_json_string(out, "component", tg_component_name(part->component));
-        tg_json_string(out, "name", part->name);
-        tg_json_string(out, "family", part->family->name);
-        tg_json_string(out, "prefix", part->prefix);
+        tg_json_string(out, "component", tg_component_name(submodel->component));
+        tg_json_string(out, "name", submodel->name);
+        tg_json_string(out, "family", submodel->family->name);
+        tg_json_string(out, "prefix", submodel->prefix);
         tg_json_close(out, '}');
     }
     tg_json_close(out, ']');
 }
 
 static void put_summary(tg_buffer *out, const tg_outline *outline) {
-    tg_tally tally = {0};
-    for (size_t i = 0; i < outline->items.count; i++) {
-        const tg_item *item = &outline->items.items[i];
-        const tg_tensor *tensor = item->pieces[0].tensor;
-        tg_tally_add(&tally, (tg_tally_row){.component = item->component,
-                                            .source = tensor->format,
-                                            .tensors = 1,
-                                            .parameters = tg_shape_count(&tensor->shape),
-                                            .bytes = tensor->stored_bytes});
+    tg_summary summary = {0};
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const tg_tensor *tensor = tg_values_origin(&output->values);
+        tg_summary_add(&summary, (tg_summary_row){.component = output->component,
+                                                  .source = tensor->format,
+                                                  .tensors = 1,
+                                                  .parameters = tg_shape_count(&tensor->shape),
+                                                  .bytes = tensor->stored_bytes});
     }
-    tg_tally_finish(&tally, out);
+    tg_summary_finish(&summary, out);
 }
 
 static void put_tensors(tg_buffer *out, const tg_outline *outline) {
     tg_json_open(out, "tensors", '[');
-    for (size_t i = 0; i < outline->items.count; i++) {
-        const tg_item *item = &outline->items.items[i];
-        const tg_tensor *tensor = item->pieces[0].tensor;
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const tg_tensor *tensor = tg_values_origin(&output->values);
         tg_json_open(out, NULL, '{');
         tg_json_string(out, "name", tensor->name);
         tg_json_integers(out, "shape", tensor->shape.extents, tensor->shape.rank);
-        tg_json_string(out, "component", tg_component_name(item->component));
+        tg_json_string(out, "component", tg_component_name(output->component));
         tg_json_string(out, "source", tensor->format);
         if (tensor->rotation > 0)
             tg_json_integer(out, "rotation_group", tensor->rotation);
@@ -129,7 +130,7 @@ static bool inspect(tg_command *command, const char *path) {
     if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
                                        &request, err))
         return false;
-    const tg_outline *outline = tg_outline_survey(arena, model, &request, err);
+    const tg_outline *outline = tg_outline_as_is(arena, model, &request, err);
     if (!outline)
         return false;
 

@@ -2,10 +2,10 @@
 
 #include "api/command.h"
 
-static void write_errors(tg_buffer *out, const tg_verdict *verdict) {
+static void write_errors(tg_buffer *out, const tg_verify_result *result) {
     tg_json_open(out, "tensors", '[');
-    for (size_t i = 0; i < verdict->errors.count; i++) {
-        const tg_tensor_error *error = &verdict->errors.items[i];
+    for (size_t i = 0; i < result->errors.count; i++) {
+        const tg_tensor_error *error = &result->errors.items[i];
         tg_json_open(out, NULL, '{');
         tg_json_string(out, "name", error->name);
         tg_json_string(out, "type", tg_type_name(error->type));
@@ -18,8 +18,8 @@ static void write_errors(tg_buffer *out, const tg_verdict *verdict) {
     tg_json_close(out, ']');
 }
 
-static void write_verdict(tg_command *command, const char *path, const tg_verdict *verdict,
-                          bool ok) {
+static void write_result(tg_command *command, const char *path, const tg_verify_result *result,
+                         bool ok) {
     tg_buffer *out = &command->json;
     const char *source = command->settings.source;
     tg_json_document(out);
@@ -27,19 +27,19 @@ static void write_verdict(tg_command *command, const char *path, const tg_verdic
     if (source)
         tg_json_string(out, "source", source);
     tg_json_bool(out, "ok", ok);
-    tg_json_string(out, "family", verdict->family);
-    tg_json_integer(out, "tensor_count", verdict->tensor_count);
-    tg_json_notices(out, &verdict->notices);
+    tg_json_string(out, "family", result->family);
+    tg_json_integer(out, "tensor_count", result->tensor_count);
+    tg_json_notices(out, &result->notices);
     if (source)
-        write_errors(out, verdict);
+        write_errors(out, result);
     tg_json_close(out, '}');
 }
 
-static bool passes(const tg_verdict *verdict, const char *path, bool strict, tg_error *err) {
-    const tg_notice *fault = tg_notices_first(&verdict->notices, TG_FAULT);
+static bool passes(const tg_verify_result *result, const char *path, bool strict, tg_error *err) {
+    const tg_notice *fault = tg_notices_first(&result->notices, TG_FAULT);
     if (fault)
         return tg_fail(err, TG_ERROR_VERIFY, "%s", fault->message);
-    const tg_notice *warning = tg_notices_first(&verdict->notices, TG_WARNING);
+    const tg_notice *warning = tg_notices_first(&result->notices, TG_WARNING);
     return !strict || !warning ||
            tg_fail(err, TG_ERROR_STRICT, "%s: it fails because --strict allows no warning:\n%s",
                    path, warning->message);
@@ -62,11 +62,11 @@ static bool verify(tg_command *command, const char *path) {
         if (!job.source)
             return false;
     }
-    tg_verdict verdict;
-    if (!tg_verify(arena, &job, &command->pool, &verdict, err))
+    tg_verify_result result;
+    if (!tg_verify(arena, &job, &command->pool, &result, err))
         return false;
-    bool ok = passes(&verdict, path, settings->strict, err);
-    write_verdict(command, path, &verdict, ok);
+    bool ok = passes(&result, path, settings->strict, err);
+    write_result(command, path, &result, ok);
     return ok;
 }
 

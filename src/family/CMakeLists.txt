@@ -12,5 +12,5 @@ foreach(name common acestep denoisers encoders)
 endforeach()
 configure_file(builtin.c.in builtin.c @ONLY)
 
-target_sources(togguf PRIVATE detect.c family.c field.c mix.c policy.c rename.c schema.c
+target_sources(togguf PRIVATE detect.c engine.c family.c field.c mix.c policy.c rename.c schema.c
                               ${CMAKE_CURRENT_BINARY_DIR}/builtin.c)

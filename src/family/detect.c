@@ -4,53 +4,57 @@
 
 #include <string.h>
 
-const tg_tensor *tg_evidence_tensor(const tg_evidence *evidence, const char *local_name) {
-    const tg_model *model = evidence->model;
+const tg_tensor *tg_scope_tensor(const tg_scope *scope, const char *local_name) {
+    const tg_model *model = scope->model;
     size_t position =
-        tg_index_find_joined(&model->index, evidence->prefix, strlen(evidence->prefix), local_name);
+        tg_index_find_joined(&model->index, scope->prefix, strlen(scope->prefix), local_name);
     return position == TG_NOT_FOUND ? NULL : &model->tensors.items[position];
 }
 
-static bool tensor_fits(const tg_clue *clue, const tg_tensor *tensor) {
+static bool tensor_fits(const tg_condition *condition, const tg_tensor *tensor) {
     if (!tensor)
         return false;
     uint64_t rows = tensor->shape.rank > 0 ? tensor->shape.extents[0] : 1;
-    return (!clue->rows || rows == clue->rows) &&
-           (!clue->rows_multiple_of || rows % clue->rows_multiple_of == 0);
+    return (!condition->rows || rows == condition->rows) &&
+           (!condition->rows_multiple_of || rows % condition->rows_multiple_of == 0);
 }
 
-static bool has_label(const tg_model *model, const char *label) {
+static bool has_architecture(const tg_model *model, const char *architecture) {
     const char *found = tg_metadata_string(&model->metadata, TG_KEY_ARCHITECTURE);
-    return found && strcmp(found, label) == 0;
+    return found && strcmp(found, architecture) == 0;
 }
 
-static bool meets(const tg_evidence *evidence, const tg_clue *clue) {
+static bool meets(const tg_scope *scope, const tg_condition *condition) {
     // A GGUF file is no longer in the folder that it came from, whatever its folder is called.
-    bool gguf = evidence->model->checkpoint->container == TG_GGUF;
-    return (!clue->tensor || tensor_fits(clue, tg_evidence_tensor(evidence, clue->tensor))) &&
-           (!clue->folder || (!gguf && tg_pattern_matches(clue->folder, evidence->folder))) &&
-           (!clue->label || (gguf && has_label(evidence->model, clue->label)));
+    bool gguf = scope->model->checkpoint->container == TG_GGUF;
+    return (!condition->tensor ||
+            tensor_fits(condition, tg_scope_tensor(scope, condition->tensor))) &&
+           (!condition->folder ||
+            (!gguf &&
+             tg_pattern_matches(condition->folder, scope->model->checkpoint->folder_name))) &&
+           (!condition->architecture ||
+            (gguf && has_architecture(scope->model, condition->architecture)));
 }
 
-static bool matches(const tg_signature *signature, const tg_evidence *evidence) {
+static bool matches(const tg_signature *signature, const tg_scope *scope) {
     for (size_t i = 0; i < signature->count; i++) {
-        const tg_clues *clues = &signature->items[i];
+        const tg_conditions *conditions = &signature->items[i];
         size_t met = 0;
-        while (met < clues->count && meets(evidence, &clues->items[met]))
+        while (met < conditions->count && meets(scope, &conditions->items[met]))
             met++;
-        if (met == clues->count)
+        if (met == conditions->count)
             return true;
     }
     return false;
 }
 
-bool tg_family_matches(const tg_family *family, const tg_evidence *evidence,
+bool tg_family_matches(const tg_family *family, const tg_scope *scope,
                        const tg_name_layout **layout) {
     for (size_t i = 0; i < family->layouts.count; i++) {
         *layout = &family->layouts.items[i];
-        if (matches(&(*layout)->detect, evidence))
+        if (matches(&(*layout)->detect, scope))
             return true;
     }
     *layout = NULL;
-    return matches(&family->detect, evidence);
+    return matches(&family->detect, scope);
 }

@@ -9,14 +9,14 @@
 typedef struct {
     const tg_model *model;
     const char *prefix;
-    const char *folder; // the name of the model's folder; empty if unknown
-} tg_evidence;
 
-const tg_tensor *tg_evidence_tensor(const tg_evidence *evidence, const char *local_name);
+} tg_scope;
+
+const tg_tensor *tg_scope_tensor(const tg_scope *scope, const char *local_name);
 
 // Whether the tensors are of the family. If so, `*layout` is the layout that they are in, or NULL
 // if they have the family's own names.
-bool tg_family_matches(const tg_family *family, const tg_evidence *evidence,
+bool tg_family_matches(const tg_family *family, const tg_scope *scope,
                        const tg_name_layout **layout);
 
 #endif

@@ -1,11 +1,12 @@
 // Model families: data that says how to recognise a model and which of its tensors need care.
 // The built-in ones are the JSON files in data/; docs/policy.md describes every key.
 //
-// A family speaks of tensors by their local names, which lack the prefix of their component.
+// A family refers to tensors by their local names, which lack the prefix of their component.
 #ifndef TG_FAMILY_FAMILY_H
 #define TG_FAMILY_FAMILY_H
 
 #include "base/arena.h"
+#include "family/engine.h"
 #include "family/mix.h"
 #include "source/source.h"
 
@@ -21,17 +22,7 @@ typedef enum {
 // "denoiser", "text-encoder", "vae", "vocoder" or "vision-encoder".
 const char *tg_component_name(tg_component component);
 
-// Whose rules the file must meet.
-typedef enum {
-    TG_ENGINE_DIFFUSION, // ComfyUI-GGUF and stable-diffusion.cpp
-    TG_ENGINE_ACESTEP_DIT,
-    TG_ENGINE_ACESTEP_LM,
-    TG_ENGINE_ACESTEP_TEXT_ENCODER,
-    TG_ENGINE_ACESTEP_VAE,
-    TG_ENGINE_COUNT
-} tg_engine;
-
-// What a weight does. The more sensitive to quantization come first.
+// What a weight does. Roles that are more sensitive to quantization come first.
 typedef enum {
     TG_ROLE_EMBEDDING,
     TG_ROLE_VISION,
@@ -49,11 +40,11 @@ typedef struct {
     const char *tensor;
     uint64_t rows, rows_multiple_of; // of that tensor
     const char *folder;              // a pattern for the name of the model's folder
-    const char *label;               // general.architecture, of a GGUF input
-} tg_clue;
-typedef TG_LIST(tg_clue) tg_clues;
-// A model matches if it meets every clue of any one list.
-typedef TG_LIST(tg_clues) tg_signature;
+    const char *architecture;        // general.architecture, of a GGUF input
+} tg_condition;
+typedef TG_LIST(tg_condition) tg_conditions;
+// A model matches if it meets every condition of any one list.
+typedef TG_LIST(tg_conditions) tg_signature;
 
 typedef enum {
     TG_SWAP_NEVER,
@@ -70,7 +61,7 @@ typedef struct {
 } tg_rename;
 typedef TG_LIST(tg_rename) tg_renames;
 
-// Another spelling of a family's tensors, which no runtime loads as it is.
+// Another naming of a family's tensors, such as diffusers' own.
 typedef struct {
     const char *name;
     tg_signature detect;
@@ -97,7 +88,7 @@ typedef enum {
     TG_WHERE_COUNT
 } tg_where;
 
-// A floor that some mixes put under some weights.
+// A minimum type that some mixes give to some weights.
 typedef struct {
     TG_LIST(const tg_mix *) mixes; // none for every quantized one
     unsigned roles;                // a bit for each tg_role; 0 for all
@@ -114,12 +105,12 @@ typedef struct {
 } tg_tokenizer;
 
 typedef struct {
-    const char *name;  // a stable lower-case word: "flux1", "generic"
-    const char *label; // for general.architecture
+    const char *name;         // a stable lower-case word: "flux1", "generic"
+    const char *architecture; // for general.architecture
     tg_component component;
-    tg_engine engine;
-    bool abstract; // only there to be extended
-    bool cautious; // quantize only what is plainly a large weight of a numbered block
+    tg_engine engine; // zeroed for a model that the diffusion runtimes load
+    bool abstract;    // only there to be extended
+    bool cautious;    // quantize only large weights inside numbered blocks
 
     tg_signature detect;
     TG_LIST(tg_name_layout) layouts;
@@ -135,6 +126,7 @@ typedef struct {
     tg_strings protect;
     tg_strings f16; // protected, and kept as F16 rather than BF16
     tg_strings hazards, vae_hazards;
+    tg_strings prediction_markers; // tensors whose presence tells a runtime the prediction mode
     tg_strings roles[TG_ROLE_OTHER];
     TG_LIST(tg_promotion) promotions;
 
@@ -142,6 +134,7 @@ typedef struct {
     tg_strings needs_metadata;
     const char *sdcpp_prefix; // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
     bool sdcpp_needs_text_encoder;
+    bool comfyui_guesses; // ComfyUI-GGUF recognises it in a file that names no architecture
 } tg_family;
 
 // Whether any of the patterns matches.
@@ -156,10 +149,20 @@ typedef struct {
 } tg_type_rule;
 typedef TG_LIST(tg_type_rule) tg_type_rules;
 
-// The built-in families, with a user's --policy file laid over them.
+// A prefix that marks a component other than the denoiser in an all-in-one checkpoint.
+typedef struct {
+    const char *start;
+    tg_component component;
+    bool named; // the prefix goes on to the next dot, and that word names the submodel
+    bool kept;  // loaders look for the tensors under it even in a file of their own
+} tg_component_prefix;
+
+// The built-in families, and those of a user's --policy file.
 typedef struct tg_policy {
     const char *path; // NULL without a user's file
     tg_type_rules rules;
+    TG_LIST(tg_component_prefix) prefixes;
+    tg_strings wrappers; // what may stand between such a prefix and a network's own names
     TG_LIST(const tg_family *) families; // in the order of detection
 } tg_policy;
 

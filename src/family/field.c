@@ -20,7 +20,7 @@ static void append_path(tg_buffer *text, const tg_field *field) {
         tg_buffer_format(text, "[%zu]", field->index);
 }
 
-void tg_field_blame(const tg_field *field, const char *format, ...) {
+void tg_field_set_error(const tg_field *field, const char *format, ...) {
     const tg_document *document = field->document;
     va_list arguments;
     va_start(arguments, format);
@@ -111,7 +111,13 @@ bool tg_field_pattern(const tg_field *field, const char **pattern) {
     if (!tg_field_text(field, pattern))
         return false;
     const char *fault = tg_pattern_fault(*pattern);
-    return !fault || tg_field_fail(field, "'%s' is no pattern: %s", *pattern, fault);
+    return !fault || tg_field_fail(field, "'%s' is not a valid pattern: %s", *pattern, fault);
+}
+
+bool tg_field_file_name(const tg_field *field, const char **name) {
+    return !field->json || (tg_field_text(field, name) &&
+                            (!strpbrk(*name, "/\\") ||
+                             tg_field_fail(field, "it must be a file's name, with no folder")));
 }
 
 bool tg_field_type(const tg_field *field, tg_type *type) {

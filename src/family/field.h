@@ -1,4 +1,5 @@
-// Typed values out of a policy's JSON. An error gives the file, the path to the key and the cause:
+// Reading typed values from a policy's JSON. An error gives the file, the path to the key and the
+// cause:
 //
 //     my.json: families[0].protect[2]: it must be a string
 //
@@ -25,8 +26,13 @@ typedef struct tg_field {
 
 tg_field tg_field_member(const tg_field *object, const char *key);
 
-void tg_field_blame(const tg_field *field, const char *format, ...) TG_PRINTF(2, 3);
-#define tg_field_fail(...) (tg_field_blame(__VA_ARGS__), tg_failed())
+// Short forms for a reader whose parameter is called `field`: one of its members, and a new element
+// of a list in its document's arena.
+#define TG_MEMBER(key) ((const tg_field[]){tg_field_member(field, key)})
+#define TG_FIELD_PUSH(list) TG_PUSH(field->document->arena, list, field->document->err)
+
+void tg_field_set_error(const tg_field *field, const char *format, ...) TG_PRINTF(2, 3);
+#define tg_field_fail(...) (tg_field_set_error(__VA_ARGS__), tg_failed())
 
 // Checks that the field is an object with no key outside `keys`, of which the first `required` must
 // be there. "comment" is allowed everywhere.
@@ -40,7 +46,8 @@ bool tg_field_text(const tg_field *field, const char **text);
 bool tg_field_flag(const tg_field *field, bool *flag);
 bool tg_field_count(const tg_field *field, uint64_t *count); // 1 or more
 bool tg_field_pattern(const tg_field *field, const char **pattern);
-bool tg_field_type(const tg_field *field, tg_type *type); // one that togguf can write
+bool tg_field_file_name(const tg_field *field, const char **name); // with no folder
+bool tg_field_type(const tg_field *field, tg_type *type);          // one that togguf can write
 // The position of the field's text in `words`.
 bool tg_field_word(const tg_field *field, const char *const *words, size_t count, int *position);
 

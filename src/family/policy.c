@@ -22,21 +22,21 @@ typedef struct {
     tg_policy *policy;
     definition definitions[MOST_FAMILIES]; // the built-in ones, then the user's
     size_t count, builtin_count;
-} catalogue;
+} policy_loader;
 
 // The last of the first `count` definitions that has the name, so a user's hides a built-in one.
-static const definition *find(const catalogue *loader, size_t count, const char *name) {
+static const definition *find(const policy_loader *loader, size_t count, const char *name) {
     while (count-- > 0)
         if (strcmp(loader->definitions[count].family->name, name) == 0)
             return &loader->definitions[count];
     return NULL;
 }
 
-static const definition *find_namesake(const catalogue *loader, const definition *defined) {
+static const definition *find_overridden(const policy_loader *loader, const definition *defined) {
     return find(loader, (size_t)(defined - loader->definitions), defined->family->name);
 }
 
-static bool fail_unknown_parent(const catalogue *loader, const tg_field *extends,
+static bool fail_unknown_parent(const policy_loader *loader, const tg_field *extends,
                                 const char *name) {
     tg_suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < loader->count; i++)
@@ -46,47 +46,81 @@ static bool fail_unknown_parent(const catalogue *loader, const tg_field *extends
                            : tg_field_fail(extends, "there is no family '%s'", name);
 }
 
-// Reads what `defined` inherits, then its own keys. A family that has the name of a built-in one
-// extends that one unless it says otherwise; any other extends "common".
-static bool inherit(const catalogue *loader, const definition *defined, int depth,
-                    tg_family *family) {
+// Applies one definition's own keys to the family that is being built.
+typedef bool definition_reader(const policy_loader *loader, const definition *defined,
+                               tg_family *family);
+
+// Calls `read` on each ancestor of `defined`, oldest first, then on `defined`. A family that has
+// the name of a built-in one extends that one unless it says otherwise; any other extends "common".
+static bool inherit(const policy_loader *loader, const definition *defined, int depth,
+                    definition_reader *read, tg_family *family) {
     tg_field extends = tg_field_member(&defined->field, "extends");
     if (!cJSON_IsNull(extends.json)) {
-        const definition *namesake = find_namesake(loader, defined);
-        const char *name = namesake ? defined->family->name : "common";
+        const definition *overridden = find_overridden(loader, defined);
+        const char *name = overridden ? defined->family->name : "common";
         if (!tg_field_text(&extends, &name))
             return false;
         bool own_name = strcmp(name, defined->family->name) == 0;
-        const definition *parent = own_name ? namesake : find(loader, loader->count, name);
+        const definition *parent = own_name ? overridden : find(loader, loader->count, name);
         if (!parent)
             return fail_unknown_parent(loader, &extends, name);
         if (depth == MOST_ANCESTORS)
             return tg_field_fail(&extends,
                                  "families extend each other in a circle, or over %d deep",
                                  MOST_ANCESTORS);
-        if (!inherit(loader, parent, depth + 1, family))
+        if (!inherit(loader, parent, depth + 1, read, family))
             return false;
     }
-    return tg_schema_read_inherited(&defined->field, family);
+    return read(loader, defined, family);
+}
+
+// "engine" is an object, or "diffusion" for none, or the name of a built-in family that has one.
+static bool read_engine(const policy_loader *loader, const definition *defined, tg_family *family) {
+    tg_field field = tg_field_member(&defined->field, "engine");
+    if (!cJSON_IsString(field.json))
+        return !field.json || tg_engine_read(&field, &family->engine);
+    const char *names[MOST_FAMILIES + 1] = {"diffusion"};
+    size_t count = 1;
+    for (const definition *other = loader->definitions;
+         other < loader->definitions + loader->builtin_count; other++)
+        if (!other->family->abstract && cJSON_IsObject(tg_json_member(other->field.json, "engine")))
+            names[count++] = other->family->name;
+    int position = 0;
+    family->engine = (tg_engine){0};
+    if (!tg_field_word(&field, names, count, &position))
+        return false;
+    if (position == 0)
+        return true;
+    // Its ancestors are the built-in ones too, even if the user has replaced them.
+    policy_loader builtin = *loader;
+    builtin.count = builtin.builtin_count;
+
+    return inherit(&builtin, find(&builtin, builtin.count, names[position]), 0, read_engine,
+                   family);
+}
+
+static bool read_keys(const policy_loader *loader, const definition *defined, tg_family *family) {
+    return read_engine(loader, defined, family) &&
+           tg_schema_read_inherited(&defined->field, family);
 }
 
 static bool define_family(const tg_field *field, void *target) {
-    catalogue *loader = target;
+    policy_loader *loader = target;
     if (loader->count == MOST_FAMILIES)
         return tg_field_fail(field, "there are over %d families, built-in ones included",
                              MOST_FAMILIES);
     tg_family *family = TG_NEW(field->document->arena, tg_family, 1, field->document->err);
     if (!family || !tg_schema_read_identity(field, family))
         return false;
-    const definition *namesake = find(loader, loader->count, family->name);
-    if (namesake && namesake >= loader->definitions + loader->builtin_count)
+    const definition *overridden = find(loader, loader->count, family->name);
+    if (overridden && overridden >= loader->definitions + loader->builtin_count)
         return tg_field_fail(field, "the family '%s' is defined twice", family->name);
-    if (namesake) {
-        family->abstract = namesake->family->abstract;
+    if (overridden) {
+        family->abstract = overridden->family->abstract;
         if (family->detect.count == 0)
-            family->detect = namesake->family->detect;
+            family->detect = overridden->family->detect;
         if (family->layouts.count == 0)
-            family->layouts = namesake->family->layouts;
+            family->layouts = overridden->family->layouts;
     }
     loader->definitions[loader->count++] = (definition){*field, family};
     return true;
@@ -121,45 +155,47 @@ static bool check_version(const tg_field *root) {
             tg_field_fail(&field, "this togguf reads version %d only; update it", VERSION));
 }
 
-// The fields above a definition, which its errors name after the document has been read.
+// The top-level fields outlive the reading, since an error in a definition names its parents.
 typedef struct {
     tg_document document;
     tg_field root, families;
-} ancestry;
+} document_fields;
 
-static bool read_document(tg_arena *arena, catalogue *loader, const char *text, size_t size,
+static bool read_document(tg_arena *arena, policy_loader *loader, const char *text, size_t size,
                           const char *path, tg_error *err) {
-    static const char *const keys[] = {"version", "rules", "families"};
-    ancestry *above = TG_NEW(arena, ancestry, 1, err);
-    const cJSON *json = above ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
+    static const char *const keys[] = {"version", "rules", "families", "prefixes", "wrappers"};
+    document_fields *top = TG_NEW(arena, document_fields, 1, err);
+    const cJSON *json = top ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
     if (!json) {
         if (err->code != TG_ERROR_MEMORY)
             err->code = TG_ERROR_POLICY;
         return false;
     }
-    above->document = (tg_document){arena, path, err};
-    above->root = (tg_field){.document = &above->document, .json = json};
-    above->families = tg_field_member(&above->root, "families");
-    tg_field rules = tg_field_member(&above->root, "rules");
-    return check_version(&above->root) && tg_field_object(&above->root, keys, TG_COUNT(keys), 1) &&
-           tg_field_each(&rules, read_rule, &loader->policy->rules) &&
-           tg_field_each(&above->families, define_family, loader);
+    top->document = (tg_document){arena, path, err};
+    top->root = (tg_field){.document = &top->document, .json = json};
+    top->families = tg_field_member(&top->root, "families");
+    const tg_field *field = &top->root;
+    return check_version(&top->root) && tg_field_object(&top->root, keys, TG_COUNT(keys), 1) &&
+           tg_field_each(TG_MEMBER("rules"), read_rule, &loader->policy->rules) &&
+           tg_field_each(TG_MEMBER("prefixes"), tg_schema_read_prefix, loader->policy) &&
+           tg_field_texts(TG_MEMBER("wrappers"), &loader->policy->wrappers) &&
+           tg_field_each(&top->families, define_family, loader);
 }
 
-static bool add_family(tg_arena *arena, const catalogue *loader, const definition *defined,
+static bool add_family(tg_arena *arena, const policy_loader *loader, const definition *defined,
                        tg_error *err) {
     const tg_family **slot = TG_PUSH(arena, &loader->policy->families, err);
-    if (!slot || !inherit(loader, defined, 0, defined->family))
+    if (!slot || !inherit(loader, defined, 0, read_keys, defined->family))
         return false;
     *slot = defined->family;
-    return defined->family->label || defined->family->abstract ||
+    return defined->family->architecture || defined->family->abstract ||
            tg_field_fail(&defined->field, "the key \"label\" is missing");
 }
 
 // A user's new families are tried first. One that replaces a built-in family takes its place.
-static bool add_families(tg_arena *arena, const catalogue *loader, tg_error *err) {
+static bool add_families(tg_arena *arena, const policy_loader *loader, tg_error *err) {
     for (size_t i = loader->builtin_count; i < loader->count; i++)
-        if (!find_namesake(loader, &loader->definitions[i]) &&
+        if (!find_overridden(loader, &loader->definitions[i]) &&
             !add_family(arena, loader, &loader->definitions[i], err))
             return false;
     for (size_t i = 0; i < loader->builtin_count; i++) {
@@ -172,7 +208,7 @@ static bool add_families(tg_arena *arena, const catalogue *loader, tg_error *err
 
 const tg_policy *tg_policy_parse(tg_arena *arena, const char *text, size_t size, const char *path,
                                  tg_error *err) {
-    catalogue loader = {.policy = TG_NEW(arena, tg_policy, 1, err)};
+    policy_loader loader = {.policy = TG_NEW(arena, tg_policy, 1, err)};
     if (!loader.policy)
         return NULL;
     for (const tg_builtin_document *next = tg_builtin_documents; next->name; next++)

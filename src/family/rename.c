@@ -32,8 +32,8 @@ tg_renaming tg_renames_find(const tg_renames *renames, const char *name) {
     return (tg_renaming){0};
 }
 
-const char *tg_renaming_spell(tg_arena *arena, const tg_renaming *renaming, const char *prefix,
-                              const char *start, tg_error *err) {
+const char *tg_renaming_format(tg_arena *arena, const tg_renaming *renaming, const char *prefix,
+                               const char *start, tg_error *err) {
     size_t head = strcspn(start, "#");
     const char *tail = start + head + (start[head] == '#');
     const char *dot = *start && *renaming->rest ? "." : "";

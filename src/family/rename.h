@@ -17,7 +17,7 @@ tg_renaming tg_renames_find(const tg_renames *renames, const char *name);
 
 // `prefix`, then the name with `start`, which is the rule's `to` or one of its `from`, in place of
 // what matched.
-const char *tg_renaming_spell(tg_arena *arena, const tg_renaming *renaming, const char *prefix,
-                              const char *start, tg_error *err);
+const char *tg_renaming_format(tg_arena *arena, const tg_renaming *renaming, const char *prefix,
+                               const char *start, tg_error *err);
 
 #endif

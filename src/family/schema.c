@@ -1,46 +1,45 @@
 #include "family/schema.h"
 
-#include <string.h>
+#include "base/text.h"
 
-// The member `key` of the object that the enclosing function calls `field`.
-#define MEMBER(key) ((const tg_field[]){tg_field_member(field, key)})
-#define PUSH(list) TG_PUSH(field->document->arena, list, field->document->err)
+#include <string.h>
 
 static const char *const role_names[TG_ROLE_COUNT] = {"embedding", "vision", "sensitive", "value",
                                                       "down",      "qkv",    "output",    "other"};
 
-static bool read_clue(const tg_field *field, void *target) {
+static bool read_condition(const tg_field *field, void *target) {
     static const char *const keys[] = {"tensor", "rows", "rows_multiple_of", "folder", "label"};
-    tg_clue *clue = PUSH((tg_clues *)target);
-    if (!clue)
+    tg_condition *condition = TG_FIELD_PUSH((tg_conditions *)target);
+    if (!condition)
         return false;
     if (cJSON_IsString(field->json))
-        return tg_field_text(field, &clue->tensor);
+        return tg_field_text(field, &condition->tensor);
     if (!tg_field_object(field, keys, TG_COUNT(keys), 0) ||
-        !tg_field_text(MEMBER("tensor"), &clue->tensor) ||
-        !tg_field_count(MEMBER("rows"), &clue->rows) ||
-        !tg_field_count(MEMBER("rows_multiple_of"), &clue->rows_multiple_of) ||
-        !tg_field_pattern(MEMBER("folder"), &clue->folder) ||
-        !tg_field_text(MEMBER("label"), &clue->label))
+        !tg_field_text(TG_MEMBER("tensor"), &condition->tensor) ||
+        !tg_field_count(TG_MEMBER("rows"), &condition->rows) ||
+        !tg_field_count(TG_MEMBER("rows_multiple_of"), &condition->rows_multiple_of) ||
+        !tg_field_pattern(TG_MEMBER("folder"), &condition->folder) ||
+        !tg_field_text(TG_MEMBER("label"), &condition->architecture))
         return false;
-    return clue->tensor ||
-           ((clue->folder || clue->label) && !clue->rows && !clue->rows_multiple_of) ||
+    return condition->tensor ||
+           ((condition->folder || condition->architecture) && !condition->rows &&
+            !condition->rows_multiple_of) ||
            tg_field_fail(field, "the key \"tensor\" is missing");
 }
 
-static bool read_clues(const tg_field *field, void *target) {
-    tg_clues *clues = PUSH((tg_signature *)target);
-    return clues && tg_field_each(field, read_clue, clues) &&
-           (clues->count > 0 || tg_field_fail(field, "it must name at least one tensor"));
+static bool read_conditions(const tg_field *field, void *target) {
+    tg_conditions *conditions = TG_FIELD_PUSH((tg_signature *)target);
+    return conditions && tg_field_each(field, read_condition, conditions) &&
+           (conditions->count > 0 || tg_field_fail(field, "it must name at least one tensor"));
 }
 
-// A list of clues, or a list of such lists.
+// A list of conditions, or a list of such lists.
 static bool read_signature(const tg_field *field, tg_signature *signature) {
     if (!field->json)
         return true;
     *signature = (tg_signature){0};
-    return cJSON_IsArray(field->json->child) ? tg_field_each(field, read_clues, signature)
-                                             : read_clues(field, signature);
+    return cJSON_IsArray(field->json->child) ? tg_field_each(field, read_conditions, signature)
+                                             : read_conditions(field, signature);
 }
 
 static size_t count_numbers(const char *name) {
@@ -50,7 +49,7 @@ static size_t count_numbers(const char *name) {
     return count;
 }
 
-// Where renames go, and the rule, if any, whose "inside" they are.
+// The list that renames are added to, and the rule that they are nested in, if any.
 typedef struct {
     tg_renames *renames;
     const tg_rename *outer;
@@ -75,7 +74,8 @@ static bool check_rename(const tg_field *field, const tg_rename *rename) {
     for (size_t i = 0; i < rename->from.count; i++)
         if (numbers > 1 || count_numbers(rename->from.items[i]) != numbers)
             return tg_field_fail(field, "\"from\" and \"to\" must have one '#' each, or none");
-    return rename->from.count == 1 || (rename->swap == TG_SWAP_NEVER && !MEMBER("inside")->json) ||
+    return rename->from.count == 1 ||
+           (rename->swap == TG_SWAP_NEVER && !TG_MEMBER("inside")->json) ||
            tg_field_fail(field, "a rule that fuses tensors can't have \"swap\" or \"inside\"");
 }
 
@@ -86,22 +86,23 @@ static bool read_rename(const tg_field *field, void *target) {
     tg_rename rename = {.to = ""};
     int swap = TG_SWAP_NEVER;
     if (!tg_field_object(field, keys, TG_COUNT(keys), 2) ||
-        !tg_field_texts(MEMBER("from"), &rename.from) || !tg_field_text(MEMBER("to"), &rename.to) ||
-        !tg_field_word(MEMBER("swap"), swaps, TG_COUNT(swaps), &swap))
+        !tg_field_texts(TG_MEMBER("from"), &rename.from) ||
+        !tg_field_text(TG_MEMBER("to"), &rename.to) ||
+        !tg_field_word(TG_MEMBER("swap"), swaps, TG_COUNT(swaps), &swap))
         return false;
     rename.swap = (tg_swap)swap;
-    const cJSON *addend = MEMBER("add")->json;
+    const cJSON *addend = TG_MEMBER("add")->json;
     if (addend &&
         !(cJSON_IsNumber(addend) && addend->valuedouble >= -1e6 && addend->valuedouble <= 1e6))
-        return tg_field_fail(MEMBER("add"), "it must be a number from -1e6 to 1e6");
+        return tg_field_fail(TG_MEMBER("add"), "it must be a number from -1e6 to 1e6");
     rename.addend = addend ? (float)addend->valuedouble : 0;
     if ((scope->outer && !place_inside(field->document, scope->outer, &rename)) ||
         !check_rename(field, &rename))
         return false;
-    if (MEMBER("inside")->json)
-        return tg_field_each(MEMBER("inside"), read_rename,
+    if (TG_MEMBER("inside")->json)
+        return tg_field_each(TG_MEMBER("inside"), read_rename,
                              &(rename_scope){scope->renames, &rename});
-    tg_rename *slot = PUSH(scope->renames);
+    tg_rename *slot = TG_FIELD_PUSH(scope->renames);
     if (slot)
         *slot = rename;
     return slot != NULL;
@@ -113,38 +114,38 @@ static bool read_renames(const tg_field *field, tg_renames *renames) {
 
 static bool read_layout(const tg_field *field, void *family) {
     static const char *const keys[] = {"name", "detect", "rename"};
-    tg_name_layout *layout = PUSH(&((tg_family *)family)->layouts);
+    tg_name_layout *layout = TG_FIELD_PUSH(&((tg_family *)family)->layouts);
     return layout && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
-           tg_field_text(MEMBER("name"), &layout->name) &&
-           read_signature(MEMBER("detect"), &layout->detect) &&
-           read_renames(MEMBER("rename"), &layout->renames);
+           tg_field_text(TG_MEMBER("name"), &layout->name) &&
+           read_signature(TG_MEMBER("detect"), &layout->detect) &&
+           read_renames(TG_MEMBER("rename"), &layout->renames);
 }
 
 static bool read_drop(const tg_field *field, void *family) {
     static const char *const keys[] = {"match", "reason", "if_present"};
-    tg_drop *drop = PUSH(&((tg_family *)family)->drops);
+    tg_drop *drop = TG_FIELD_PUSH(&((tg_family *)family)->drops);
     return drop && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
-           tg_field_patterns(MEMBER("match"), &drop->patterns) &&
-           tg_field_text(MEMBER("reason"), &drop->reason) &&
-           tg_field_text(MEMBER("if_present"), &drop->if_present);
+           tg_field_patterns(TG_MEMBER("match"), &drop->patterns) &&
+           tg_field_text(TG_MEMBER("reason"), &drop->reason) &&
+           tg_field_text(TG_MEMBER("if_present"), &drop->if_present);
 }
 
 static bool read_interleave(const tg_field *field, void *family) {
     static const char *const keys[] = {"match", "heads"};
-    tg_interleave *interleave = PUSH(&((tg_family *)family)->interleaves);
+    tg_interleave *interleave = TG_FIELD_PUSH(&((tg_family *)family)->interleaves);
     return interleave && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
-           tg_field_patterns(MEMBER("match"), &interleave->patterns) &&
-           tg_field_count(MEMBER("heads"), &interleave->heads);
+           tg_field_patterns(TG_MEMBER("match"), &interleave->patterns) &&
+           tg_field_count(TG_MEMBER("heads"), &interleave->heads);
 }
 
 static bool read_promoting_mix(const tg_field *field, void *promotion) {
     const char *name = "";
-    const tg_mix **mix = PUSH(&((tg_promotion *)promotion)->mixes);
+    const tg_mix **mix = TG_FIELD_PUSH(&((tg_promotion *)promotion)->mixes);
     if (!mix || !tg_field_text(field, &name))
         return false;
     *mix = tg_mix_find(name);
     return (*mix && tg_type_is_block((*mix)->base)) ||
-           tg_field_fail(field, "'%s' is no quantized value of --type, such as Q4_K_M", name);
+           tg_field_fail(field, "'%s' is not a quantized value of --type, such as Q4_K_M", name);
 }
 
 static bool read_promoted_role(const tg_field *field, void *promotion) {
@@ -159,16 +160,16 @@ static bool read_promotion(const tg_field *field, void *family) {
     static const char *const keys[] = {"type", "mixes", "roles", "where", "count"};
     static const char *const places[TG_WHERE_COUNT] = {
         "everywhere", "first-tensors", "first-blocks", "end-blocks", "spread-blocks"};
-    tg_promotion *promotion = PUSH(&((tg_family *)family)->promotions);
+    tg_promotion *promotion = TG_FIELD_PUSH(&((tg_family *)family)->promotions);
     int where = TG_EVERYWHERE;
     if (!promotion || !tg_field_object(field, keys, TG_COUNT(keys), 1) ||
-        !tg_field_word(MEMBER("where"), places, TG_WHERE_COUNT, &where))
+        !tg_field_word(TG_MEMBER("where"), places, TG_WHERE_COUNT, &where))
         return false;
     *promotion = (tg_promotion){.where = (tg_where)where, .count = 1};
-    return tg_field_type(MEMBER("type"), &promotion->type) &&
-           tg_field_each(MEMBER("mixes"), read_promoting_mix, promotion) &&
-           tg_field_each(MEMBER("roles"), read_promoted_role, promotion) &&
-           tg_field_count(MEMBER("count"), &promotion->count);
+    return tg_field_type(TG_MEMBER("type"), &promotion->type) &&
+           tg_field_each(TG_MEMBER("mixes"), read_promoting_mix, promotion) &&
+           tg_field_each(TG_MEMBER("roles"), read_promoted_role, promotion) &&
+           tg_field_count(TG_MEMBER("count"), &promotion->count);
 }
 
 static bool read_roles(const tg_field *field, tg_family *family) {
@@ -177,7 +178,7 @@ static bool read_roles(const tg_field *field, tg_family *family) {
     if (!tg_field_object(field, role_names, TG_ROLE_OTHER, 0))
         return false;
     for (int role = 0; role < TG_ROLE_OTHER; role++)
-        if (!tg_field_patterns(MEMBER(role_names[role]), &family->roles[role]))
+        if (!tg_field_patterns(TG_MEMBER(role_names[role]), &family->roles[role]))
             return false;
     return true;
 }
@@ -188,71 +189,99 @@ static bool read_tokenizer(const tg_field *field, tg_tokenizer *tokenizer) {
         return true;
     *tokenizer = (tg_tokenizer){.file = ""};
     return tg_field_object(field, keys, TG_COUNT(keys), 2) &&
-           tg_field_text(MEMBER("tensor"), &tokenizer->tensor) &&
-           tg_field_text(MEMBER("file"), &tokenizer->file) &&
-           tg_field_flag(MEMBER("listed"), &tokenizer->listed) &&
-           (!strpbrk(tokenizer->file, "/\\") ||
-            tg_field_fail(MEMBER("file"), "it must be a file's name, with no folder"));
+           tg_field_text(TG_MEMBER("tensor"), &tokenizer->tensor) &&
+           tg_field_file_name(TG_MEMBER("file"), &tokenizer->file) &&
+           tg_field_flag(TG_MEMBER("listed"), &tokenizer->listed);
 }
 
-static bool read_kind(const tg_field *field, tg_family *family) {
-    static const char *const engines[TG_ENGINE_COUNT] = {"diffusion", "acestep-dit", "acestep-lm",
-                                                         "acestep-text-enc", "acestep-vae"};
-    const char *components[TG_COMPONENT_COUNT];
+static bool read_component(const tg_field *field, tg_component *component) {
+    const char *names[TG_COMPONENT_COUNT];
     for (int i = 0; i < TG_COMPONENT_COUNT; i++)
-        components[i] = tg_component_name((tg_component)i);
-    int component = (int)family->component, engine = (int)family->engine;
-    if (!tg_field_word(MEMBER("component"), components, TG_COMPONENT_COUNT, &component) ||
-        !tg_field_word(MEMBER("engine"), engines, TG_ENGINE_COUNT, &engine))
+        names[i] = tg_component_name((tg_component)i);
+    int position = (int)*component;
+    if (!tg_field_word(field, names, TG_COMPONENT_COUNT, &position))
         return false;
-    family->component = (tg_component)component;
-    family->engine = (tg_engine)engine;
-    return tg_field_text(MEMBER("label"), &family->label);
+    *component = (tg_component)position;
+    return true;
+}
+
+bool tg_schema_read_prefix(const tg_field *field, void *policy) {
+    static const char *const keys[] = {"start", "component", "named", "kept"};
+    tg_component_prefix *prefix = TG_FIELD_PUSH(&((tg_policy *)policy)->prefixes);
+    if (!prefix)
+        return false;
+    prefix->start = "";
+    return tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_text(TG_MEMBER("start"), &prefix->start) &&
+           (tg_ends_with(prefix->start, ".") ||
+            tg_field_fail(TG_MEMBER("start"), "it must end in a dot")) &&
+           read_component(TG_MEMBER("component"), &prefix->component) &&
+           tg_field_flag(TG_MEMBER("named"), &prefix->named) &&
+           tg_field_flag(TG_MEMBER("kept"), &prefix->kept);
 }
 
 bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
-    return read_kind(field, family) && tg_field_flag(MEMBER("cautious"), &family->cautious) &&
-           read_renames(MEMBER("rename"), &family->renames) &&
-           read_renames(MEMBER("aliases"), &family->aliases) &&
-           tg_field_each(MEMBER("drop"), read_drop, family) &&
-           tg_field_each(MEMBER("interleave"), read_interleave, family) &&
-           tg_field_patterns(MEMBER("parameters"), &family->parameters) &&
-           tg_field_patterns(MEMBER("floats"), &family->floats) &&
-           tg_field_patterns(MEMBER("stacks"), &family->stacks) &&
-           tg_field_patterns(MEMBER("protect"), &family->protect) &&
-           tg_field_patterns(MEMBER("f16"), &family->f16) &&
-           tg_field_patterns(MEMBER("hazards"), &family->hazards) &&
-           tg_field_patterns(MEMBER("vae_hazards"), &family->vae_hazards) &&
-           read_roles(MEMBER("roles"), family) &&
-           tg_field_each(MEMBER("promotions"), read_promotion, family) &&
-           read_tokenizer(MEMBER("tokenizer"), &family->tokenizer) &&
-           tg_field_texts(MEMBER("needs_metadata"), &family->needs_metadata) &&
-           tg_field_text(MEMBER("sdcpp_prefix"), &family->sdcpp_prefix) &&
-           tg_field_flag(MEMBER("sdcpp_needs_text_encoder"), &family->sdcpp_needs_text_encoder);
+    return read_component(TG_MEMBER("component"), &family->component) &&
+           tg_field_text(TG_MEMBER("label"), &family->architecture) &&
+           tg_field_flag(TG_MEMBER("cautious"), &family->cautious) &&
+           read_renames(TG_MEMBER("rename"), &family->renames) &&
+           read_renames(TG_MEMBER("aliases"), &family->aliases) &&
+           tg_field_each(TG_MEMBER("drop"), read_drop, family) &&
+           tg_field_each(TG_MEMBER("interleave"), read_interleave, family) &&
+           tg_field_patterns(TG_MEMBER("prediction_markers"), &family->prediction_markers) &&
+           tg_field_flag(TG_MEMBER("comfyui_guesses"), &family->comfyui_guesses) &&
+           tg_field_patterns(TG_MEMBER("parameters"), &family->parameters) &&
+           tg_field_patterns(TG_MEMBER("floats"), &family->floats) &&
+           tg_field_patterns(TG_MEMBER("stacks"), &family->stacks) &&
+           tg_field_patterns(TG_MEMBER("protect"), &family->protect) &&
+           tg_field_patterns(TG_MEMBER("f16"), &family->f16) &&
+           tg_field_patterns(TG_MEMBER("hazards"), &family->hazards) &&
+           tg_field_patterns(TG_MEMBER("vae_hazards"), &family->vae_hazards) &&
+           read_roles(TG_MEMBER("roles"), family) &&
+           tg_field_each(TG_MEMBER("promotions"), read_promotion, family) &&
+           read_tokenizer(TG_MEMBER("tokenizer"), &family->tokenizer) &&
+           tg_field_texts(TG_MEMBER("needs_metadata"), &family->needs_metadata) &&
+           tg_field_text(TG_MEMBER("sdcpp_prefix"), &family->sdcpp_prefix) &&
+           tg_field_flag(TG_MEMBER("sdcpp_needs_text_encoder"), &family->sdcpp_needs_text_encoder);
 }
 
 bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
-    static const char *const keys[] = {"name",         "extends",
-                                       "abstract",     "detect",
-                                       "layouts",      "label",
-                                       "component",    "engine",
-                                       "cautious",     "rename",
-                                       "aliases",      "drop",
-                                       "interleave",   "parameters",
-                                       "floats",       "stacks",
-                                       "protect",      "f16",
-                                       "hazards",      "vae_hazards",
-                                       "roles",        "promotions",
-                                       "tokenizer",    "needs_metadata",
-                                       "sdcpp_prefix", "sdcpp_needs_text_encoder"};
+    static const char *const keys[] = {"name",
+                                       "extends",
+                                       "abstract",
+                                       "detect",
+                                       "layouts",
+                                       "label",
+                                       "component",
+                                       "engine",
+                                       "cautious",
+                                       "rename",
+                                       "aliases",
+                                       "drop",
+                                       "interleave",
+                                       "parameters",
+                                       "floats",
+                                       "stacks",
+                                       "protect",
+                                       "f16",
+                                       "hazards",
+                                       "vae_hazards",
+                                       "roles",
+                                       "promotions",
+                                       "tokenizer",
+                                       "needs_metadata",
+                                       "sdcpp_prefix",
+                                       "sdcpp_needs_text_encoder",
+                                       "comfyui_guesses",
+                                       "prediction_markers"};
     family->name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 1) ||
-        !tg_field_text(MEMBER("name"), &family->name))
+        !tg_field_text(TG_MEMBER("name"), &family->name))
         return false;
     size_t length = strspn(family->name, "abcdefghijklmnopqrstuvwxyz0123456789.-_");
     if (length == 0 || family->name[length] != '\0')
-        return tg_field_fail(MEMBER("name"), "it must be made of a-z, 0-9, '.', '-' and '_'");
-    return tg_field_flag(MEMBER("abstract"), &family->abstract) &&
-           read_signature(MEMBER("detect"), &family->detect) &&
-           tg_field_each(MEMBER("layouts"), read_layout, family);
+        return tg_field_fail(TG_MEMBER("name"), "it must be made of a-z, 0-9, '.', '-' and '_'");
+    return tg_field_flag(TG_MEMBER("abstract"), &family->abstract) &&
+           read_signature(TG_MEMBER("detect"), &family->detect) &&
+           tg_field_each(TG_MEMBER("layouts"), read_layout, family);
 }

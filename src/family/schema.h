@@ -5,10 +5,14 @@
 #include "family/family.h"
 #include "family/field.h"
 
-// Reads the keys that a family hands on to those that extend it: lists grow, the rest is replaced.
+// Reads the keys that other families can inherit, except "engine": lists grow, and other keys
+// are replaced.
 bool tg_schema_read_inherited(const tg_field *object, tg_family *family);
 
 // Reads the others, which say what the family is called and how it is recognised.
 bool tg_schema_read_identity(const tg_field *object, tg_family *family);
+
+// Adds an element of "prefixes" to a tg_policy.
+bool tg_schema_read_prefix(const tg_field *object, void *policy);
 
 #endif

@@ -4,6 +4,8 @@
 #include "job/destination.h"
 #include "job/fingerprint.h"
 #include "os/path.h"
+#include "run/prepare.h"
+#include "runtime/runtime.h"
 #include "verify/verify.h"
 
 #include <string.h>
@@ -114,8 +116,9 @@ static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, tg_erro
     tg_request request;
     if (!model || !tg_settings_request(&c->arena, settings, kernels, &c->inputs, &request, err))
         return false;
-    request.safetensors = tg_names_safetensors(c->pattern.path);
-    c->outline = tg_outline_make(&c->arena, model, &request, err);
+    if (tg_names_safetensors(c->pattern.path))
+        request.runtimes = tg_runtimes_for_safetensors();
+    c->outline = tg_prepare_outline(&c->arena, model, &request, err);
     return c->outline && list_read_paths(c, err) && plan_targets(c, &request, err) &&
            tg_check_k_norms(&c->arena, c->outline, kernels, &c->value_notices, err) &&
            gather_notices(c, err);
@@ -187,13 +190,13 @@ static bool verify_target(tg_conversion *c, const tg_target *target, const tg_po
         .max_error = c->settings->max_error,
     };
     tg_arena scratch = {0};
-    tg_verdict verdict;
-    bool ok = tg_verify(&scratch, &job, pool, &verdict, err);
-    const tg_notice *fault = ok ? tg_notices_first(&verdict.notices, TG_FAULT) : NULL;
+    tg_verify_result result;
+    bool ok = tg_verify(&scratch, &job, pool, &result, err);
+    const tg_notice *fault = ok ? tg_notices_first(&result.notices, TG_FAULT) : NULL;
     if (fault)
         ok = tg_fail(err, TG_ERROR_VERIFY, "%s: not converted, because verification failed:\n%s",
                      c->input, fault->message);
-    ok = ok && tg_notices_merge(&c->arena, &c->value_notices, &verdict.notices, err);
+    ok = ok && tg_notices_merge(&c->arena, &c->value_notices, &result.notices, err);
     tg_arena_free(&scratch);
     return ok;
 }

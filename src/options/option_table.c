@@ -1,13 +1,14 @@
 #include "options/option_table.h"
 
 #include "family/mix.h"
+#include "runtime/runtime.h"
 
 #define WRITING (TOGGUF_CONVERT | TOGGUF_BATCH)
 #define STREAMING (WRITING | TOGGUF_VERIFY)
 #define CHOICE(option, name, base, file_type) "|" option
 #define TYPES "auto" TG_MIXES(CHOICE)
 
-// The choices of --runtime, --rotation, --non-finite and --effort are in the order of their enums.
+// The choices of --rotation, --non-finite and --effort are in the order of their enums.
 // clang-format off
 static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_OUTPUT] = {"output", 'o', WRITING, "PATH", NULL,
@@ -28,7 +29,7 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "Give each tensor the type that it has in this GGUF file"},
     [TG_OPTION_COMPONENT] = {"component", 0, STREAMING, "C", "all|denoiser|text-encoder|vae",
         "One part of an all-in-one checkpoint; text-encoder:NAME picks one encoder"},
-    [TG_OPTION_RUNTIME] = {"runtime", 0, STREAMING, "R", "any|comfyui|sdcpp",
+    [TG_OPTION_RUNTIME] = {"runtime", 0, STREAMING, "R", TG_RUNTIME_CHOICES,
         "The loader to suit where they conflict. The default, any, is one file for both"},
     [TG_OPTION_ARCH] = {"arch", 0, STREAMING | TOGGUF_INSPECT, "NAME", NULL,
         "A model family to use instead of the detected one, or generic"},

@@ -3,7 +3,7 @@
 #define TG_OPTIONS_OPTION_VALUES_H
 
 #include "options/option_table.h"
-#include "plan/request.h"
+#include "outline/request.h"
 
 typedef struct {
     const togguf_option_info *option;

@@ -6,6 +6,7 @@
 #include "options/option_values.h"
 #include "os/cpu.h"
 #include "os/thread.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 
@@ -47,7 +48,7 @@ static const char **text_of(tg_settings *settings, tg_option option) {
         [TG_OPTION_OUTPUT] = &settings->output,     [TG_OPTION_POLICY] = &settings->policy,
         [TG_OPTION_LIKE] = &settings->like,         [TG_OPTION_DONOR] = &settings->donor,
         [TG_OPTION_IMATRIX] = &settings->imatrix,   [TG_OPTION_SOURCE] = &settings->source,
-        [TG_OPTION_JOBS] = &settings->jobs,         [TG_OPTION_ARCH] = &settings->request.arch,
+        [TG_OPTION_JOBS] = &settings->jobs,         [TG_OPTION_ARCH] = &settings->request.family,
         [TG_OPTION_NAME] = &settings->request.name,
     };
     return texts[option];
@@ -71,7 +72,7 @@ static bool apply_choice(tg_settings *settings, tg_option option, tg_option_valu
     if (!tg_parse_choice(value, &choice, err))
         return false;
     if (option == TG_OPTION_RUNTIME)
-        settings->request.runtime = (tg_runtime)choice;
+        settings->request.runtimes = tg_runtimes_find(value.text);
     else if (option == TG_OPTION_ROTATION)
         settings->request.rotation = (tg_rotation_choice)choice;
     else if (option == TG_OPTION_NON_FINITE)
@@ -141,9 +142,8 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     tg_request *request = &settings->request, earlier = *request;
     memset(&request->tensor_types, 0, sizeof request->tensor_types);
     request->set = (tg_metadata){0};
-    for (size_t i = 0; i < earlier.set.pairs.count; i++)
-        if (!tg_metadata_set(arena, &request->set, earlier.set.pairs.items[i], err))
-            return false;
+    if (!tg_metadata_set_all(arena, &request->set, &earlier.set, err))
+        return false;
 
     bool given[TG_OPTION_COUNT] = {0};
     for (size_t i = 0; i < list->count; i++) {

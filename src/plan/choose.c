@@ -1,13 +1,11 @@
-// The type of one item. What the user or the mix wants is found first, and then made to conform to
-// what loads, so that the rule that outranks the others is the last to be applied.
-#include "plan/load_rules.h"
+// Chooses the type of one tensor. It starts from the type that the user's rules or the mix want,
+// and changes it only as far as the runtimes and the tensor's shape require.
 #include "plan/planner.h"
+#include "plan/risks.h"
 
 enum {
-    // A parameter or a protected kernel of more values is F16 rather than F32.
-    LARGE_VALUES = 1 << 20,
-    // ComfyUI-GGUF restores the shape of a tensor that was cut into rows of this length.
-    REGROUPED_ROW = 256,
+    // A parameter or a protected kernel with more values than this is F16 rather than F32.
+    LARGE_VALUES = 1 << 20
 };
 
 typedef struct {
@@ -15,204 +13,204 @@ typedef struct {
     const char *reason;
 } choice;
 
-// An item, with what all its pieces have in common.
 typedef struct {
-    const tg_item *item;
+    const tg_output_tensor *tensor;
     const tg_request *request;
-    tg_type stored;   // TG_TYPE_NONE unless the pieces' bytes, as they are, are the item's values
-    tg_repack repack; // TG_REPACK_NO unless their codes are
-    bool rotated;     // and may stay so, if `stored` or `repack` is used
+    const tg_runtimes *runtimes;
+    tg_type stored;   // the type in which its bytes could be copied, or TG_TYPE_NONE
+    tg_repack repack; // whether its codes could be kept
+    bool rotated;     // it would stay rotated if it were copied or repacked
     bool from_gguf;
-} subject;
+} chooser;
 
-static subject examine(const tg_planner *p, const tg_item *item, bool may_keep_rotation) {
-    const tg_tensor *first = item->pieces->tensor;
-    subject s = {item,          p->request, first->plain_type,
-                 TG_REPACK_YES, false,      p->outline->model->checkpoint->container == TG_GGUF};
-    for (size_t i = 0; i < item->piece_count; i++) {
-        const tg_tensor *tensor = item->pieces[i].tensor;
-        s.rotated |= tensor->rotation != 0;
-        if (tensor->plain_type != s.stored)
-            s.stored = TG_TYPE_NONE;
-        if (s.repack != TG_REPACK_NO && tensor->repack != TG_REPACK_YES)
-            s.repack = tensor->repack;
-    }
-    bool unusable = item->addend != 0 || (s.rotated && !may_keep_rotation);
-    if (unusable)
-        s.repack = TG_REPACK_NO;
-    if (unusable || (s.rotated && !tg_type_is_block(s.stored)))
-        s.stored = TG_TYPE_NONE;
-    return s;
+static chooser chooser_for(const tg_planner *p, const tg_output_tensor *tensor,
+                           bool may_keep_rotation) {
+    tg_stored_form form = tg_values_stored_form(&tensor->values);
+    chooser c = {.tensor = tensor,
+                 .request = p->request,
+                 .runtimes = p->outline->runtimes,
+                 .stored = form.type,
+                 .repack = form.repack,
+                 .rotated = form.rotated,
+                 .from_gguf = p->outline->model->checkpoint->container == TG_GGUF};
+    if (form.rotated && !may_keep_rotation)
+        c.repack = TG_REPACK_NO;
+    if (form.rotated && !(may_keep_rotation && tg_type_is_block(form.type)))
+        c.stored = TG_TYPE_NONE;
+    return c;
 }
 
-static bool row_fits(const tg_item *item, tg_type type) {
-    return tg_shape_row_length(&item->shape) % tg_type_of(type)->block_values == 0;
+static bool suits(const chooser *c, tg_type type) {
+    return tg_runtimes_prefer(c->runtimes, c->tensor, type);
 }
 
-static bool is_large(const tg_item *item) {
-    return tg_shape_count(&item->shape) > LARGE_VALUES;
+static bool row_fits(const tg_output_tensor *tensor, tg_type type) {
+    return tg_shape_row_length(&tensor->shape) % tg_type_of(type)->block_values == 0;
 }
 
-// Whether blocks of `type` may run across the item's rows, as only ComfyUI-GGUF allows: for a
-// convolution when that runtime is asked for, and for blocks that are copied from such a file.
-static bool may_regroup(const subject *s, tg_type type) {
-    const tg_item *item = s->item;
-    if (!tg_type_is_block(type) || tg_shape_count(&item->shape) % REGROUPED_ROW != 0 ||
-        s->request->safetensors || s->request->runtime == TG_RUNTIME_SDCPP)
+static bool is_large(const tg_output_tensor *tensor) {
+    return tg_shape_count(&tensor->shape) > LARGE_VALUES;
+}
+
+// Whether blocks of `type` may run across the tensor's rows. That is done for a convolution, and
+// for blocks that are copied from a file that did it. Under `auto` such blocks are copied even if
+// only some of the runtimes load them, since the alternative is to expand them.
+static bool may_regroup(const chooser *c, tg_type type) {
+    const tg_output_tensor *tensor = c->tensor;
+    if (!tg_type_is_block(type) || tg_shape_count(&tensor->shape) % TG_REGROUPED_ROW != 0 ||
+        !tg_runtimes_any(c->runtimes, TG_RESTORES_REGROUPED_ROWS))
         return false;
-    if (item->use == TG_USE_CONV2D && tg_type_suits(item, type, s->request->runtime))
+    bool all_restore = tg_runtimes_all(c->runtimes, TG_RESTORES_REGROUPED_ROWS);
+    if (all_restore && tensor->use == TG_USE_CONV2D && suits(c, type))
         return true;
-    bool copying = type == s->stored && item->piece_count == 1 &&
-                   (s->request->runtime == TG_RUNTIME_COMFYUI || !s->request->mix);
-    return copying && (item->use == TG_USE_CONV2D || item->use == TG_USE_LINEAR) &&
-           item->part->family->engine == TG_ENGINE_DIFFUSION &&
-           !tg_shape_equal(&item->shape, &item->pieces->tensor->raw->shape);
+    bool copying =
+        type == c->stored && tensor->values.piece_count == 1 && (all_restore || !c->request->mix);
+    return copying && (tensor->use == TG_USE_CONV2D || tensor->use == TG_USE_LINEAR) &&
+           !tg_shape_equal(&tensor->shape, &tg_values_origin(&tensor->values)->raw->shape);
 }
 
-static choice as_16_bits(const subject *s) {
-    return s->stored == TG_F16 || s->stored == TG_BF16
-               ? (choice){s->stored, "the source's own type"}
+static choice as_16_bits(const chooser *c) {
+    return c->stored == TG_F16 || c->stored == TG_BF16
+               ? (choice){c->stored, "the source's own type"}
                : (choice){TG_BF16, "auto writes other sources as BF16"};
 }
 
-static choice as_auto(const subject *s) {
-    const tg_item *item = s->item;
-    if (item->use != TG_USE_LINEAR || s->request->safetensors)
-        return as_16_bits(s);
-    if (tg_type_is_block(s->stored) && (row_fits(item, s->stored) || may_regroup(s, s->stored)))
-        return (choice){s->stored, "the source's own blocks"};
-    return s->repack != TG_REPACK_NO ? (choice){TG_Q8_0, "int8 codes fit Q8_0"} : as_16_bits(s);
+static choice as_auto(const chooser *c) {
+    const tg_output_tensor *tensor = c->tensor;
+    if (tensor->use != TG_USE_LINEAR)
+        return as_16_bits(c);
+    if (tg_type_is_block(c->stored) && (row_fits(tensor, c->stored) || may_regroup(c, c->stored)))
+        return (choice){c->stored, "the source's own blocks"};
+    return c->repack != TG_REPACK_NO ? (choice){TG_Q8_0, "int8 codes fit Q8_0"} : as_16_bits(c);
 }
 
-// The float for an item that a diffusion runtime can't take in just any type.
-static choice as_loadable_float(const subject *s) {
-    const tg_item *item = s->item;
-    if (item->use == TG_USE_VECTOR)
+static choice as_f16_or_f32(const chooser *c) {
+    const tg_output_tensor *tensor = c->tensor;
+    if (tensor->use == TG_USE_VECTOR)
         return (choice){TG_F32, "vectors are F32"};
-    if (item->use == TG_USE_PARAMETER)
-        return (choice){item->prefers_f16 || is_large(item) ? TG_F16 : TG_F32,
+    if (tensor->use == TG_USE_PARAMETER)
+        return (choice){tensor->prefers_f16 || is_large(tensor) ? TG_F16 : TG_F32,
                         "a bare parameter loads only as F16 or F32"};
-    bool exact = item->is_protected && !is_large(item) && s->stored != TG_F16;
+    bool exact = tensor->is_protected && !is_large(tensor) && c->stored != TG_F16;
     return (choice){exact ? TG_F32 : TG_F16, "a convolution loads as F16 or F32"};
 }
 
-// For an item that is no plain matrix, whatever the mix is, F32 apart.
-static choice as_special(const subject *s, const tg_mix *mix) {
-    const tg_item *item = s->item;
-    if (item->use == TG_USE_ONLY_F32 || item->use == TG_USE_ONLY_BF16)
-        return (choice){item->use == TG_USE_ONLY_F32 ? TG_F32 : TG_BF16,
-                        "the engine reads no other type"};
-    if (item->use != TG_USE_TABLE && item->part->family->engine == TG_ENGINE_DIFFUSION)
-        return as_loadable_float(s);
+// The type of a tensor that is never quantized, unless the mix is F32.
+static choice as_unquantized(const chooser *c, const tg_mix *mix) {
+    tg_use use = c->tensor->use;
+    if (use == TG_USE_ONLY_F32 || use == TG_USE_ONLY_BF16)
+        return (choice){suits(c, TG_F32) ? TG_F32 : TG_BF16, "the engine reads no other type"};
+    if (!suits(c, TG_BF16))
+        return as_f16_or_f32(c);
     if (mix && tg_type_is_block(mix->base))
-        return item->use == TG_USE_VECTOR ? (choice){TG_F32, "vectors are F32 in a quantized file"}
-                                          : (choice){as_16_bits(s).type, "never quantized"};
-    if (mix && (item->use == TG_USE_TABLE || mix->base == TG_BF16))
+        return use == TG_USE_VECTOR ? (choice){TG_F32, "vectors are F32 in a quantized file"}
+                                    : (choice){as_16_bits(c).type, "never quantized"};
+    if (mix && (use == TG_USE_UNQUANTIZED_MATRIX || mix->base == TG_BF16))
         return (choice){mix->base, "the requested type"};
-    // Whoever made a GGUF file chose F32 for these on purpose.
-    return s->stored == TG_F32 && s->from_gguf ? (choice){TG_F32, "the source's own type"}
-                                               : as_16_bits(s);
+    // If a GGUF file holds such a tensor as F32, its converter chose that on purpose.
+    return c->stored == TG_F32 && c->from_gguf ? (choice){TG_F32, "the source's own type"}
+                                               : as_16_bits(c);
 }
 
-static choice as_mix(const tg_planner *p, const subject *s, const tg_mix *mix) {
-    const tg_item *item = s->item;
+static choice as_mix(const tg_planner *p, const chooser *c, const tg_mix *mix) {
     if (!mix)
-        return as_auto(s);
+        return as_auto(c);
     if (!tg_type_is_block(mix->base))
         return (choice){mix->base, "the requested type"};
-    if (item->is_protected)
-        return (choice){as_auto(s).type, "protected by the family"};
-    tg_type type = tg_mix_promote(p, item, mix);
-    if (p->request->max_size > 0 && tg_type_is_block(s->stored) &&
-        tg_type_bits(s->stored) <= tg_type_bits(type))
-        return as_auto(s);
-    if (type == TG_Q8_0 && s->repack != TG_REPACK_NO)
+    if (c->tensor->is_protected)
+        return (choice){as_auto(c).type, "protected by the family"};
+    tg_type type = tg_mix_promote(p, c->tensor, mix);
+    if (p->request->max_size > 0 && tg_type_is_block(c->stored) &&
+        tg_type_bits(c->stored) <= tg_type_bits(type))
+        return as_auto(c);
+    if (type == TG_Q8_0 && c->repack != TG_REPACK_NO)
         return (choice){type, "int8 codes fit Q8_0"};
     return (choice){type, type != mix->base          ? "promoted for its role"
                           : p->request->max_size > 0 ? "fits --max-size"
                                                      : "the requested type"};
 }
 
-static choice as_plain_float(const subject *s, const tg_mix *mix) {
+// For runtimes that load no blocks, every tensor follows the mix.
+static choice as_plain_float(const chooser *c, const tg_mix *mix) {
     if (mix)
         return (choice){mix->base, "the requested type"};
-    return s->stored == TG_F32 && s->item->shape.rank < 2
+    return c->stored == TG_F32 && c->tensor->shape.rank < 2
                ? (choice){TG_F32, "the source's own type"}
-               : as_16_bits(s);
+               : as_16_bits(c);
 }
 
-static tg_type widest_range(const subject *s) {
-    return s->request->safetensors || tg_type_suits(s->item, TG_BF16, s->request->runtime) ? TG_BF16
-                                                                                           : TG_F32;
+// The smallest type that has the range of f32.
+static tg_type full_range_type(const chooser *c) {
+    return suits(c, TG_BF16) ? TG_BF16 : TG_F32;
 }
 
-static choice guard_activations(const subject *s, choice wanted) {
-    if (!s->item->hazard || !tg_type_risks_f16(wanted.type))
+static choice guard_activations(const chooser *c, choice wanted) {
+    if (!c->tensor->hazard || tg_f16_risk(wanted.type) == 0)
         return wanted;
-    if (s->request->safe_activations && s->item->use == TG_USE_LINEAR)
+    if (c->request->safe_activations && c->tensor->use == TG_USE_LINEAR)
         return (choice){TG_BF16, "--safe-activations"};
-    return wanted.type == TG_F16 && s->stored != TG_F16
-               ? (choice){widest_range(s), "its activations can overflow F16"}
+    return wanted.type == TG_F16 && c->stored != TG_F16
+               ? (choice){full_range_type(c), "its activations can overflow F16"}
                : wanted;
 }
 
-// What the item gets when no rule of the user's speaks.
-static choice by_default(const tg_planner *p, const subject *s, const tg_mix *mix) {
-    const tg_item *item = s->item;
-    if (p->request->safetensors)
-        return as_plain_float(s, mix);
-    if (mix && mix->base == TG_F32 && item->use != TG_USE_ONLY_BF16)
+// The tensor's type when none of the user's rules applies.
+static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mix) {
+    const tg_output_tensor *tensor = c->tensor;
+    if (!tg_runtimes_all(c->runtimes, TG_LOADS_BLOCKS))
+        return as_plain_float(c, mix);
+    if (mix && mix->base == TG_F32 && suits(c, TG_F32))
         return (choice){TG_F32, "the requested type"};
     choice wanted;
-    if (item->use == TG_USE_LINEAR && item->prefers_f16 && !tg_type_is_block(s->stored))
+    if (tensor->use == TG_USE_LINEAR && tensor->prefers_f16 && !tg_type_is_block(c->stored))
         wanted = (choice){TG_F16, "runtimes handle it best as F16"};
-    else if (item->use == TG_USE_LINEAR ||
-             (mix && !item->is_protected && may_regroup(s, mix->base)))
-        wanted = as_mix(p, s, mix);
-    else if (!mix && may_regroup(s, s->stored))
-        wanted = (choice){s->stored, "the source's own blocks"};
+    else if (tensor->use == TG_USE_LINEAR ||
+             (mix && !tensor->is_protected && may_regroup(c, mix->base)))
+        wanted = as_mix(p, c, mix);
+    else if (!mix && may_regroup(c, c->stored))
+        wanted = (choice){c->stored, "the source's own blocks"};
     else
-        wanted = as_special(s, mix);
-    return guard_activations(s, wanted);
+        wanted = as_unquantized(c, mix);
+    return guard_activations(c, wanted);
 }
 
-// The narrowest type of at least as many bits that togguf encodes and the rows fit.
-static tg_type nearest_fitting(const subject *s, tg_type type) {
+// The narrowest type with at least as many bits that togguf can encode and that fits the rows.
+static tg_type nearest_fitting(const chooser *c, tg_type type) {
     static const tg_type blocks[] = {TG_Q2_K, TG_Q3_K, TG_Q4_K, TG_Q4_0, TG_Q4_1,
                                      TG_Q5_K, TG_Q5_0, TG_Q5_1, TG_Q6_K, TG_Q8_0};
-    if (type == TG_IQ4_XS && row_fits(s->item, TG_IQ4_NL))
+    if (type == TG_IQ4_XS && row_fits(c->tensor, TG_IQ4_NL))
         return TG_IQ4_NL;
     for (size_t i = 0; i < TG_COUNT(blocks); i++)
         if (tg_type_bits(blocks[i]) >= tg_type_bits(type) &&
-            (row_fits(s->item, blocks[i]) || may_regroup(s, blocks[i])))
+            (row_fits(c->tensor, blocks[i]) || may_regroup(c, blocks[i])))
             return blocks[i];
-    return tg_type_bits(type) > 16 ? TG_F32 : guard_activations(s, as_16_bits(s)).type;
+    return tg_type_bits(type) > 16 ? TG_F32 : guard_activations(c, as_16_bits(c)).type;
 }
 
-static bool can_grant(const subject *s, tg_type type) {
-    if (s->request->safetensors)
-        return !tg_type_is_block(type);
-    return may_regroup(s, type) || (tg_type_suits(s->item, type, s->request->runtime) &&
-                                    !(s->item->use == TG_USE_CONV2D && tg_type_is_block(type)));
+// A quantized convolution must be regrouped.
+static bool is_allowed(const chooser *c, tg_type type) {
+    return may_regroup(c, type) ||
+           (suits(c, type) && !(c->tensor->use == TG_USE_CONV2D && tg_type_is_block(type)));
 }
 
-static choice by_wish(const tg_planner *p, const subject *s, tg_wish wish, const tg_mix *mix,
-                      uint8_t *remarks) {
-    bool writable =
-        tg_type_is_encodable(wish.type) || (wish.type == s->stored && tg_type_is_block(wish.type));
-    tg_type type = writable ? wish.type : nearest_fitting(s, wish.type);
-    bool granted = can_grant(s, type);
-    // That a pattern such as "blocks.0.*" leaves the block's vectors alone is no news.
-    if (!writable || (!granted && (s->item->use != TG_USE_VECTOR || !tg_type_is_block(type))))
-        *remarks |= TG_REMARK_RULE_UNLOADABLE;
-    return granted ? (choice){type, wish.reason} : by_default(p, s, mix);
+static choice by_override(const tg_planner *p, const chooser *c, tg_override override,
+                          const tg_mix *mix, uint8_t *flags) {
+    bool writable = tg_type_is_encodable(override.type) ||
+                    (override.type == c->stored && tg_type_is_block(override.type));
+    tg_type type = writable ? override.type : nearest_fitting(c, override.type);
+    bool allowed = is_allowed(c, type);
+    // A pattern such as "blocks.0.*" also matches vectors, which is not worth a notice.
+    if (!writable || (!allowed && (c->tensor->use != TG_USE_VECTOR || !tg_type_is_block(type))))
+        *flags |= TG_ENTRY_RULE_UNLOADABLE;
+    return allowed ? (choice){type, override.reason} : by_default(p, c, mix);
 }
 
-static choice as_integers(const subject *s) {
-    tg_type type = s->item->pieces->tensor->plain_type;
-    if (s->item->use == TG_USE_TOKENIZER)
-        return (choice){s->request->safetensors ? TG_U8 : TG_I8, "a tokenizer's bytes"};
-    if (s->request->safetensors || tg_type_of(type)->kind == TG_KIND_SIGNED)
+static choice as_integers(const chooser *c) {
+    tg_type type = tg_values_origin(&c->tensor->values)->plain_type;
+    bool signed_only = tg_runtimes_container(c->runtimes) == TG_GGUF;
+    if (c->tensor->use == TG_USE_TOKENIZER)
+        return (choice){signed_only ? TG_I8 : TG_U8, "a tokenizer's bytes"};
+    if (!signed_only || tg_type_of(type)->kind == TG_KIND_SIGNED)
         return (choice){type, "integers keep their values"};
     return (choice){type == TG_BOOL  ? TG_I8
                     : type == TG_U8  ? TG_I16
@@ -221,12 +219,15 @@ static choice as_integers(const subject *s) {
                     "GGUF has no unsigned type"};
 }
 
-// A scalar becomes [1], and dimensions beyond ggml's four are folded into the first.
-static tg_shape storable_shape(const tg_shape *shape) {
+// In GGUF a scalar becomes [1], and dimensions beyond ggml's four are folded into the first.
+static tg_shape stored_shape(const chooser *c, tg_type type) {
+    const tg_shape *shape = &c->tensor->shape;
+    if (may_regroup(c, type) && (c->tensor->use == TG_USE_CONV2D || !row_fits(c->tensor, type)))
+        return (tg_shape){2, {tg_shape_count(shape) / TG_REGROUPED_ROW, TG_REGROUPED_ROW}};
+    if (tg_runtimes_container(c->runtimes) != TG_GGUF || (shape->rank >= 1 && shape->rank <= 4))
+        return *shape;
     if (shape->rank == 0)
         return (tg_shape){1, {1}};
-    if (shape->rank <= 4)
-        return *shape;
     const uint64_t *inner = shape->extents + shape->rank - 4;
     tg_shape folded = {4, {inner[0], inner[1], inner[2], inner[3]}};
     for (const uint64_t *outer = shape->extents; outer < inner; outer++)
@@ -234,64 +235,63 @@ static tg_shape storable_shape(const tg_shape *shape) {
     return folded;
 }
 
-static tg_action action_for(const subject *s, tg_type type) {
-    if (type == s->stored || s->item->use == TG_USE_TOKENIZER)
-        return TG_COPY;
-    if (type == TG_Q8_0 && s->repack == TG_REPACK_YES)
-        return TG_REPACK;
-    return tg_type_is_block(type) ? TG_QUANTIZE : TG_CAST;
+static const tg_encoder *encoder_for(const chooser *c, tg_type type) {
+    if (type == c->stored || c->tensor->use == TG_USE_TOKENIZER)
+        return &tg_copy_encoder;
+    if (type == TG_Q8_0 && c->repack == TG_REPACK_YES)
+        return &tg_repack_encoder;
+    if (tg_type_is_integer(type))
+        return &tg_integer_encoder;
+    return tg_type_is_block(type) ? &tg_block_encoder : &tg_float_encoder;
 }
 
-tg_entry tg_entry_choose(const tg_planner *p, const tg_item *item, tg_wish wish,
+tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg_override override,
                          bool may_keep_rotation) {
-    subject s = examine(p, item, may_keep_rotation);
-    bool set_aside;
-    const tg_mix *mix = tg_mix_of(p, item, &set_aside);
-    tg_entry entry = {.item = item};
+    chooser c = chooser_for(p, tensor, may_keep_rotation);
+    bool ignores_type;
+    const tg_mix *mix = tg_mix_of(p, tensor, &ignores_type);
+    ignores_type &= override.type == TG_TYPE_NONE;
+    tg_entry entry = {.tensor = tensor};
     choice chosen;
-    if (item->use == TG_USE_INTEGERS || item->use == TG_USE_TOKENIZER) {
-        chosen = as_integers(&s);
+    if (tensor->use == TG_USE_INTEGERS || tensor->use == TG_USE_TOKENIZER) {
+        chosen = as_integers(&c);
     } else {
-        entry.remarks = wish.remarks | (set_aside && !wish.type ? TG_REMARK_TYPE_SET_ASIDE : 0);
-        chosen = wish.type ? by_wish(p, &s, wish, mix, &entry.remarks) : by_default(p, &s, mix);
+        entry.flags = override.flags | (ignores_type ? TG_ENTRY_IGNORES_TYPE : 0);
+        chosen = override.type ? by_override(p, &c, override, mix, &entry.flags)
+                               : by_default(p, &c, mix);
     }
-    if (set_aside && !wish.type && item->use == TG_USE_LINEAR && !item->hazard)
+    if (ignores_type && tensor->use == TG_USE_LINEAR && !tensor->hazard)
         chosen.reason = "its component does not follow --type";
-    if (!row_fits(item, chosen.type) && !may_regroup(&s, chosen.type))
-        chosen = (choice){nearest_fitting(&s, chosen.type), "its rows fit no narrower block"};
-    if (chosen.type == TG_Q8_0 && s.repack == TG_REPACK_COARSE) {
-        chosen = (choice){widest_range(&s), "its int8 scales do not fit Q8_0's f16"};
-        entry.remarks |= TG_REMARK_WIDENED;
+    if (!row_fits(tensor, chosen.type) && !may_regroup(&c, chosen.type))
+        chosen = (choice){nearest_fitting(&c, chosen.type), "its rows fit no narrower block"};
+    if (chosen.type == TG_Q8_0 && c.repack == TG_REPACK_COARSE) {
+        chosen = (choice){full_range_type(&c), "its int8 scales do not fit Q8_0's f16"};
+        entry.flags |= TG_ENTRY_WIDENED;
     }
 
     entry.type = chosen.type;
     entry.reason = chosen.reason;
-    entry.action = action_for(&s, entry.type);
-    entry.keep_rotation = s.rotated && (entry.action == TG_COPY || entry.action == TG_REPACK);
-    if (may_regroup(&s, entry.type) && (item->use == TG_USE_CONV2D || !row_fits(item, entry.type)))
-        entry.stored_shape =
-            (tg_shape){2, {tg_shape_count(&item->shape) / REGROUPED_ROW, REGROUPED_ROW}};
-    else
-        entry.stored_shape = p->request->safetensors ? item->shape : storable_shape(&item->shape);
+    entry.encoder = encoder_for(&c, entry.type);
+    entry.keep_rotation = c.rotated && !entry.encoder->rounds;
+    entry.stored_shape = stored_shape(&c, entry.type);
     return entry;
 }
 
 bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range) {
-    if (entry->action == TG_COPY || entry->action == TG_REPACK || tg_type_is_integer(entry->type) ||
-        tg_type_holds(entry->type, range))
+    if (tg_entry_holds(entry, range))
         return true;
-    subject s = examine(p, entry->item, false);
-    tg_type type = tg_type_holds(widest_range(&s), range) ? widest_range(&s) : TG_F32;
-    if (!can_grant(&s, type))
-        return tg_fail_tensor(p->err, TG_ERROR_UNSUPPORTED, p->path, entry->item->name,
+    chooser c = chooser_for(p, entry->tensor, false);
+    tg_type type = tg_type_holds(full_range_type(&c), range) ? full_range_type(&c) : TG_F32;
+    if (!is_allowed(&c, type))
+        return tg_fail_tensor(p->err, TG_ERROR_UNSUPPORTED, p->path, entry->tensor->name,
                               "its values reach %g, past what %s holds, and the engine reads no "
                               "other type; download the model again",
                               (double)range.peak, tg_type_name(entry->type));
     // The stored shape stays, so that the header keeps its size.
     entry->type = type;
-    entry->action = action_for(&s, type);
+    entry->encoder = encoder_for(&c, type);
     entry->reason = range.non_finite ? "it holds NaN or infinity"
                                      : "its values are out of a narrower type's range";
-    entry->remarks |= TG_REMARK_WIDENED;
+    entry->flags |= TG_ENTRY_WIDENED;
     return true;
 }

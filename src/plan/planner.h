@@ -3,6 +3,7 @@
 #define TG_PLAN_PLANNER_H
 
 #include "plan/plan.h"
+#include "runtime/runtime.h"
 
 typedef struct {
     tg_arena *arena;
@@ -14,40 +15,44 @@ typedef struct {
     tg_plan *plan;
 } tg_planner;
 
-// What the user's rules ask for one item.
+// Adds a notice to the plan, from a level, a code, a format and its arguments.
+#define tg_planner_notice(p, ...)                                                                  \
+    tg_notice_add((p)->arena, &(p)->plan->notices, (p)->err, __VA_ARGS__)
+
+// The type that the user's rules ask for one tensor.
 typedef struct {
-    tg_type type; // TG_TYPE_NONE if none speaks
+    tg_type type; // TG_TYPE_NONE if no rule applies
     const char *reason;
-    uint8_t remarks;
-} tg_wish;
+    uint8_t flags; // bits of tg_entry_flag
+} tg_override;
 
-// wishes.c: a wish for each item. Fails if a --tensor-type or --like speaks of no item.
-tg_wish *tg_wishes_gather(tg_planner *p);
+// rules.c: an override for each tensor. Fails if a --tensor-type or --like matches no tensor.
+tg_override *tg_find_overrides(tg_planner *p);
 
-// mixes.c: the mix that the item follows, or NULL for `auto`. `*set_aside` says that this is not
-// the one that --type or --max-size asked for.
-const tg_mix *tg_mix_of(const tg_planner *p, const tg_item *item, bool *set_aside);
+// mixes.c: the mix that the tensor follows, or NULL for `auto`. `*ignores_type` is set if that is
+// not the one that --type or --max-size asked for.
+const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, bool *ignores_type);
 // The mix's type after the family's promotions.
-tg_type tg_mix_promote(const tg_planner *p, const tg_item *item, const tg_mix *mix);
+tg_type tg_mix_promote(const tg_planner *p, const tg_output_tensor *tensor, const tg_mix *mix);
 
-// choose.c: the entry for an item, from all but the range of its values.
-tg_entry tg_entry_choose(const tg_planner *p, const tg_item *item, tg_wish wish,
+// choose.c: the entry for a tensor, before anything is known of its values.
+tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg_override override,
                          bool may_keep_rotation);
-// Widens the entry if it does not hold the range. Fails if no type that it may have does.
+// Widens the entry's type if it does not hold the range. Fails if no loadable type does.
 bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range);
 
-// rotation.c: whether an engine would apply the item's rotation to its activations.
-bool tg_rotation_may_stay(const tg_planner *p, const tg_item *item);
-// Chooses again for the entries that share an input with one that is rotated differently.
-void tg_rotation_settle(const tg_planner *p, const tg_wish *wishes);
+// rotation.c: whether the engine would apply the tensor's rotation to its activations.
+bool tg_rotation_may_stay(const tg_planner *p, const tg_output_tensor *tensor);
+// Un-rotates the entries that share their input with one that is rotated differently.
+void tg_rotation_make_consistent(const tg_planner *p, const tg_override *overrides);
 
-// importance.c: gives quantized entries their part of the importance matrix.
-bool tg_importance_attach(tg_planner *p);
+// notices.c: the plan's notices.
+bool tg_add_plan_notices(tg_planner *p);
 
-// remarks.c: the plan's notices.
-bool tg_remarks_report(tg_planner *p);
+// imatrix.c: gives quantized entries their part of the importance matrix.
+bool tg_attach_imatrix(tg_planner *p);
 
-// keys.c: the plan's metadata. `summary` is the mix that describes the file as a whole, or NULL.
-bool tg_keys_write(tg_planner *p, const tg_mix *summary);
+// metadata.c: the plan's metadata. `summary` is the mix that describes the whole file, or NULL.
+bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary);
 
 #endif

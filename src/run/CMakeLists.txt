@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE budget.c pool.c run.c transform.c values.c)
+target_sources(togguf PRIVATE budget.c pool.c prepare.c run.c)

@@ -14,16 +14,18 @@ static bool measure(search *s, size_t step, uint64_t *size) {
     tg_arena scratch = {0};
     s->request.step = step;
     const tg_plan *plan = tg_plan_make(&scratch, s->outline, &s->request, s->ranges, s->err);
-    if (plan)
-        *size = tg_layout_size(plan);
+    tg_layout layout;
+    bool ok = plan && tg_layout_make(&scratch, plan, &layout, s->err);
+    if (ok)
+        *size = layout.size;
     tg_arena_free(&scratch);
-    return plan != NULL;
+    return ok;
 }
 
 static bool fail_too_small(const search *s, uint64_t smallest) {
-    bool has_others = s->outline->parts.count > 1 && !s->request.component;
+    bool has_others = s->outline->submodels.count > 1 && !s->request.component;
     const char *remedy = has_others ? ", or pass --component denoiser"
-                         : s->outline->main_part->component == TG_TEXT_ENCODER
+                         : s->outline->main->component == TG_TEXT_ENCODER
                              ? ", or go below 8 bits with --text-encoder-type"
                              : "";
     return tg_fail(
@@ -34,7 +36,7 @@ static bool fail_too_small(const search *s, uint64_t smallest) {
 }
 
 // Lowers `*step` to the highest one that fits. Sizes grow with the step.
-static bool descend(search *s, size_t *step) {
+static bool find_fitting_step(search *s, size_t *step) {
     uint64_t size = 0, budget = s->request.max_size;
     if (!measure(s, *step, &size))
         return false;
@@ -60,13 +62,14 @@ const tg_plan *tg_plan_within_budget(tg_arena *arena, const tg_outline *outline,
                                      tg_error *err) {
     if (request->max_size == 0)
         return tg_plan_make(arena, outline, request, ranges, err);
-    // The ranges come second, so that a widened tensor changes others only if the budget forces it.
+    // The first search ignores the ranges, so that a widened tensor changes others only if it takes
+    // the file over the budget.
     search s = {outline, *request, NULL, err};
     size_t step = tg_plan_last_step(outline);
-    if (!descend(&s, &step))
+    if (!find_fitting_step(&s, &step))
         return NULL;
     s.ranges = ranges;
-    if (ranges && !descend(&s, &step))
+    if (ranges && !find_fitting_step(&s, &step))
         return NULL;
     s.request.step = step;
     return tg_plan_make(arena, outline, &s.request, ranges, err);

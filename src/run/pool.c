@@ -27,7 +27,7 @@ static bool claim(queue *q, tg_chunk *chunk) {
         return false;
     *chunk = q->next;
     uint64_t left = pass->tensors[chunk->tensor].values - chunk->first;
-    chunk->count = (size_t)tg_min(left, pass->chunk_values);
+    chunk->count = (size_t)tg_min(left, pass->tensors[chunk->tensor].chunk_values);
     q->next.first += chunk->count;
     return true;
 }

@@ -1,4 +1,5 @@
-// Threads that work through tensors chunk by chunk, in order, without waiting at a tensor's end.
+// A thread pool that works through tensors chunk by chunk, in order, without waiting at the end of
+// each tensor.
 #ifndef TG_RUN_POOL_H
 #define TG_RUN_POOL_H
 
@@ -18,7 +19,7 @@ typedef struct {
 bool tg_pool_report(const tg_pool *pool, const char *stage, uint64_t done, uint64_t total,
                     tg_error *err);
 
-// `count` values from `first` of tensor number `tensor`; `first` is a multiple of TG_MAX_SPAN.
+// `count` values from `first` of tensor number `tensor`.
 typedef struct {
     size_t tensor;
     uint64_t first;
@@ -27,7 +28,8 @@ typedef struct {
 
 typedef struct {
     uint64_t values;
-    uint64_t bytes; // its share of the progress
+    uint64_t bytes;      // its share of the progress
+    size_t chunk_values; // in each chunk but the last
 } tg_workload;
 
 typedef struct {
@@ -35,7 +37,7 @@ typedef struct {
     const tg_workload *tensors;
     size_t tensor_count;
     size_t first_tensor; // earlier ones count as done
-    size_t chunk_values; // a multiple of TG_MAX_SPAN
+
     void *context;
     // Runs on any thread; `worker` is below pool->threads and selects that thread's scratch.
     bool (*work)(void *context, unsigned worker, tg_chunk chunk, tg_error *err);

@@ -2,36 +2,36 @@
 
 #include "base/bytes.h"
 #include "run/budget.h"
-#include "run/values.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum {
-    // Planning again takes time in proportion to the number of tensors. After this many misfits,
-    // one pass reads the rest of the model and finds all the others.
-    MISFITS_BEFORE_SURVEY = 16,
+    // Planning again takes time in proportion to the number of tensors. After this many tensors
+    // that
+    // do not fit their types, one pass reads the rest of the model and finds all the others.
+    REPLANS_BEFORE_MEASURING = 16,
     FLUSH_STEP = 8 << 20,
 };
 
 typedef struct {
-    tg_transformer *transformer;
-    tg_findings findings[TG_MAX_TARGETS]; // of the latest chunk
+    tg_workspace *workspace;
+    tg_value_stats stats[TG_MAX_TARGETS]; // of the latest chunk
 } worker_state;
 
 typedef struct {
     tg_target *const *targets;
     size_t target_count;
     const tg_outline *outline;
-    size_t item_count;
+    size_t tensor_count;
     tg_encoding encoding;
     const tg_pool *pool;
     worker_state *workers;
     tg_workload *workloads;
-    tg_findings *findings[TG_MAX_TARGETS]; // by target and item
-    tg_range *misfits[TG_MAX_TARGETS];     // the ranges that the planner is told of
-    bool surveying;                        // reading only
-    size_t stopped_at;                     // the first item that ended the pass, or item_count
+    tg_value_stats *stats[TG_MAX_TARGETS]; // by target and tensor
+    tg_range *ranges[TG_MAX_TARGETS];      // of the tensors that did not fit, for the planner
+    bool measuring;                        // reading only
+    size_t stopped_at;                     // the first tensor that ended the pass, or tensor_count
 } run;
 
 bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range *ranges,
@@ -39,16 +39,15 @@ bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range
     tg_arena_free(&target->arena);
     const tg_plan *plan =
         tg_plan_within_budget(&target->arena, outline, &target->request, ranges, err);
-    return plan &&
-           tg_layout_make(&target->arena, plan, target->request.safetensors, &target->layout, err);
+    return plan && tg_layout_make(&target->arena, plan, &target->layout, err);
 }
 
-static const tg_entry *entry_of(const run *r, size_t target, size_t item) {
-    return &r->targets[target]->layout.plan->entries[item];
+static const tg_entry *entry_of(const run *r, size_t target, size_t tensor) {
+    return &r->targets[target]->layout.plan->entries[tensor];
 }
 
-// Whoever writes across a step's boundary flushes the step before the last, which by then the
-// other workers have left.
+// The worker whose write crosses a multiple of FLUSH_STEP starts flushing the step before the
+// previous one, which the other workers have finished by then.
 static bool write_data(tg_output *file, uint64_t offset, const void *bytes, size_t size,
                        tg_error *err) {
     if (!tg_output_write(file, offset, bytes, size, err))
@@ -59,42 +58,49 @@ static bool write_data(tg_output *file, uint64_t offset, const void *bytes, size
     return true;
 }
 
-static bool convert_chunk(void *context, unsigned worker, tg_chunk chunk, tg_error *err) {
+static bool encode_and_write(const tg_target *target, size_t tensor, const tg_entry_chunk *chunk,
+                             tg_error *err) {
+    const tg_layout *layout = &target->layout;
+    tg_encoded encoded[TG_MAX_ENCODER_OUTPUTS];
+    if (!chunk->entry->encoder->encode(chunk, encoded, err))
+        return false;
+    for (size_t first = layout->first_output[tensor], i = 0;
+         first + i < layout->first_output[tensor + 1]; i++)
+        if (!write_data(target->file, layout->offsets[first + i] + encoded[i].offset,
+                        encoded[i].bytes, encoded[i].size, err))
+            return false;
+    return true;
+}
+
+static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_error *err) {
     const run *r = context;
     worker_state *state = &r->workers[worker];
     for (size_t i = 0; i < r->target_count; i++) {
-        const tg_entry *entry = entry_of(r, i, chunk.tensor);
-        if (!tg_transform_read(state->transformer, entry, chunk.first, chunk.count,
-                               &state->findings[i], err))
-            return false;
-        if (r->surveying)
-            continue;
-        const void *bytes =
-            tg_transform_encode(state->transformer, entry, chunk.first, chunk.count, err);
-        uint64_t offset =
-            r->targets[i]->layout.offsets[chunk.tensor] + tg_type_bytes(entry->type, chunk.first);
-        if (!bytes || !write_data(r->targets[i]->file, offset, bytes,
-                                  (size_t)tg_type_bytes(entry->type, chunk.count), err))
+        tg_entry_chunk chunk = {state->workspace, entry_of(r, i, claimed.tensor), claimed.first,
+                                claimed.count};
+        state->stats[i] = (tg_value_stats){0};
+        if (!chunk.entry->encoder->read(&chunk, &state->stats[i], err) ||
+            (!r->measuring && !encode_and_write(r->targets[i], claimed.tensor, &chunk, err)))
             return false;
     }
     return true;
 }
 
-static bool fits(const run *r, size_t target, size_t item) {
-    return tg_entry_holds(entry_of(r, target, item), r->findings[target][item].range);
+static bool fits(const run *r, size_t target, size_t tensor) {
+    return tg_entry_holds(entry_of(r, target, tensor), r->stats[target][tensor].range);
 }
 
-static bool is_refused(const run *r, size_t item) {
+static bool is_refused(const run *r, size_t tensor) {
     return r->encoding.non_finite == TG_NON_FINITE_ERROR &&
-           r->findings[0][item].non_finite_count > 0;
+           r->stats[0][tensor].non_finite_count > 0;
 }
 
 static bool merge_chunk(void *context, unsigned worker, tg_chunk chunk, bool last) {
     run *r = context;
     bool stop = false;
     for (size_t i = 0; i < r->target_count; i++) {
-        tg_findings_add(&r->findings[i][chunk.tensor], &r->workers[worker].findings[i]);
-        stop |= last && !r->surveying && !fits(r, i, chunk.tensor);
+        tg_value_stats_add(&r->stats[i][chunk.tensor], &r->workers[worker].stats[i]);
+        stop |= last && !r->measuring && !fits(r, i, chunk.tensor);
     }
     stop |= last && is_refused(r, chunk.tensor);
     if (stop && chunk.tensor < r->stopped_at)
@@ -103,34 +109,46 @@ static bool merge_chunk(void *context, unsigned worker, tg_chunk chunk, bool las
 }
 
 static const char *describe_non_finite(tg_arena *arena, const run *r, size_t index, tg_error *err) {
-    const tg_item *item = &r->outline->items.items[index];
-    const tg_findings *findings = &r->findings[0][index];
-    tg_piece stretch = tg_item_stretch(item, findings->first_non_finite, 1);
-    tg_shape position = tg_shape_position(&stretch.tensor->shape, stretch.first);
+    const tg_output_tensor *tensor = &r->outline->tensors.items[index];
+    const tg_value_stats *stats = &r->stats[0][index];
+    tg_piece piece = tg_values_locate(&tensor->values, stats->first_non_finite, 1);
+    tg_shape position = tg_shape_position(&piece.tensor->shape, piece.first);
     return tg_arena_format(
         arena, err, "%s: tensor '%s': %" PRIu64 " value%s NaN or infinite, the first at %s",
-        stretch.tensor->raw->file->path, stretch.tensor->name, findings->non_finite_count,
-        findings->non_finite_count == 1 ? " is" : "s are", tg_format_shape(&position).text);
+        piece.tensor->raw->file->path, piece.tensor->name, stats->non_finite_count,
+        stats->non_finite_count == 1 ? " is" : "s are", tg_format_shape(&position).text);
 }
 
-static bool pass_from(tg_arena *arena, run *r, size_t first, bool surveying, tg_error *err) {
+// Any multiple of a row is also a whole number of the other targets' blocks, because the planner
+// regroups rows only for GGUF, whose encoders never ask for whole rows.
+static size_t chunk_values(const run *r, size_t tensor) {
+    uint64_t row = tg_max(tg_shape_row_length(&r->outline->tensors.items[tensor].shape), 1);
     for (size_t i = 0; i < r->target_count; i++)
-        memset(r->findings[i] + first, 0, (r->item_count - first) * sizeof(tg_findings));
-    r->surveying = surveying;
-    r->stopped_at = r->item_count;
+        if (entry_of(r, i, tensor)->encoder->whole_rows)
+            return (size_t)(TG_MAX_SPAN / row * row);
+    return TG_MAX_SPAN;
+}
+
+static bool pass_from(tg_arena *arena, run *r, size_t first, bool measuring, tg_error *err) {
+    for (size_t i = 0; i < r->target_count; i++)
+        memset(r->stats[i] + first, 0, (r->tensor_count - first) * sizeof(tg_value_stats));
+    for (size_t i = 0; i < r->tensor_count; i++)
+        r->workloads[i].chunk_values = chunk_values(r, i);
+    r->measuring = measuring;
+    r->stopped_at = r->tensor_count;
     tg_pass pass = {
-        .stage = surveying ? "measuring" : "converting",
+        .stage = measuring ? "measuring" : "converting",
         .tensors = r->workloads,
-        .tensor_count = r->item_count,
+        .tensor_count = r->tensor_count,
         .first_tensor = first,
-        .chunk_values = TG_MAX_SPAN,
+
         .context = r,
         .work = convert_chunk,
         .merge = merge_chunk,
     };
     if (!tg_pool_run(r->pool, &pass, err))
         return false;
-    if (r->stopped_at == r->item_count || !is_refused(r, r->stopped_at))
+    if (r->stopped_at == r->tensor_count || !is_refused(r, r->stopped_at))
         return true;
     const char *found = describe_non_finite(arena, r, r->stopped_at, err);
     return found && tg_fail(err, TG_ERROR_NON_FINITE,
@@ -139,15 +157,15 @@ static bool pass_from(tg_arena *arena, run *r, size_t first, bool surveying, tg_
                             found);
 }
 
-// Tells the planner of the misfits from `first` to before `end`, and lowers `*resume` to the first
-// item that the new plan stores differently.
+// Plans again with the ranges of the tensors that did not fit, from `first` to before `end`, and
+// lowers `*resume` to the first tensor that the new plan stores differently.
 static bool plan_again(run *r, size_t index, size_t first, size_t end, size_t *resume,
                        tg_error *err) {
     tg_target *target = r->targets[index];
     bool all_fit = true;
-    for (size_t item = first; item < end; item++) {
-        if (!fits(r, index, item)) {
-            r->misfits[index][item] = r->findings[index][item].range;
+    for (size_t tensor = first; tensor < end; tensor++) {
+        if (!fits(r, index, tensor)) {
+            r->ranges[index][tensor] = r->stats[index][tensor].range;
             all_fit = false;
         }
     }
@@ -157,35 +175,36 @@ static bool plan_again(run *r, size_t index, size_t first, size_t end, size_t *r
     tg_arena old_arena = target->arena;
     tg_layout old = target->layout;
     target->arena = (tg_arena){0};
-    bool ok = tg_target_plan(target, r->outline, r->misfits[index], err);
-    for (size_t item = 0; ok && item < *resume; item++)
-        if (old.offsets[item] != target->layout.offsets[item] ||
-            old.plan->entries[item].type != entry_of(r, index, item)->type)
-            *resume = item;
+    bool ok = tg_target_plan(target, r->outline, r->ranges[index], err);
+    for (size_t tensor = 0; ok && tensor < *resume; tensor++)
+        if (old.offsets[old.first_output[tensor]] !=
+                target->layout.offsets[target->layout.first_output[tensor]] ||
+            old.plan->entries[tensor].type != entry_of(r, index, tensor)->type)
+            *resume = tensor;
     tg_arena_free(&old_arena);
 
-    for (size_t item = first; ok && item < end; item++)
-        if (!tg_entry_holds(entry_of(r, index, item), r->misfits[index][item]))
+    for (size_t tensor = first; ok && tensor < end; tensor++)
+        if (!tg_entry_holds(entry_of(r, index, tensor), r->ranges[index][tensor]))
             ok = tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, r->outline->model->checkpoint->path,
-                                r->outline->items.items[item].name,
+                                r->outline->tensors.items[tensor].name,
                                 "its values, up to %g, do not fit %s, and this model's engine "
-                                "reads no wider type there; check that the checkpoint is sound",
-                                (double)r->misfits[index][item].peak,
-                                tg_type_name(entry_of(r, index, item)->type));
+                                "reads no wider type there; check that the checkpoint is intact",
+                                (double)r->ranges[index][tensor].peak,
+                                tg_type_name(entry_of(r, index, tensor)->type));
     return ok;
 }
 
 static bool write_tensors(tg_arena *arena, run *r, tg_error *err) {
-    for (size_t resume = 0, misfits = 1;; misfits++) {
+    for (size_t resume = 0, replans = 1;; replans++) {
         if (!pass_from(arena, r, resume, false, err))
             return false;
-        if (r->stopped_at == r->item_count)
+        if (r->stopped_at == r->tensor_count)
             return true;
         size_t first = r->stopped_at, end = first + 1;
-        if (misfits >= MISFITS_BEFORE_SURVEY) {
+        if (replans >= REPLANS_BEFORE_MEASURING) {
             if (!pass_from(arena, r, end, true, err))
                 return false;
-            end = r->item_count;
+            end = r->tensor_count;
         }
         resume = first;
         for (size_t i = 0; i < r->target_count; i++)
@@ -194,14 +213,14 @@ static bool write_tensors(tg_arena *arena, run *r, tg_error *err) {
     }
 }
 
-// Padding is written too, since an abandoned plan may have left data where it lies.
+// Padding is written too, since an abandoned plan may have left data there.
 static bool write_padding(const tg_target *target, tg_error *err) {
     static const char zeros[4096];
     const tg_layout *layout = &target->layout;
-    for (size_t i = 0; i < layout->plan->entry_count; i++) {
+    for (size_t i = 0; i < layout->outputs.count; i++) {
         uint64_t end = layout->offsets[i + 1];
-        for (uint64_t at = layout->offsets[i] + tg_entry_bytes(&layout->plan->entries[i]); at < end;
-             at += sizeof zeros)
+        for (uint64_t at = layout->offsets[i] + tg_stored_bytes(&layout->outputs.items[i]);
+             at < end; at += sizeof zeros)
             if (!tg_output_write(target->file, at, zeros, (size_t)tg_min(sizeof zeros, end - at),
                                  err))
                 return false;
@@ -223,10 +242,10 @@ static bool warn_of_non_finite(tg_arena *arena, const run *r, tg_notices *notice
     const char *outcome = r->encoding.non_finite == TG_NON_FINITE_ZERO
                               ? "written as zero"
                               : "kept, so the model may give black images";
-    for (size_t item = 0; item < r->item_count; item++) {
-        if (r->findings[0][item].non_finite_count == 0)
+    for (size_t tensor = 0; tensor < r->tensor_count; tensor++) {
+        if (r->stats[0][tensor].non_finite_count == 0)
             continue;
-        const char *found = describe_non_finite(arena, r, item, err);
+        const char *found = describe_non_finite(arena, r, tensor, err);
         if (!found ||
             !tg_notice_add(arena, notices, err, TG_WARNING, "non-finite", "%s; %s", found, outcome))
             return false;
@@ -235,23 +254,24 @@ static bool warn_of_non_finite(tg_arena *arena, const run *r, tg_notices *notice
 }
 
 static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
-    r->workloads = TG_NEW(scratch, tg_workload, r->item_count, err);
+    r->workloads = TG_NEW(scratch, tg_workload, r->tensor_count, err);
     r->workers = TG_NEW(scratch, worker_state, r->pool->threads, err);
     if (!r->workloads || !r->workers)
         return false;
-    for (size_t i = 0; i < r->item_count; i++) {
-        const tg_item *item = &r->outline->items.items[i];
-        r->workloads[i] = (tg_workload){tg_shape_count(&item->shape), tg_item_source_bytes(item)};
+    for (size_t i = 0; i < r->tensor_count; i++) {
+        const tg_output_tensor *tensor = &r->outline->tensors.items[i];
+        r->workloads[i] = (tg_workload){.values = tg_shape_count(&tensor->shape),
+                                        .bytes = tg_values_source_bytes(&tensor->values)};
     }
     for (size_t i = 0; i < r->target_count; i++) {
-        r->findings[i] = TG_NEW(scratch, tg_findings, r->item_count, err);
-        r->misfits[i] = TG_NEW(scratch, tg_range, r->item_count, err);
-        if (!r->findings[i] || !r->misfits[i])
+        r->stats[i] = TG_NEW(scratch, tg_value_stats, r->tensor_count, err);
+        r->ranges[i] = TG_NEW(scratch, tg_range, r->tensor_count, err);
+        if (!r->stats[i] || !r->ranges[i])
             return false;
     }
     for (unsigned i = 0; i < r->pool->threads; i++) {
-        r->workers[i].transformer = tg_transformer_new(scratch, r->pool->kernels, r->encoding, err);
-        if (!r->workers[i].transformer)
+        r->workers[i].workspace = tg_workspace_new(scratch, r->pool->kernels, r->encoding, err);
+        if (!r->workers[i].workspace)
             return false;
     }
     return true;
@@ -265,7 +285,7 @@ bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encodin
     run r = {.targets = targets,
              .target_count = count,
              .outline = outline,
-             .item_count = outline->items.count,
+             .tensor_count = outline->tensors.count,
              .encoding = encoding,
              .pool = pool};
     tg_arena scratch = {0};

@@ -1,4 +1,4 @@
-// Carries plans out: several outputs from one read of the source.
+// Carries out plans: several outputs from one read of the source.
 //
 // Some types depend on the values, and ggml allows no gaps between tensors. So when a tensor turns
 // out not to fit its type, the run records its range, plans again and resumes from the first tensor
@@ -8,7 +8,6 @@
 
 #include "os/output.h"
 #include "run/pool.h"
-#include "run/transform.h"
 #include "write/layout.h"
 
 enum {

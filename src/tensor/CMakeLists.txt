@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE metadata.c prefixes.c shape.c type.c)
+target_sources(togguf PRIVATE array.c metadata.c prefixes.c shape.c type.c)

@@ -37,6 +37,14 @@ bool tg_metadata_set(tg_arena *arena, tg_metadata *metadata, tg_pair pair, tg_er
     return true;
 }
 
+bool tg_metadata_set_all(tg_arena *arena, tg_metadata *metadata, const tg_metadata *more,
+                         tg_error *err) {
+    for (size_t i = 0; i < more->pairs.count; i++)
+        if (!tg_metadata_set(arena, metadata, more->pairs.items[i], err))
+            return false;
+    return true;
+}
+
 bool tg_metadata_set_string(tg_arena *arena, tg_metadata *metadata, const char *key,
                             const char *text, tg_error *err) {
     return text && tg_metadata_set(arena, metadata,

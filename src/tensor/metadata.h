@@ -52,6 +52,8 @@ const char *tg_metadata_string(const tg_metadata *metadata, const char *key);
 // Each adds the key or replaces its value. Keys, `pair.bytes` and `text` are not copied; a NULL key
 // or text counts as an allocation that failed and filled `err`.
 bool tg_metadata_set(tg_arena *arena, tg_metadata *metadata, tg_pair pair, tg_error *err);
+bool tg_metadata_set_all(tg_arena *arena, tg_metadata *metadata, const tg_metadata *more,
+                         tg_error *err);
 bool tg_metadata_set_string(tg_arena *arena, tg_metadata *metadata, const char *key,
                             const char *text, tg_error *err);
 // `type` is an integer type or TG_VALUE_BOOL.

@@ -1,2 +1,2 @@
-target_sources(togguf PRIVATE audit.c difference.c judge.c k_norms.c loading.c pairing.c risks.c
-                              sweep.c verify.c)
+target_sources(togguf PRIVATE difference.c k_norms.c loading.c measure.c pairing.c risks.c values.c
+                              verifier.c verify.c)

@@ -1,10 +1,9 @@
-// Large attention keys, told from the weights alone. A key is a projection plus a bias, or a
+// Finds large attention keys from the weights alone. A key is a projection plus a bias, or a
 // normalised vector times a gain, so the length of one head's bias or gain is about that of its
 // keys. docs/numerical-safety.md says where the threshold comes from.
 #include "verify/verify.h"
 
 #include "base/text.h"
-#include "run/values.h"
 
 #include <math.h>
 #include <string.h>
@@ -33,80 +32,72 @@ static const key_vector key_vectors[] = {
 };
 
 typedef struct {
-    const tg_item *item;
+    const tg_output_tensor *output;
     const key_vector *kind;
     size_t head;
     double norm;
 } head_norm;
 
 // Denoisers have such tensors too, but no KV cache. An unknown model may be either.
-static const key_vector *key_vector_of(const tg_outline *outline, const tg_item *item) {
-    bool caches = item->component == TG_TEXT_ENCODER || strcmp(outline->family, "generic") == 0 ||
-                  item->part->family->engine == TG_ENGINE_ACESTEP_LM;
-    if (!caches || item->shape.rank != 1 || item->shape.extents[0] > TG_MAX_SPAN)
+static const key_vector *key_vector_of(const tg_outline *outline, const tg_output_tensor *output) {
+    bool caches = output->component == TG_TEXT_ENCODER || strcmp(outline->family, "generic") == 0 ||
+                  output->submodel->family->engine.kv_cache;
+    if (!caches || output->shape.rank != 1 || output->shape.extents[0] > TG_MAX_SPAN)
         return NULL;
     for (size_t i = 0; i < TG_COUNT(key_vectors); i++)
-        if (tg_ends_with(item->name, key_vectors[i].suffix))
+        if (tg_ends_with(output->name, key_vectors[i].suffix))
             return &key_vectors[i];
     return NULL;
 }
 
-// That of the matrix beside the bias, or 0.
-static uint64_t model_width(const tg_item *bias, const tg_model *model) {
-    const char *name = bias->pieces[0].tensor->name;
+// The row length of the matrix that the bias belongs to, or 0.
+static uint64_t model_width(const tg_output_tensor *bias, const tg_model *model) {
+    const char *name = tg_values_origin(&bias->values)->name;
     if (!tg_ends_with(name, "bias"))
         return 0;
     size_t at = tg_index_find_joined(&model->index, name, strlen(name) - strlen("bias"), "weight");
     return at == TG_NOT_FOUND ? 0 : tg_shape_row_length(&model->tensors.items[at].shape);
 }
 
-static size_t head_length(const tg_model *model, const tg_item *item, const key_vector *kind,
-                          size_t keys) {
+static size_t head_length(const tg_model *model, const tg_output_tensor *output,
+                          const key_vector *kind, size_t keys) {
     if (kind->form == GAIN && keys <= LONGEST_HEAD)
         return keys;
-    uint64_t width = kind->form == FUSED_BIAS ? keys : model_width(item, model);
+    uint64_t width = kind->form == FUSED_BIAS ? keys : model_width(output, model);
     size_t length = width > 0 && width <= NARROW_MODEL ? 64 : 128;
     return keys % length == 0 ? length : keys;
 }
 
-static head_norm largest_head(const tg_model *model, const tg_item *item, const key_vector *kind,
-                              const float *values) {
-    size_t keys = (size_t)item->shape.extents[0] / (kind->form == FUSED_BIAS ? 3 : 1);
-    size_t length = head_length(model, item, kind, keys);
+static head_norm largest_head(const tg_model *model, const tg_output_tensor *output,
+                              const key_vector *kind, const float *values) {
+    size_t keys = (size_t)output->shape.extents[0] / (kind->form == FUSED_BIAS ? 3 : 1);
+    size_t length = head_length(model, output, kind, keys);
     if (kind->form == FUSED_BIAS)
         values += keys;
-    head_norm largest = {.item = item, .kind = kind};
+    head_norm largest = {.output = output, .kind = kind};
     for (size_t first = 0; first < keys; first += length) {
         double squares = 0;
         for (size_t i = first; i < first + length; i++)
             squares += (double)values[i] * values[i];
         if (isfinite(squares) && sqrt(squares) > largest.norm)
-            largest = (head_norm){item, kind, first / length, sqrt(squares)};
+            largest = (head_norm){output, kind, first / length, sqrt(squares)};
     }
     return largest;
-}
-
-static bool is_decodable(const tg_item *item, const tg_kernels *kernels) {
-    for (size_t i = 0; i < item->piece_count; i++) {
-        tg_type type = item->pieces[i].tensor->plain_type;
-        if (type != TG_TYPE_NONE && !kernels->decode[type])
-            return false;
-    }
-    return true;
 }
 
 static bool find_largest(tg_arena *scratch, const tg_outline *outline, const tg_kernels *kernels,
                          head_norm *largest, size_t *large_count, tg_error *err) {
     tg_decoder *decoder = tg_decoder_new(scratch, kernels, err);
     float *values = decoder ? TG_NEW(scratch, float, TG_MAX_SPAN, err) : NULL;
-    for (size_t i = 0; values && i < outline->items.count; i++) {
-        const tg_item *item = &outline->items.items[i];
-        const key_vector *kind = key_vector_of(outline, item);
-        if (!kind || !is_decodable(item, kernels))
+    for (size_t i = 0; values && i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const key_vector *kind = key_vector_of(outline, output);
+        if (!kind || tg_values_stored_form(&output->values).undecodable)
             continue;
-        if (!tg_item_decode(decoder, item, 0, (size_t)item->shape.extents[0], false, values, err))
+        if (!tg_values_read(decoder, &output->values, 0, (size_t)output->shape.extents[0], false,
+                            values, err))
             return false;
-        head_norm head = largest_head(outline->model, item, kind, values);
+        head_norm head = largest_head(outline->model, output, kind, values);
         *large_count += head.norm > LARGE_K_NORM;
         if (head.norm > largest->norm)
             *largest = head;
@@ -121,14 +112,14 @@ bool tg_check_k_norms(tg_arena *arena, const tg_outline *outline, const tg_kerne
     size_t count = 0;
     bool ok = find_largest(&scratch, outline, kernels, &largest, &count, err);
     tg_arena_free(&scratch);
-    if (!ok || !largest.item || count == 0)
+    if (!ok || !largest.output || count == 0)
         return ok;
     return tg_notice_add(arena, notices, err, TG_WARNING, "large-k-norm",
                          "tensor '%s': the %s of head %zu gives attention keys a norm of %.0f "
                          "(%zu layer%s above %d), and such keys have given NaN in an 8-bit KV "
                          "cache; the weights are sound, so run the model with a wider KV cache "
                          "type, f16 or bf16",
-                         largest.item->name, largest.kind->form == GAIN ? "gain" : "bias",
+                         largest.output->name, largest.kind->form == GAIN ? "gain" : "bias",
                          largest.head, largest.norm, count, count == 1 ? " is" : "s are",
                          LARGE_K_NORM);
 }

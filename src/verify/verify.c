@@ -1,78 +1,106 @@
-#include "verify/audit.h"
+#include "verify/verifier.h"
 
+#include "arrange/arrange.h"
 #include "checkpoint/open.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 
-// Whether a failure to open the file is the file's own doing, rather than this machine's.
+// Whether the file failed to open because of its contents, rather than because of this machine.
 static bool is_damage(const tg_error *err) {
     return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
 }
 
-// Leaves audit->file NULL, with a fault in the verdict, for a file that can't be read as GGUF.
-static bool open_file(tg_audit *audit) {
-    tg_error *err = audit->err;
-    const tg_checkpoint *checkpoint =
-        tg_checkpoint_open(audit->scratch, NULL, audit->job->path, err);
-    if (checkpoint && !audit->job->plan &&
+// Leaves v->file NULL, with a fault in the result, for a file that can't be read as GGUF.
+static bool open_file(tg_verifier *v) {
+    tg_error *err = v->err;
+    const tg_checkpoint *checkpoint = tg_checkpoint_open(v->scratch, NULL, v->job->path, err);
+    if (checkpoint && !v->job->plan &&
         (checkpoint->container != TG_GGUF || checkpoint->headers.count != 1))
         return tg_fail(err, TG_ERROR_UNSUPPORTED,
                        "%s: it is not a single GGUF file; verify the GGUF file, and name its "
                        "checkpoint with --source",
-                       audit->path);
+                       v->path);
     if (checkpoint) {
-        audit->file = tg_model_of(audit->scratch, checkpoint, audit->pool->kernels, err);
-        if (audit->file || err->code == TG_ERROR_NOT_A_MODEL)
-            return audit->file != NULL;
+        v->file = tg_model_of(v->scratch, checkpoint, v->pool->kernels, err);
+        if (v->file || err->code == TG_ERROR_NOT_A_MODEL)
+            return v->file != NULL;
     }
-    return is_damage(err) && tg_notice_add(audit->arena, &audit->verdict->notices, err, TG_FAULT,
-                                           "damaged", "%s", err->message);
+    return is_damage(err) && tg_notice_add(v->arena, &v->result->notices, err, TG_FAULT, "damaged",
+                                           "%s", err->message);
 }
 
-static bool survey_file(tg_audit *audit) {
-    const tg_model *file = audit->file;
-    if (audit->job->request)
-        audit->request = *audit->job->request;
-    if (!tg_request_recall(audit->scratch, &audit->request, file, audit->err))
+// Fills in what the file records of the request that made it, wherever the user gave no option, so
+// that the source's outline has the file's tensors again.
+static bool recall_request(tg_verifier *v) {
+    const tg_metadata *metadata = &v->file->metadata;
+    tg_request *request = &v->request;
+    *request = *v->job->request;
+    if (!request->policy && !(request->policy = tg_policy_builtin(v->scratch, v->err)))
         return false;
-    // Naming the family would silence the warning that it is unknown.
-    const char *arch = audit->request.arch;
-    bool generic = arch && strcmp(arch, "generic") == 0;
-    audit->survey = tg_outline_survey(audit->scratch, file,
-                                      generic ? audit->job->request : &audit->request, audit->err);
-    if (!audit->survey)
-        return false;
-    const char *family = audit->survey->family;
-    audit->verdict->tensor_count = file->tensors.count;
-    audit->verdict->family = tg_arena_text(audit->arena, family, strlen(family), audit->err);
-    audit->sources = TG_NEW(audit->scratch, const tg_item *, file->tensors.count, audit->err);
-    return audit->verdict->family && audit->sources;
+    // A family from a user's policy is unknown without that policy.
+    const char *family = tg_metadata_string(metadata, TG_KEY_FAMILY);
+    if (!request->family && family && tg_policy_family(request->policy, family))
+        request->family = family;
+    if (!request->component)
+        request->component = tg_metadata_string(metadata, TG_KEY_COMPONENT);
+    const char *runtime = tg_metadata_string(metadata, TG_KEY_RUNTIME);
+    if (!request->runtimes && runtime)
+        request->runtimes = tg_runtimes_find(runtime);
+    return true;
 }
 
-static bool check_file(tg_audit *audit) {
-    bool gguf = audit->file->checkpoint->container == TG_GGUF;
-    if (!survey_file(audit) || (gguf && !tg_check_loading(audit)) || !tg_pair_with_source(audit))
-        return false;
-    const tg_observations *observations =
-        tg_sweep(audit->scratch, audit->file, audit->sources, audit->pool, audit->err);
-    return observations && tg_check_values(audit, observations) && tg_audit_finish(audit) &&
-           (audit->job->plan || tg_check_risks(audit));
+// The file holds all that it once took from a donor, so it can serve as one.
+static bool can_be_own_donor(const tg_verifier *v) {
+    const tg_engine *engine = v->outline->engine;
+    return engine->latent.tensor && tg_outline_has(v->outline, engine->latent.tensor) &&
+           engine->config && tg_metadata_string(&v->file->metadata, engine->config);
 }
 
-bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool, tg_verdict *verdict,
-               tg_error *err) {
-    *verdict = (tg_verdict){0};
+static bool outline_file(tg_verifier *v) {
+    const tg_model *file = v->file;
+    if (!recall_request(v))
+        return false;
+    // Naming the family as "generic" would silence the warning that it is unknown.
+    tg_request request = v->request;
+    if (request.family && strcmp(request.family, "generic") == 0)
+        request.family = v->job->request->family;
+    v->outline = tg_outline_as_is(v->scratch, file, &request, v->err);
+    if (!v->outline)
+        return false;
+    if (!v->request.donor && can_be_own_donor(v))
+        v->request.donor = file;
+    const char *family = v->outline->family;
+    v->result->tensor_count = file->tensors.count;
+    v->result->family = tg_arena_text(v->arena, family, strlen(family), v->err);
+    v->sources = TG_NEW(v->scratch, const tg_output_tensor *, file->tensors.count, v->err);
+    return v->result->family && v->sources;
+}
+
+static bool check_file(tg_verifier *v) {
+    bool gguf = v->file->checkpoint->container == TG_GGUF;
+    if (!outline_file(v) || (gguf && !tg_check_loading(v)) || !tg_pair_with_source(v))
+        return false;
+    const tg_measurements *measurements =
+        tg_measure_tensors(v->scratch, v->file, v->sources, v->pool, v->err);
+    return measurements && tg_check_values(v, measurements) && tg_verifier_finish(v) &&
+           (v->job->plan || tg_check_risks(v));
+}
+
+bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool,
+               tg_verify_result *result, tg_error *err) {
+    *result = (tg_verify_result){0};
     tg_arena scratch = {0};
-    tg_audit audit = {
+    tg_verifier v = {
         .arena = arena,
         .scratch = &scratch,
         .err = err,
         .job = job,
         .pool = pool,
-        .verdict = verdict,
+        .result = result,
         .path = job->shown_path ? job->shown_path : job->path,
     };
-    bool ok = open_file(&audit) && (!audit.file || check_file(&audit));
+    bool ok = open_file(&v) && (!v.file || check_file(&v));
     tg_arena_free(&scratch);
     return ok;
 }

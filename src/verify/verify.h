@@ -18,23 +18,24 @@ typedef struct {
     size_t tensor_count;
     tg_notices notices;              // the file fails if any is a TG_FAULT
     TG_LIST(tg_tensor_error) errors; // with a source only; the worst first
-} tg_verdict;
+} tg_verify_result;
 
 typedef struct {
     const char *path;
     const char *shown_path; // what messages call the file, which may still have a temporary name
-    // The source, as one of two or neither: the plan that the file was written from (which may
-    // then be safetensors), or a model, whose outline is then worked out from `request` and from
-    // what the file says of itself.
+    // At most one of these two is set. `plan` is the plan that the file was written from, in which
+    // case the file may be safetensors. `source` is a model, whose outline is worked out from
+    // `request` and from what the file records.
     const tg_plan *plan;
     const tg_model *source;
-    const tg_request *request;
-    double max_error; // the largest relative RMSE allowed; negative for no limit
+    const tg_request *request; // never NULL
+    double max_error;          // the largest relative RMSE allowed; negative for no limit
 } tg_verify_job;
 
-// Damage is a fault in the verdict. It fails only if the check itself can't be made.
-bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool, tg_verdict *verdict,
-               tg_error *err);
+// A damaged file is reported in the result. The function fails only if the check itself can't be
+// made.
+bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool,
+               tg_verify_result *result, tg_error *err);
 
 // Adds a `large-k-norm` warning if the attention keys of a text encoder in the outline are large
 // enough to break an 8-bit KV cache. Reads only the K biases and K norm gains.

@@ -1,49 +1,74 @@
 #include "write/layout.h"
 
 #include "base/bytes.h"
-#include "write/formats.h"
+#include "runtime/runtime.h"
+#include "write/format.h"
 
-static const tg_fingerprint blank = {"0000000000000000"};
-
-// Returns the end of the data. `offsets` may be NULL.
-static uint64_t place(const tg_plan *plan, uint64_t start, uint64_t alignment, uint64_t *offsets) {
-    for (size_t i = 0; i < plan->entry_count; i++) {
-        if (offsets)
-            offsets[i] = start;
-        start += tg_round_up(tg_entry_bytes(&plan->entries[i]), alignment);
-    }
-    return start;
-}
-
-uint64_t tg_layout_size(const tg_plan *plan) {
-    uint64_t alignment = tg_max(tg_gguf_alignment(plan), 1);
-    return place(plan, tg_gguf_header(plan, blank.text, NULL), alignment, NULL);
+static const tg_format *format_of(const tg_plan *plan) {
+    return tg_runtimes_container(plan->outline->runtimes) == TG_GGUF ? &tg_gguf_format
+                                                                     : &tg_safetensors_format;
 }
 
 void tg_layout_header(const tg_layout *layout, const tg_fingerprint *fingerprint, tg_buffer *out) {
-    const char *text = fingerprint ? fingerprint->text : blank.text;
-    if (layout->safetensors)
-        tg_safetensors_header(layout->plan, text, out);
-    else
-        tg_gguf_header(layout->plan, text, out);
+    static const tg_fingerprint blank = {"0000000000000000"};
+    tg_header header = {fingerprint ? fingerprint->text : blank.text, &layout->plan->metadata,
+                        layout->outputs.items, layout->outputs.count};
+    format_of(layout->plan)->write_header(&header, out);
 }
 
-bool tg_layout_make(tg_arena *arena, const tg_plan *plan, bool safetensors, tg_layout *layout,
-                    tg_error *err) {
-    uint64_t alignment = safetensors ? 1 : tg_gguf_alignment(plan);
+static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_layout *layout, tg_error *err) {
+    tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
+        {entry->tensor->name, entry->type, entry->stored_shape}};
+    size_t extra = 0;
+    if (entry->encoder->extra_outputs &&
+        !entry->encoder->extra_outputs(arena, entry, outputs + 1, &extra, err))
+        return false;
+    for (size_t i = 0; i <= extra; i++) {
+        tg_stored_tensor *added = TG_PUSH(arena, &layout->outputs, err);
+        if (!added)
+            return false;
+        *added = outputs[i];
+    }
+    return true;
+}
+
+static bool list_outputs(tg_arena *arena, tg_layout *layout, tg_error *err) {
+    size_t count = layout->plan->entry_count;
+    layout->outputs.capacity = count; // enough unless an encoder has several
+    layout->outputs.items = TG_NEW(arena, tg_stored_tensor, count, err);
+    layout->first_output = TG_NEW(arena, size_t, count + 1, err);
+    if (!layout->outputs.items || !layout->first_output)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_outputs(arena, &layout->plan->entries[i], layout, err))
+            return false;
+        layout->first_output[i + 1] = layout->outputs.count;
+    }
+    return true;
+}
+
+bool tg_layout_make(tg_arena *arena, const tg_plan *plan, tg_layout *layout, tg_error *err) {
+    uint64_t alignment = format_of(plan)->alignment(&plan->metadata);
     if (alignment == 0)
         return tg_fail(err, TG_ERROR_USAGE,
                        "general.alignment must be a uint and a power of two from 8 to 1048576; "
                        "pass --set general.alignment=uint:32");
-    uint64_t *offsets = TG_NEW(arena, uint64_t, plan->entry_count + 1, err);
-    if (!offsets)
+    *layout = (tg_layout){.plan = plan};
+    if (!list_outputs(arena, layout, err))
         return false;
-    *layout = (tg_layout){.plan = plan, .safetensors = safetensors, .offsets = offsets};
+    size_t count = layout->outputs.count;
+    layout->offsets = TG_NEW(arena, uint64_t, count + 1, err);
+    if (!layout->offsets)
+        return false;
 
     tg_buffer header = {0};
     tg_layout_header(layout, NULL, &header);
     bool measured = !header.failed;
-    layout->size = offsets[plan->entry_count] = place(plan, header.size, alignment, offsets);
+    layout->offsets[0] = header.size;
     tg_buffer_free(&header);
+    for (size_t i = 0; i < count; i++)
+        layout->offsets[i + 1] =
+            layout->offsets[i] + tg_round_up(tg_stored_bytes(&layout->outputs.items[i]), alignment);
+    layout->size = layout->offsets[count];
     return measured || tg_fail_memory(err);
 }

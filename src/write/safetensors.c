@@ -1,32 +1,35 @@
 // A safetensors file: a u64 length, that much JSON, then the tensors' data with no gaps.
 #include "base/bytes.h"
 #include "base/json_writer.h"
-#include "write/formats.h"
-
-#include <string.h>
+#include "write/format.h"
 
 static void put_metadata(tg_buffer *json, const tg_metadata *metadata, const char *fingerprint) {
     tg_json_open(json, "__metadata__", '{');
     tg_json_string(json, TG_KEY_FINGERPRINT, fingerprint);
     for (size_t i = 0; i < metadata->pairs.count; i++) {
         const tg_pair *pair = &metadata->pairs.items[i];
-        if (pair->type == TG_VALUE_STRING && strcmp(pair->key, TG_KEY_FINGERPRINT) != 0)
+        if (pair->type == TG_VALUE_STRING)
             tg_json_string(json, pair->key, pair->bytes);
     }
     tg_json_close(json, '}');
 }
 
-void tg_safetensors_header(const tg_plan *plan, const char *fingerprint, tg_buffer *out) {
+static uint64_t alignment_of(const tg_metadata *metadata) {
+    (void)metadata;
+    return 1;
+}
+
+static void write_header(const tg_header *header, tg_buffer *out) {
     tg_buffer json = {0};
     tg_json_open(&json, NULL, '{');
-    put_metadata(&json, &plan->metadata, fingerprint);
+    put_metadata(&json, header->metadata, header->fingerprint);
     uint64_t offset = 0;
-    for (size_t i = 0; i < plan->entry_count; i++) {
-        const tg_entry *entry = &plan->entries[i];
-        const uint64_t span[] = {offset, offset + tg_entry_bytes(entry)};
-        tg_json_open(&json, entry->item->name, '{');
-        tg_json_string(&json, "dtype", tg_type_name(entry->type));
-        tg_json_integers(&json, "shape", entry->item->shape.extents, entry->item->shape.rank);
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tg_stored_tensor *tensor = &header->tensors[i];
+        const uint64_t span[] = {offset, offset + tg_stored_bytes(tensor)};
+        tg_json_open(&json, tensor->name, '{');
+        tg_json_string(&json, "dtype", tg_type_name(tensor->type));
+        tg_json_integers(&json, "shape", tensor->shape.extents, tensor->shape.rank);
         tg_json_integers(&json, "data_offsets", span, 2);
         tg_json_close(&json, '}');
         offset = span[1];
@@ -39,3 +42,5 @@ void tg_safetensors_header(const tg_plan *plan, const char *fingerprint, tg_buff
     out->failed |= json.failed;
     tg_buffer_free(&json);
 }
+
+const tg_format tg_safetensors_format = {alignment_of, write_header};

@@ -157,7 +157,7 @@ def test_five_dimensions_fail_only_beside_an_array(path):
     tensors = {**FLUX, "patch.conv.weight": weights(0, 8, 4, 1, 2, 2)}
     assert notice_codes(report("verify", save_gguf(path, tensors))) == ["bad-layout"]
     save_gguf(path, tensors, metadata={"general.tags": ["video"]})
-    assert "5 dimensions" in faults(path)["unloadable"]
+    assert "4 dimensions" in faults(path)["unloadable"]
 
 
 def test_a_true_shape_must_be_int32(path):

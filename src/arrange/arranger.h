@@ -1,0 +1,54 @@
+// The steps of making an outline, in their order, and the state that they share.
+#ifndef TG_ARRANGE_ARRANGER_H
+#define TG_ARRANGE_ARRANGER_H
+
+#include "checkpoint/companions.h"
+#include "outline/request.h"
+#include "runtime/runtime.h"
+
+typedef struct {
+    tg_arena *arena;
+    tg_arena *scratch; // freed once the outline is begun, and again once it is finished
+    tg_error *err;
+    const tg_request *request;
+    const tg_model *model;
+    const char *path; // of the input, for messages
+    tg_outline *outline;
+    uint32_t *submodel_of; // for each of the model's tensors; in `scratch`
+} tg_arranger;
+
+// Adds a notice to the outline, from a level, a code, a format and its arguments.
+#define tg_arranger_notice(a, ...)                                                                 \
+    tg_notice_add((a)->arena, &(a)->outline->notices, (a)->err, __VA_ARGS__)
+
+// components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
+bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced);
+
+// select.c: applies --component, and sets the main submodel, the runtimes and the output prefixes.
+bool tg_select_submodels(tg_arranger *a);
+
+// tensors.c: makes the output's tensors by dropping, renaming, fusing and rearranging the model's.
+bool tg_make_tensors(tg_arranger *a);
+// Appends a tensor from outside the model.
+bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source);
+
+// donor.c: fails if the donor is of another model, and warns of tensors that only one of them has.
+bool tg_check_donor(tg_arranger *a);
+
+// metadata.c: copies the keys of the donor and of the model that still apply.
+bool tg_inherit_metadata(tg_arranger *a);
+
+// companions.c: takes what the model lacks from the donor, and then from the companion files.
+bool tg_request_companions(tg_arranger *a, tg_companion_request *needed);
+bool tg_add_companions(tg_arranger *a, const tg_companions *companions);
+
+// config_keys.c: sets the engine's keys from a config's JSON text. `origin` is for messages.
+bool tg_set_config_keys(tg_arranger *a, const char *config, const char *origin);
+
+// classify.c: sets each tensor's use, role and protection.
+bool tg_classify_tensors(tg_arranger *a);
+
+// notices.c: adds the notices that do not depend on types.
+bool tg_add_outline_notices(tg_arranger *a);
+
+#endif

@@ -1,0 +1,193 @@
+// Splitting a checkpoint into its networks by the prefixes of their names, and recognising each.
+#include "arrange/arranger.h"
+#include "base/text.h"
+#include "family/detect.h"
+#include "tensor/prefixes.h"
+
+#include <string.h>
+
+// The longest component prefix that `name` has, or NULL. `*length` includes a named prefix's word.
+static const tg_component_prefix *find_prefix(const tg_policy *policy, const char *name,
+                                              size_t *length) {
+    const tg_component_prefix *found = NULL;
+    for (size_t i = 0; i < policy->prefixes.count; i++) {
+        const tg_component_prefix *prefix = &policy->prefixes.items[i];
+        if (!tg_starts_with(name, prefix->start) ||
+            (found && strlen(found->start) > strlen(prefix->start)))
+            continue;
+        size_t end = strlen(prefix->start);
+        if (prefix->named)
+            end += strcspn(name + end, ".") + 1;
+        if (name[end - 1] == '.' && name[end] != '\0') {
+            found = prefix;
+            *length = end;
+        }
+    }
+    return found;
+}
+
+static bool add_submodel(tg_arranger *a, const tg_component_prefix *kind, const char *name,
+                         size_t length) {
+    size_t skipped = kind->named ? strlen(kind->start) : 0;
+    tg_submodel *submodel = TG_PUSH(a->arena, &a->outline->submodels, a->err);
+    if (!submodel)
+        return false;
+    submodel->component = kind->component;
+    submodel->keeps_prefix = kind->kept;
+    submodel->prefix = submodel->full_prefix = tg_arena_text(a->arena, name, length, a->err);
+    submodel->name = tg_arena_text(a->arena, name + skipped, length - skipped - 1, a->err);
+    return submodel->prefix && submodel->name;
+}
+
+// Submodel 0 takes every tensor that has no component's prefix.
+static bool split(tg_arranger *a, const tg_policy *policy) {
+    tg_index by_prefix = {0};
+    a->submodel_of = TG_NEW(a->scratch, uint32_t, a->model->tensors.count, a->err);
+    tg_submodel *unprefixed =
+        a->submodel_of ? TG_PUSH(a->arena, &a->outline->submodels, a->err) : NULL;
+    if (!unprefixed)
+        return false;
+    *unprefixed = (tg_submodel){.name = "", .prefix = "", .full_prefix = ""};
+    for (size_t i = 0; i < a->model->tensors.count; i++) {
+        const char *name = a->model->tensors.items[i].name;
+        size_t length = 0;
+        const tg_component_prefix *kind = find_prefix(policy, name, &length);
+        if (!kind)
+            continue;
+        size_t position = tg_index_find_joined(&by_prefix, name, length, "");
+        if (position == TG_NOT_FOUND) {
+            position = a->outline->submodels.count;
+            if (!add_submodel(a, kind, name, length) ||
+                !tg_index_put(a->scratch, &by_prefix, a->outline->submodels.items[position].prefix,
+                              position, a->err))
+                return false;
+        }
+        a->submodel_of[i] = (uint32_t)position;
+    }
+    return true;
+}
+
+// How many matrices and kernels of submodel 0 have names that start with `prefix`.
+static size_t count_weights(const tg_arranger *a, const char *prefix) {
+    size_t count = 0;
+    for (size_t i = 0; i < a->model->tensors.count; i++) {
+        const tg_tensor *tensor = &a->model->tensors.items[i];
+        count += a->submodel_of[i] == 0 && tensor->shape.rank > 1 &&
+                 tg_starts_with(tensor->name, prefix);
+    }
+    return count;
+}
+
+// Removes submodel 0, which holds no weights. Its tensors, such as markers, join the next one.
+static void remove_unprefixed(tg_arranger *a) {
+    a->outline->submodels.items++;
+    a->outline->submodels.count--;
+    a->outline->submodels.capacity--;
+    for (size_t i = 0; i < a->model->tensors.count; i++)
+        a->submodel_of[i] -= a->submodel_of[i] > 0;
+}
+
+typedef struct {
+    const tg_policy *policy;
+    const tg_family *only; // NULL, or the one family to consider
+    tg_scope scope;
+} detector;
+
+// Gives the submodel the first family of `component` that the tensors under `prefix` match.
+static bool recognise(const detector *d, tg_component component, const char *prefix,
+                      tg_submodel *submodel) {
+    tg_scope scope = d->scope;
+    scope.prefix = prefix;
+    for (size_t i = 0; i < d->policy->families.count; i++) {
+        const tg_family *family = d->policy->families.items[i];
+        // A family with an engine of its own is never under a component's prefix.
+        bool eligible = !family->abstract && family->component == component &&
+                        (!family->engine.runtime || submodel->name[0] == '\0');
+        if (eligible && (!d->only || family == d->only) &&
+            tg_family_matches(family, &scope, &submodel->layout)) {
+            submodel->family = family;
+            submodel->component = component;
+            submodel->full_prefix = prefix;
+            return true;
+        }
+    }
+    return false;
+}
+
+// The prefix of a denoiser that was not recognised: the usual one, or one that all weights share.
+static const char *guess_denoiser_prefix(const tg_arranger *a) {
+    if (count_weights(a, TG_DENOISER_PREFIX) > 0)
+        return TG_DENOISER_PREFIX;
+    size_t weights = count_weights(a, "");
+    for (size_t i = 1; weights > 0 && i < TG_FIRST_AMBIGUOUS_PREFIX; i++)
+        if (count_weights(a, tg_denoiser_prefixes[i]) == weights)
+            return tg_denoiser_prefixes[i];
+    return "";
+}
+
+static void identify_unprefixed(const tg_arranger *a, const detector *d, tg_submodel *submodel) {
+    bool known = false;
+    for (size_t i = 0; !known && i < TG_DENOISER_PREFIX_COUNT; i++)
+        known = recognise(d, TG_DENOISER, tg_denoiser_prefixes[i], submodel);
+    for (int component = TG_DENOISER + 1; !known && component < TG_COMPONENT_COUNT; component++)
+        known = recognise(d, (tg_component)component, "", submodel);
+    if (!known) {
+        submodel->family = d->only ? d->only : tg_policy_family(d->policy, "generic");
+        submodel->component = submodel->family->component;
+        submodel->full_prefix = submodel->component == TG_DENOISER ? guess_denoiser_prefix(a) : "";
+    }
+    submodel->prefix = submodel->full_prefix;
+}
+
+static bool identify_prefixed(tg_arranger *a, const detector *d, tg_submodel *submodel) {
+    submodel->family = d->only ? d->only : tg_policy_family(d->policy, "generic");
+    for (size_t i = 0; i < d->policy->wrappers.count; i++) {
+        const char *prefix = tg_arena_format(a->arena, a->err, "%s%s", submodel->prefix,
+                                             d->policy->wrappers.items[i]);
+        if (!prefix)
+            return false;
+        if (recognise(d, submodel->component, prefix, submodel))
+            break;
+    }
+    return true;
+}
+
+// --arch applies to the prefixed submodels of its family's component if there are any, and
+// otherwise of the unprefixed tensors. It changes nothing if a submodel is of that family already.
+static bool force_family(tg_arranger *a, const detector *d, bool has_unprefixed) {
+    tg_submodel *submodels = a->outline->submodels.items;
+    size_t count = a->outline->submodels.count;
+    bool generic = strcmp(d->only->name, "generic") == 0, applied = false;
+    for (size_t i = 0; i < count; i++)
+        if (submodels[i].family == d->only && !generic)
+            return true;
+    for (size_t i = has_unprefixed; i < count; i++) {
+        if (generic ? has_unprefixed : submodels[i].component != d->only->component)
+            continue;
+        if (!identify_prefixed(a, d, &submodels[i]))
+            return false;
+        applied = true;
+    }
+    if (!applied && has_unprefixed)
+        identify_unprefixed(a, d, &submodels[0]);
+    return applied || has_unprefixed ||
+           tg_fail(a->err, TG_ERROR_USAGE,
+                   "%s: --arch %s is for a %s, and the file has none; leave the option out",
+                   a->path, d->only->name, tg_component_name(d->only->component));
+}
+
+bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced) {
+    detector d = {policy, NULL, {.model = a->model}};
+    if (!split(a, policy))
+        return false;
+    bool has_unprefixed = a->outline->submodels.count == 1 || count_weights(a, "") > 0;
+    if (has_unprefixed)
+        identify_unprefixed(a, &d, &a->outline->submodels.items[0]);
+    else
+        remove_unprefixed(a);
+    for (size_t i = has_unprefixed; i < a->outline->submodels.count; i++)
+        if (!identify_prefixed(a, &d, &a->outline->submodels.items[i]))
+            return false;
+    d.only = forced;
+    return !forced || force_family(a, &d, has_unprefixed);
+}

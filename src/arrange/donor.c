@@ -1,0 +1,109 @@
+// Checking that a donor is the same model as the input.
+#include "arrange/arranger.h"
+#include "base/buffer.h"
+#include "base/name_list.h"
+#include "outline/lookup.h"
+
+#include <string.h>
+
+typedef struct {
+    tg_buffer mismatches;
+    size_t mismatch_count, listed_count;
+    tg_name_list only_in_input;
+    bool *matched; // for each of the donor's tensors
+} comparison;
+
+// Writers built on ggml lose leading 1s, and every writer stores a scalar as [1].
+static bool same_shape(const tg_shape *x, const tg_shape *y) {
+    for (unsigned i = 1; i <= x->rank || i <= y->rank; i++)
+        if ((i <= x->rank ? x->extents[x->rank - i] : 1) !=
+            (i <= y->rank ? y->extents[y->rank - i] : 1))
+            return false;
+    return true;
+}
+
+static bool compare_tensor(tg_arranger *a, const tg_output_tensor *tensor, comparison *found) {
+    const tg_model *donor = a->request->donor;
+    size_t position;
+    if (!tg_look_up_tensor(a->scratch, tensor, &donor->index, &position, a->err))
+        return false;
+    if (position == TG_NOT_FOUND) {
+        tg_name_list_add(&found->only_in_input, tensor->name);
+        return true;
+    }
+    found->matched[position] = true;
+    const tg_shape *shape = &donor->tensors.items[position].shape;
+    if (same_shape(&tensor->shape, shape))
+        return true;
+    found->mismatch_count++;
+    // As many as an error's message has room for.
+    if (found->mismatches.size + strlen(tensor->name) < sizeof a->err->message - 1024) {
+        found->listed_count++;
+        tg_buffer_format(&found->mismatches, "\n  %s: %s, but %s in the donor", tensor->name,
+                         tg_format_shape(&tensor->shape).text, tg_format_shape(shape).text);
+    }
+    return true;
+}
+
+static bool fail_mismatch(tg_arranger *a, comparison *found) {
+    if (found->listed_count < found->mismatch_count)
+        tg_buffer_format(&found->mismatches, "\n  and %zu more",
+                         found->mismatch_count - found->listed_count);
+    const char *list = tg_buffer_finish(&found->mismatches, a->scratch, a->err);
+    return list && tg_fail(a->err, TG_ERROR_DONOR,
+                           "%s: it differs from the donor %s in the shape of %zu tensor%s; use a "
+                           "donor of the same model size%s",
+                           a->path, a->request->donor->checkpoint->path, found->mismatch_count,
+                           found->mismatch_count == 1 ? "" : "s", list);
+}
+
+static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
+    const tg_model *donor = a->request->donor;
+    // The output takes these from the donor.
+    const char *tokenizer = a->outline->main->family->tokenizer.tensor;
+    const char *latent = a->outline->main->family->engine.latent.tensor;
+    tg_name_list only_in_donor = {0};
+    for (size_t i = 0; i < donor->tensors.count; i++) {
+        const char *name = donor->tensors.items[i].name;
+        if (!found->matched[i] && !(latent && strcmp(name, latent) == 0) &&
+            !(tokenizer && strcmp(name, tokenizer) == 0))
+            tg_name_list_add(&only_in_donor, name);
+    }
+    return (found->only_in_input.count == 0 ||
+            tg_arranger_notice(
+                a, TG_WARNING, "not-in-donor",
+                "the donor lacks %s, written all the same; check that it is the same "
+                "model",
+                tg_format_names(&found->only_in_input).text)) &&
+           (only_in_donor.count == 0 ||
+            tg_arranger_notice(a, TG_NOTE, "only-in-donor",
+                               "the input lacks the donor's %s, which the output then lacks too",
+                               tg_format_names(&only_in_donor).text));
+}
+
+static bool check_engine_needs(tg_arranger *a) {
+    const tg_model *donor = a->request->donor;
+    const tg_engine *engine = a->outline->engine;
+    bool lacks_config = engine->config && !tg_metadata_string(&donor->metadata, engine->config);
+    bool lacks_latent = engine->latent.tensor &&
+                        tg_index_find(&donor->index, engine->latent.tensor) == TG_NOT_FOUND;
+    return !(lacks_config || lacks_latent) ||
+           tg_fail(a->err, TG_ERROR_DONOR,
+                   "%s: the donor lacks the %s %s; use an %s GGUF that was made from the model's "
+                   "folder",
+                   donor->checkpoint->path, lacks_config ? "key" : "tensor",
+                   lacks_config ? engine->config : engine->latent.tensor, a->outline->architecture);
+}
+
+bool tg_check_donor(tg_arranger *a) {
+    if (!check_engine_needs(a))
+        return false;
+    comparison found = {.matched =
+                            TG_NEW(a->scratch, bool, a->request->donor->tensors.count, a->err)};
+    bool ok = found.matched != NULL;
+    for (size_t i = 0; ok && i < a->outline->tensors.count; i++)
+        ok = compare_tensor(a, &a->outline->tensors.items[i], &found);
+    ok = ok && (found.mismatch_count > 0 ? fail_mismatch(a, &found) : warn_of_gaps(a, &found));
+    tg_buffer_free(&found.mismatches);
+    return ok;
+}

@@ -1,0 +1,30 @@
+// The metadata that an output inherits from its source and its donor.
+#include "arrange/arranger.h"
+#include "base/text.h"
+
+#include <string.h>
+
+// Whether the key describes the file that it is in, and so would be false of the output.
+static bool is_stale(const char *key, bool to_gguf) {
+    if (*key == '\0' || tg_starts_with(key, TG_KEY_OWN_PREFIX) ||
+        strcmp(key, TG_KEY_FILE_TYPE) == 0 || strcmp(key, TG_KEY_QUANTIZATION_VERSION) == 0)
+        return true;
+    // A GGUF output sets these itself.
+    return to_gguf && (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0);
+}
+
+static bool inherit_from(tg_arranger *a, const tg_model *model) {
+    bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
+    for (size_t i = 0; i < model->metadata.pairs.count; i++) {
+        tg_pair pair = model->metadata.pairs.items[i];
+        bool storable = to_gguf || pair.type == TG_VALUE_STRING;
+        if (storable && !is_stale(pair.key, to_gguf) &&
+            !tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
+            return false;
+    }
+    return true;
+}
+
+bool tg_inherit_metadata(tg_arranger *a) {
+    return (!a->request->donor || inherit_from(a, a->request->donor)) && inherit_from(a, a->model);
+}

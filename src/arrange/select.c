@@ -1,0 +1,111 @@
+// Which submodels go into the output, and under which prefixes.
+#include "arrange/arranger.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "tensor/prefixes.h"
+
+#include <string.h>
+
+#define NAMED_ENCODER "text-encoder:"
+
+enum {
+    MOST_LISTED = 12
+};
+
+// Ignores the difference between '-' and '_': a checkpoint's "clip_l" is the family "clip-l".
+static bool same_word(const char *a, const char *b) {
+    for (; *a && *b; a++, b++)
+        if (*a != *b && !(strchr("-_", *a) && strchr("-_", *b)))
+            return false;
+    return *a == *b;
+}
+
+static bool is_chosen(const tg_submodel *submodel, const char *choice) {
+    if (!tg_starts_with(choice, NAMED_ENCODER))
+        return strcmp(choice, "all") == 0 ||
+               strcmp(choice, tg_component_name(submodel->component)) == 0;
+    const char *name = choice + strlen(NAMED_ENCODER);
+    return submodel->component == TG_TEXT_ENCODER && *name &&
+           (same_word(name, submodel->name) || same_word(name, submodel->family->name));
+}
+
+static bool fail_nothing_chosen(const tg_arranger *a) {
+    tg_buffer text = {0};
+    for (size_t i = 0; i < a->outline->submodels.count && i < MOST_LISTED; i++) {
+        const tg_submodel *submodel = &a->outline->submodels.items[i];
+        tg_buffer_format(&text, ", %s", tg_component_name(submodel->component));
+        if (submodel->component == TG_TEXT_ENCODER && submodel->name[0])
+            tg_buffer_format(&text, ":%s", submodel->name);
+    }
+    const char *present = tg_buffer_finish(&text, a->scratch, a->err);
+    return present && tg_fail(a->err, TG_ERROR_USAGE,
+                              "%s: it has no component '%s'; give --component one of all%s",
+                              a->path, a->request->component, present);
+}
+
+static bool select_main_alone(tg_arranger *a, const char *runtime) {
+    for (size_t i = 0; i < a->outline->submodels.count; i++)
+        a->outline->submodels.items[i].selected =
+            &a->outline->submodels.items[i] == a->outline->main;
+    return tg_arranger_notice(a, TG_NOTE, "runtime-conflict",
+                              "only the DiT is written, since %s want the text encoder "
+                              "and the VAE in files of their own; convert those from their folders",
+                              runtime);
+}
+
+static const char *choose_output_prefix(const tg_outline *outline, const tg_submodel *submodel,
+                                        bool alone) {
+    if (submodel->keeps_prefix)
+        return NULL;
+    if (outline->as_is)
+        return alone && outline->submodels.count > 1 ? "" : NULL;
+    if (alone)
+        return "";
+    if (submodel->component == TG_DENOISER)
+        return submodel->prefix[0] || strcmp(submodel->family->name, "generic") != 0
+                   ? TG_DENOISER_PREFIX
+                   : "";
+    const char *wanted = submodel->family->sdcpp_prefix;
+    if (wanted && (tg_runtimes_all(outline->runtimes, TG_NEEDS_ENCODER_PREFIX) ||
+                   strcmp(submodel->full_prefix, wanted) == 0))
+        return wanted;
+    return submodel->prefix[0] ? NULL : "";
+}
+
+static bool check_layout(const tg_arranger *a, const tg_submodel *submodel) {
+    return a->outline->as_is || !submodel->layout || submodel->layout->renames.count > 0 ||
+           tg_fail(a->err, TG_ERROR_UNSUPPORTED,
+                   "%s: this is %s in the %s layout, whose names no GGUF runtime loads and togguf "
+                   "can't translate; download the single-file (ComfyUI) release, or pass --arch "
+                   "generic to keep the names",
+                   a->path, submodel->family->name, submodel->layout->name);
+}
+
+bool tg_select_submodels(tg_arranger *a) {
+    tg_outline *outline = a->outline;
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        tg_submodel *submodel = &outline->submodels.items[i];
+        submodel->selected = !a->request->component || is_chosen(submodel, a->request->component);
+        if (submodel->selected &&
+            (!outline->main || submodel->component < outline->main->component))
+            outline->main = submodel;
+    }
+    if (!outline->main)
+        return fail_nothing_chosen(a);
+    if (!tg_runtimes_assign(outline, a->request->runtimes, a->err))
+        return false;
+    bool alone = tg_outline_count_selected(outline, TG_COMPONENT_COUNT) == 1;
+    const char *runtime = tg_runtimes_any(outline->runtimes, TG_ONE_SUBMODEL_PER_FILE);
+    if (!alone && runtime && !outline->as_is) {
+        if (!select_main_alone(a, runtime))
+            return false;
+        alone = true;
+    }
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        tg_submodel *submodel = &outline->submodels.items[i];
+        submodel->output_prefix = choose_output_prefix(outline, submodel, alone);
+        if (submodel->selected && !check_layout(a, submodel))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,137 @@
+#include "checkpoint/companions.h"
+
+#include "checkpoint/open.h"
+#include "checkpoint/vocabulary.h"
+#include "os/path.h"
+#include "json/parse.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    LARGEST_CONFIG = 1 << 20,
+    LARGEST_LATENT = 1 << 22, // values; ACE-Step's has 960,000
+};
+
+typedef struct {
+    tg_arena *arena;
+    tg_arena *scratch;
+    const tg_checkpoint *checkpoint;
+    tg_companions *companions;
+    tg_error *err;
+} loader;
+
+// Sets `*path` to the file of that name beside the weights, or to NULL if there is none.
+static bool find_beside(const loader *l, const char *name, const char **path) {
+    *path = tg_path_beside(l->arena, l->checkpoint->headers.items[0].file->path, name, l->err);
+    if (!*path)
+        return false;
+    if (tg_source_probe(*path) != TG_PATH_FILE)
+        *path = NULL;
+    return true;
+}
+
+static bool load_config(const loader *l) {
+    const char *path;
+    if (!find_beside(l, "config.json", &path))
+        return false;
+    if (!path)
+        return true;
+    size_t size;
+    const char *text =
+        tg_source_load_text(l->scratch, l->checkpoint->log, path, LARGEST_CONFIG, &size, l->err);
+    l->companions->config_path = path;
+    l->companions->config = text ? tg_json_compact(l->arena, text, size, path, l->err) : NULL;
+    return l->companions->config != NULL;
+}
+
+static bool load_bpe_vocabulary(const loader *l) {
+    const char *tokens, *merges;
+    return find_beside(l, "vocab.json", &tokens) && find_beside(l, "merges.txt", &merges) &&
+           (!tokens || !merges ||
+            tg_vocabulary_from_bpe(l->arena, l->checkpoint->log, tokens, merges,
+                                   &l->companions->vocabulary, l->err));
+}
+
+// Only a config shows that the folder is this model's own, rather than a folder of downloads.
+static bool open_tokenizer(const loader *l, const char *name) {
+    const char *config, *path;
+    if (!find_beside(l, "config.json", &config) || !find_beside(l, name, &path))
+        return false;
+    if (!config || !path || l->checkpoint->container == TG_GGUF)
+        return true;
+    const tg_source *file = tg_source_open(l->arena, l->checkpoint->log, path, l->err);
+    tg_raw_tensor *raw = file ? TG_NEW(l->arena, tg_raw_tensor, 1, l->err) : NULL;
+    if (raw)
+        *raw = (tg_raw_tensor){.type = TG_U8, .shape = {1, {file->size}}, .file = file};
+    l->companions->tokenizer = raw;
+    return raw != NULL;
+}
+
+static bool read_from_memory(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t size,
+                             tg_error *err) {
+    (void)err;
+    memcpy(bytes, (const char *)raw->reader_state + offset, size);
+    return true;
+}
+
+static float *transpose(const loader *l, const tg_raw_tensor *raw, size_t channels, size_t frames) {
+    float *row = TG_NEW(l->scratch, float, frames, l->err);
+    float *values = row ? TG_NEW(l->arena, float, channels *frames, l->err) : NULL;
+    for (size_t channel = 0; values && channel < channels; channel++) {
+        if (!tg_raw_read(raw, channel * frames * sizeof *row, row, frames * sizeof *row, l->err))
+            return NULL;
+        for (size_t frame = 0; frame < frames; frame++)
+            values[frame * channels + channel] = row[frame];
+    }
+    return values;
+}
+
+static bool load_latent(const loader *l, const char *name, uint64_t channels) {
+    const char *path;
+    if (!find_beside(l, name, &path))
+        return false;
+    if (!path)
+        return true;
+    const tg_checkpoint *file = tg_checkpoint_open(l->scratch, l->checkpoint->log, path, l->err);
+    if (!file)
+        return false;
+    const tg_raw_tensor *stored = file->tensors.count == 1 ? file->tensors.items : NULL;
+    uint64_t count = stored ? tg_shape_count(&stored->shape) : 0;
+    if (count == 0 || count > LARGEST_LATENT || stored->type != TG_F32 ||
+        count / tg_shape_row_length(&stored->shape) != channels)
+        return tg_fail(l->err, TG_ERROR_MALFORMED,
+                       "%s: it must hold one F32 tensor with %" PRIu64
+                       " rows; download it again, or pass --donor",
+                       path, channels);
+    float *values = transpose(l, stored, (size_t)channels, (size_t)(count / channels));
+    // The values are in memory, but messages about a tensor name its file.
+    const tg_source *source = values ? tg_source_open(l->arena, NULL, path, l->err) : NULL;
+    tg_raw_tensor *raw = source ? TG_NEW(l->arena, tg_raw_tensor, 1, l->err) : NULL;
+    if (raw)
+        *raw = (tg_raw_tensor){.type = TG_F32,
+                               .shape = {2, {count / channels, channels}},
+                               .file = source,
+                               .reader = read_from_memory,
+                               .reader_state = values};
+    l->companions->latent = raw;
+    return raw != NULL;
+}
+
+bool tg_companions_load(tg_arena *arena, const tg_checkpoint *checkpoint,
+                        const tg_companion_request *request, tg_companions *companions,
+                        tg_error *err) {
+    *companions = (tg_companions){0};
+    tg_arena scratch = {0};
+    const loader l = {arena, &scratch, checkpoint, companions, err};
+    bool ok =
+        (!request->config || load_config(&l)) &&
+        (!request->bpe_vocabulary || load_bpe_vocabulary(&l)) &&
+        (!request->tokenizer_file || open_tokenizer(&l, request->tokenizer_file)) &&
+        (!request->latent_file || load_latent(&l, request->latent_file, request->latent_channels));
+    tg_arena_free(&scratch);
+    const tg_raw_tensor *tokenizer =
+        request->tokenizer ? request->tokenizer : companions->tokenizer;
+    return ok && (!request->list_vocabulary || !tokenizer ||
+                  tg_vocabulary_from_sentencepiece(arena, tokenizer, &companions->vocabulary, err));
+}

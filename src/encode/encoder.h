@@ -1,0 +1,73 @@
+// Encoders turn an entry's values into the bytes of one or more tensors in the file, chunk by
+// chunk. The planner gives each entry its encoder.
+#ifndef TG_ENCODE_ENCODER_H
+#define TG_ENCODE_ENCODER_H
+
+#include "encode/workspace.h"
+
+enum {
+    TG_MAX_ENCODER_OUTPUTS = 4
+};
+
+// One tensor in the file.
+typedef struct {
+    const char *name;
+    tg_type type;
+    tg_shape shape;
+} tg_stored_tensor;
+
+static inline uint64_t tg_stored_bytes(const tg_stored_tensor *stored) {
+    return tg_type_bytes(stored->type, tg_shape_count(&stored->shape));
+}
+
+// What one chunk adds to one output: `size` bytes at `offset` within that tensor, perhaps none.
+// They stay valid until the workspace is used again.
+typedef struct {
+    const void *bytes;
+    uint64_t offset;
+    size_t size;
+} tg_encoded;
+
+typedef struct tg_encoder {
+    const char *action; // its name in JSON output
+    // The values pass through f32 and are rounded, so the entry's type must hold their range.
+    bool rounds;
+    // Every chunk is made of whole rows. The planner must not give it longer rows than TG_MAX_SPAN.
+    bool whole_rows;
+    // NULL, or lists the outputs that follow the entry's own tensor, such as its scales. It may use
+    // `arena` for their names.
+    bool (*extra_outputs)(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
+                          size_t *count, tg_error *err);
+    // Reads a chunk into the workspace. A pass that only measures the values stops here.
+    bool (*read)(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err);
+    // Encodes the chunk that was just read, and fills one of `encoded` for each output.
+    bool (*encode)(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err);
+} tg_encoder;
+
+// The stored bytes, unchanged. The source must have the entry's type, or be U8 for I8.
+extern const tg_encoder tg_copy_encoder;
+// int8 codes into Q8_0 blocks. The source must be TG_REPACK_YES.
+extern const tg_encoder tg_repack_encoder;
+// From one integer type to a signed one, exactly.
+extern const tg_encoder tg_integer_encoder;
+extern const tg_encoder tg_float_encoder;
+extern const tg_encoder tg_block_encoder;
+
+// The size of the entry's own tensor.
+static inline uint64_t tg_entry_bytes(const tg_entry *entry) {
+    return tg_type_bytes(entry->type, tg_shape_count(&entry->tensor->shape));
+}
+
+// Whether the entry's type can take values of that range.
+static inline bool tg_entry_holds(const tg_entry *entry, tg_range range) {
+    return !entry->encoder->rounds || tg_type_holds(entry->type, range);
+}
+
+// The chunk's share of the entry's own tensor, held in `bytes`.
+static inline tg_encoded tg_chunk_bytes(const tg_entry_chunk *chunk, const void *bytes) {
+    tg_type type = chunk->entry->type;
+    return (tg_encoded){bytes, tg_type_bytes(type, chunk->first),
+                        (size_t)tg_type_bytes(type, chunk->count)};
+}
+
+#endif

@@ -1,0 +1,48 @@
+// What a family needs when it runs in an engine of its own, rather than in the diffusion runtimes:
+// the "engine" key of docs/policy.md.
+#ifndef TG_FAMILY_ENGINE_H
+#define TG_FAMILY_ENGINE_H
+
+#include "family/field.h"
+#include "tensor/metadata.h"
+
+// A value of config.json that is copied into a key of its own.
+typedef struct {
+    const char *from;
+    const char *to;     // if it starts with a dot, the architecture goes before it
+    tg_value_type type; // U32, F32, BOOL, or ARRAY for a list of I32
+} tg_config_key;
+
+// A tensor that is published in a PyTorch file of its own, with a row for each channel. The engine
+// reads it from the GGUF file, with a row for each frame.
+typedef struct {
+    const char *tensor; // NULL if the family has none
+    const char *file;
+    uint64_t channels;
+} tg_latent;
+
+// Layers whose common input the engine rotates once. Each is given by the end of its name.
+typedef struct {
+    tg_strings layers;
+    bool only_if_alike; // they share it only if they have the same type and row length
+} tg_shared_input;
+
+typedef struct {
+    const char *runtime; // the name of its record in runtime/; NULL if the family has no engine
+    const char *config;  // NULL, or the key that holds the whole of config.json
+    bool needs_config;   // without it the conversion fails, rather than warns
+    TG_LIST(tg_config_key) config_keys;
+    tg_latent latent;
+    bool bpe_vocabulary; // it reads vocab.json and merges.txt from the metadata
+    bool kv_cache;
+
+    // Patterns.
+    tg_strings only_f32, only_bf16; // read as that type, without a check
+    tg_strings rotated;             // layers whose activations it can rotate for ConvRot
+    TG_LIST(tg_shared_input) shared_inputs;
+} tg_engine;
+
+// Reads an "engine" object over what `engine` holds: lists grow, and other keys are replaced.
+bool tg_engine_read(const tg_field *field, tg_engine *engine);
+
+#endif

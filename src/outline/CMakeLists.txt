@@ -1,0 +1,1 @@
+target_sources(togguf PRIVATE lookup.c outline.c steps.c values.c)

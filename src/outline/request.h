@@ -1,0 +1,34 @@
+// What the user asked of one output, with every file that the options name already open.
+#ifndef TG_OUTLINE_REQUEST_H
+#define TG_OUTLINE_REQUEST_H
+
+#include "checkpoint/imatrix.h"
+#include "outline/outline.h"
+
+typedef enum {
+    TG_ROTATION_AUTO,
+    TG_ROTATION_KEEP,
+    TG_ROTATION_UNDO
+} tg_rotation_choice;
+
+// Zeroed, it asks for every default.
+typedef struct {
+    const tg_mix *mix;
+    uint64_t max_size; // 0, or the budget in bytes that is used instead of `mix`
+    size_t step;       // with a budget, which plan to make: see tg_plan_last_step
+    const tg_mix *text_encoder_mix, *vae_mix;
+    tg_type_rules tensor_types;
+    const tg_policy *policy;
+    const tg_model *like;
+    const tg_model *donor;
+    const tg_imatrix *imatrix;
+    const char *component; // NULL for all, "denoiser", "text-encoder", "text-encoder:NAME", "vae"
+    const char *family;    // --arch
+    const tg_runtimes *runtimes; // NULL for the family's usual ones
+    tg_rotation_choice rotation;
+    bool safe_activations;
+    const char *name; // general.name
+    tg_metadata set;  // applied last
+} tg_request;
+
+#endif

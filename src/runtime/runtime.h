@@ -1,0 +1,86 @@
+// What loaders accept. A file is made for a set of runtimes and must suit each of them. The planner
+// and `verify` both ask these functions, and no code outside this folder knows which runtimes a set
+// holds.
+#ifndef TG_RUNTIME_RUNTIME_H
+#define TG_RUNTIME_RUNTIME_H
+
+#include "outline/outline.h"
+
+// The values of --runtime.
+#define TG_RUNTIME_CHOICES "any|comfyui|sdcpp"
+
+// The set that a value of --runtime names, in any letter case. NULL for "any" or an unknown name.
+const tg_runtimes *tg_runtimes_find(const char *name);
+// The set for an output that is a safetensors file.
+const tg_runtimes *tg_runtimes_for_safetensors(void);
+
+// Sets `outline->runtimes` and `outline->engine` from the main family and `requested`, which may be
+// NULL.
+bool tg_runtimes_assign(tg_outline *outline, const tg_runtimes *requested, tg_error *err);
+
+const char *tg_runtimes_name(const tg_runtimes *runtimes); // as --runtime takes it
+tg_container tg_runtimes_container(const tg_runtimes *runtimes);
+
+// ---- Conventions
+
+typedef enum {
+    // It takes the source's names, shapes and order, so nothing is renamed or dropped for it.
+    TG_KEEPS_SOURCE_LAYOUT = 1 << 0,
+    TG_LOADS_BLOCKS = 1 << 1,
+    TG_ONE_SUBMODEL_PER_FILE = 1 << 2,
+    // Its own converter sorts tensors by name, and quantizes even the smallest matrices.
+    TG_SORTS_TENSORS = 1 << 3,
+    TG_QUANTIZES_TINY_MATRICES = 1 << 4,
+    // To it, a tensor of shape [1, 1, n] is a vector.
+    TG_SEES_ROW_AS_VECTOR = 1 << 5,
+    // It compares only a tensor's row length and number of values with the model's.
+    TG_IGNORES_OUTER_SHAPE = 1 << 6,
+    // It restores the shape of a tensor that was cut into rows of TG_REGROUPED_ROW values.
+    TG_RESTORES_REGROUPED_ROWS = 1 << 7,
+    // Beside a denoiser, it finds a text encoder only under the family's `sdcpp_prefix`.
+    TG_NEEDS_ENCODER_PREFIX = 1 << 8,
+    // It is built on ggml, whose tensors have at most four dimensions.
+    TG_USES_GGML = 1 << 9,
+    // On some GPUs, its matrix products pass activations through f16.
+    TG_F16_ACTIVATIONS = 1 << 10,
+} tg_convention;
+
+enum {
+    TG_REGROUPED_ROW = 256
+};
+
+bool tg_runtimes_all(const tg_runtimes *runtimes, tg_convention convention);
+// The title of the first that has the convention, for messages; NULL if none has.
+const char *tg_runtimes_any(const tg_runtimes *runtimes, tg_convention convention);
+
+// NULL if the runtimes can't apply a ConvRot of this group size to their activations. Otherwise a
+// clause that warns of those builds that can't.
+const char *tg_runtimes_rotation_caveat(const tg_runtimes *runtimes, uint32_t group);
+
+// ---- Loading
+
+// Whether `type` is a good one to write the tensor in. That is stricter than what loads, and does
+// not ask whether a row is a whole number of blocks.
+bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *tensor, tg_type type);
+
+typedef struct {
+    const char *cause; // NULL if all load it; else a clause that names a runtime that does not
+    bool some_load;
+} tg_load_failure;
+
+// These check a GGUF file, whose outline was made as it is.
+tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output_tensor *tensor,
+                                         const tg_raw_tensor *stored);
+// Both yield such a clause, or NULL. `architecture` is NULL if the file names none.
+const char *tg_runtimes_check_architecture(const tg_outline *file, const char *architecture);
+const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair);
+
+// ---- Notices. Both add to `outline->notices`.
+
+// Warns of a config or a tokenizer that a runtime needs. `set` holds the keys of --set.
+bool tg_runtimes_warn_of_missing_metadata(tg_arena *arena, tg_outline *outline,
+                                          const tg_metadata *set, tg_error *err);
+// Notes what a runtime won't find or load in the outline; warns if the file is for it alone.
+bool tg_runtimes_note_conflicts(tg_arena *arena, tg_outline *outline, tg_error *err);
+
+#endif

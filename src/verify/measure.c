@@ -1,0 +1,242 @@
+#include "verify/measure.h"
+
+#include "base/bytes.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    // Each chunk's measurements are kept apart and added up in order at the end. Chunks grow with
+    // the file, so that there are about this many at most.
+    MOST_CHUNKS = 8192,
+    // Each worker's buffers take about a megabyte, and memory is the bottleneck long before this.
+    MOST_WORKERS = 16,
+};
+
+typedef struct {
+    tg_decoder *decoder;
+    uint8_t *stored; // room for the widest type; pages that are never touched cost nothing
+    float *values, *source_values;
+} worker_state;
+
+typedef struct {
+    const tg_model *file;
+    const tg_output_tensor *const *sources;
+    const tg_kernels *kernels;
+    worker_state *workers;
+    size_t chunk_values;
+    size_t *first_chunk;     // by tensor, and then the number of chunks
+    tg_measurements *chunks; // in order
+} measurer;
+
+// At most TG_MAX_SPAN values of one tensor, on their way through one worker.
+typedef struct {
+    const tg_kernels *kernels;
+    const worker_state *buffers;
+    const tg_tensor *tensor;
+    const tg_output_tensor *source;
+    uint64_t first;
+    size_t count;
+    tg_measurements *measured;
+} span;
+
+tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
+                                     const tg_kernels *kernels) {
+    if (!source)
+        return TG_INCOMPARABLE;
+    tg_stored_form form = tg_values_stored_form(&source->values);
+    if (kernels->decode[tensor->raw->type] && !form.undecodable)
+        return TG_BY_VALUES;
+    return form.type == tensor->raw->type && form.rotation == tensor->rotation ? TG_BY_BYTES
+                                                                               : TG_INCOMPARABLE;
+}
+
+static void find_non_finite(const span *s) {
+    tg_type type = s->tensor->raw->type;
+    if (s->kernels->all_finite(type, s->buffers->stored, s->count))
+        return;
+    size_t block = tg_type_of(type)->block_values;
+    for (size_t at = 0; at < s->count; at += block)
+        if (!s->kernels->all_finite(type, s->buffers->stored + tg_type_bytes(type, at), block))
+            tg_occurrences_add(&s->measured->non_finite, (tg_occurrences){block, s->first + at});
+}
+
+// A block of zeros need not be zero bytes, so it is decoded where that is possible.
+static bool starts_with_zeros(const span *s, size_t count) {
+    tg_type type = s->tensor->raw->type;
+    const uint8_t *stored = s->buffers->stored;
+    if (!s->kernels->decode[type])
+        return stored[0] == 0 &&
+               memcmp(stored, stored + 1, (size_t)tg_type_bytes(type, count) - 1) == 0;
+    s->kernels->decode[type](stored, s->buffers->values, count);
+    return s->kernels->scan(s->buffers->values, count).peak == 0;
+}
+
+static bool compare_bytes(const span *s, tg_error *err) {
+    tg_type type = s->tensor->raw->type;
+    void *expected = s->buffers->source_values;
+    for (size_t done = 0; done < s->count;) {
+        tg_piece piece = tg_values_locate(&s->source->values, s->first + done, s->count - done);
+        size_t size = (size_t)tg_type_bytes(type, piece.count);
+        if (!tg_raw_read(piece.tensor->raw, tg_type_bytes(type, piece.first), expected, size, err))
+            return false;
+        s->measured->bytes_differ |=
+            memcmp(expected, s->buffers->stored + tg_type_bytes(type, done), size) != 0;
+        done += (size_t)piece.count;
+    }
+    return true;
+}
+
+// In the basis in which the file stores them, since that is where its type did the rounding.
+static bool decode_source(const span *s, tg_error *err) {
+    uint32_t rotation = s->tensor->rotation;
+    bool same_basis =
+        rotation > 0 && tg_values_stored_form(&s->source->values).rotation == rotation;
+    if (!tg_values_read(s->buffers->decoder, &s->source->values, s->first, s->count, same_basis,
+                        s->buffers->source_values, err))
+        return false;
+    if (rotation > 0 && !same_basis)
+        s->kernels->rotate(s->buffers->source_values, s->count, rotation);
+    return true;
+}
+
+// A rotation keeps sums of squares but not peaks. This overwrites the file's values.
+static double unrotated_peak_error(const span *s) {
+    float *errors = s->buffers->values;
+    for (size_t i = 0; i < s->count; i++)
+        errors[i] -= s->buffers->source_values[i];
+    s->kernels->rotate(errors, s->count, s->tensor->rotation);
+    return s->kernels->scan(errors, s->count).peak;
+}
+
+static bool is_byte(tg_type type) {
+    return type == TG_U8 || type == TG_I8;
+}
+
+static bool compare_values(const span *s, tg_error *err) {
+    const tg_raw_tensor *raw = s->tensor->raw;
+    // GGUF has no U8, so a tokenizer's bytes pass between that and I8 unchanged.
+    tg_type source_type = tg_values_origin(&s->source->values)->plain_type;
+    tg_type type = is_byte(raw->type) && is_byte(source_type) ? source_type : raw->type;
+    if (!decode_source(s, err))
+        return false;
+    s->kernels->decode[type](s->buffers->stored, s->buffers->values, s->count);
+    tg_difference difference = tg_difference_measure(
+        s->kernels, raw, s->first, s->buffers->source_values, s->buffers->values, s->count);
+    if (s->tensor->rotation > 0 && difference.non_finite.count == 0)
+        difference.peak_error = unrotated_peak_error(s);
+    tg_difference_add(&s->measured->difference, &difference);
+    return true;
+}
+
+static bool measure_span(const span *s, tg_error *err) {
+    tg_type type = s->tensor->raw->type;
+    if (!tg_raw_read(s->tensor->raw, tg_type_bytes(type, s->first), s->buffers->stored,
+                     (size_t)tg_type_bytes(type, s->count), err))
+        return false;
+    find_non_finite(s);
+    // The first block nearly always decides it.
+    s->measured->non_zero = s->measured->non_zero ||
+                            !starts_with_zeros(s, tg_type_of(type)->block_values) ||
+                            !starts_with_zeros(s, s->count);
+    switch (tg_comparability_of(s->tensor, s->source, s->kernels)) {
+    case TG_BY_VALUES:
+        return compare_values(s, err);
+    case TG_BY_BYTES:
+        return compare_bytes(s, err);
+    default:
+        return true;
+    }
+}
+
+static bool measure_chunk(void *context, unsigned worker, tg_chunk chunk, tg_error *err) {
+    const measurer *m = context;
+    span s = {
+        .kernels = m->kernels,
+        .buffers = &m->workers[worker],
+        .tensor = &m->file->tensors.items[chunk.tensor],
+        .source = m->sources[chunk.tensor],
+        .measured = &m->chunks[m->first_chunk[chunk.tensor] + chunk.first / m->chunk_values],
+    };
+    for (size_t done = 0; done < chunk.count; done += s.count) {
+        s.first = chunk.first + done;
+        s.count = (size_t)tg_min(chunk.count - done, TG_MAX_SPAN);
+        if (!measure_span(&s, err))
+            return false;
+    }
+    return true;
+}
+
+static bool allocate_workers(tg_arena *scratch, measurer *m, unsigned count, tg_error *err) {
+    m->workers = TG_NEW(scratch, worker_state, count, err);
+    for (unsigned i = 0; m->workers && i < count; i++) {
+        worker_state *w = &m->workers[i];
+        w->decoder = tg_decoder_new(scratch, m->kernels, err);
+        w->stored = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(uint64_t), err);
+        w->values = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(float), err);
+        w->source_values = tg_arena_alloc_aligned(scratch, TG_MAX_SPAN, sizeof(float), err);
+        if (!w->decoder || !w->stored || !w->values || !w->source_values)
+            return false;
+    }
+    return m->workers != NULL;
+}
+
+static const tg_workload *cut_into_chunks(tg_arena *scratch, measurer *m, tg_error *err) {
+    size_t count = m->file->tensors.count;
+    tg_workload *loads = TG_NEW(scratch, tg_workload, count, err);
+    m->first_chunk = TG_NEW(scratch, size_t, count + 1, err);
+    if (!loads || !m->first_chunk)
+        return NULL;
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        const tg_tensor *tensor = &m->file->tensors.items[i];
+        loads[i] =
+            (tg_workload){.values = tg_shape_count(&tensor->shape), .bytes = tensor->stored_bytes};
+        total += loads[i].values;
+    }
+    m->chunk_values = (size_t)tg_round_up(total / MOST_CHUNKS + 1, TG_MAX_SPAN);
+    for (size_t i = 0; i < count; i++) {
+        loads[i].chunk_values = m->chunk_values;
+        m->first_chunk[i + 1] =
+            m->first_chunk[i] + (size_t)((loads[i].values + m->chunk_values - 1) / m->chunk_values);
+    }
+    m->chunks = TG_NEW(scratch, tg_measurements, m->first_chunk[count], err);
+    return m->chunks ? loads : NULL;
+}
+
+static tg_measurements add_up(const measurer *m, size_t tensor) {
+    tg_measurements sum = {0};
+    for (size_t i = m->first_chunk[tensor]; i < m->first_chunk[tensor + 1]; i++) {
+        const tg_measurements *chunk = &m->chunks[i];
+        tg_occurrences_add(&sum.non_finite, chunk->non_finite);
+        sum.non_zero |= chunk->non_zero;
+        sum.bytes_differ |= chunk->bytes_differ;
+        tg_difference_add(&sum.difference, &chunk->difference);
+    }
+    return sum;
+}
+
+const tg_measurements *tg_measure_tensors(tg_arena *arena, const tg_model *file,
+                                          const tg_output_tensor *const *sources,
+                                          const tg_pool *pool, tg_error *err) {
+    tg_pool few = *pool;
+    few.threads = (unsigned)tg_min(pool->threads, MOST_WORKERS);
+    measurer m = {.file = file, .sources = sources, .kernels = pool->kernels};
+    tg_arena scratch = {0};
+    const tg_workload *loads = cut_into_chunks(&scratch, &m, err);
+    tg_pass pass = {
+        .stage = "verifying",
+        .tensors = loads,
+        .tensor_count = file->tensors.count,
+
+        .context = &m,
+        .work = measure_chunk,
+    };
+    tg_measurements *tensors = NULL;
+    if (loads && allocate_workers(&scratch, &m, few.threads, err) && tg_pool_run(&few, &pass, err))
+        tensors = TG_NEW(arena, tg_measurements, file->tensors.count, err);
+    for (size_t i = 0; tensors && i < file->tensors.count; i++)
+        tensors[i] = add_up(&m, i);
+    tg_arena_free(&scratch);
+    return tensors;
+}

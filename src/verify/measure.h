@@ -1,0 +1,33 @@
+// One pass over a GGUF file's data, beside its source's where there is one.
+#ifndef TG_VERIFY_MEASURE_H
+#define TG_VERIFY_MEASURE_H
+
+#include "plan/plan.h"
+#include "run/pool.h"
+#include "verify/difference.h"
+
+// What the pass found in one tensor. Zeroed, it describes no values.
+typedef struct {
+    tg_occurrences non_finite; // a bad scale counts for its whole block
+    bool non_zero;
+    bool bytes_differ; // TG_BY_BYTES only
+    tg_difference difference;
+} tg_measurements;
+
+typedef enum {
+    TG_INCOMPARABLE,
+    TG_BY_VALUES,
+    TG_BY_BYTES, // a type that togguf can't decode, but which the source has too
+} tg_comparability;
+
+// `source` is NULL, or has as many values as `tensor`.
+tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
+                                     const tg_kernels *kernels);
+
+// `sources` has a tensor or NULL for each tensor of `file`. Returns one set of measurements for
+// each tensor, which does not depend on the number of threads.
+const tg_measurements *tg_measure_tensors(tg_arena *arena, const tg_model *file,
+                                          const tg_output_tensor *const *sources,
+                                          const tg_pool *pool, tg_error *err);
+
+#endif
