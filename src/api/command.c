@@ -94,7 +94,7 @@ void tg_json_document(tg_buffer *out) {
 
 void tg_json_notices(tg_buffer *out, const tg_notices *notices) {
     static const char *const levels[] = {
-        [TG_NOTE] = "note", [TG_WARNING] = "warning", [TG_FAULT] = "error"};
+        [TG_NOTE] = "note", [TG_WARNING] = "warning", [TG_NOTICE_ERROR] = "error"};
     tg_json_open(out, "notices", '[');
     for (size_t i = 0; i < notices->count; i++) {
         tg_json_open(out, NULL, '{');

@@ -2,6 +2,7 @@
 #include "api/summary.h"
 #include "arrange/arrange.h"
 #include "base/bytes.h"
+#include "scheme/open.h"
 
 #include <inttypes.h>
 #include <stdio.h>

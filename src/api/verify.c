@@ -1,6 +1,7 @@
 #include "verify/verify.h"
 
 #include "api/command.h"
+#include "scheme/open.h"
 
 static void write_errors(tg_buffer *out, const tg_verify_result *result) {
     tg_json_open(out, "tensors", '[');
@@ -36,7 +37,7 @@ static void write_result(tg_command *command, const char *path, const tg_verify_
 }
 
 static bool passes(const tg_verify_result *result, const char *path, bool strict, tg_error *err) {
-    const tg_notice *fault = tg_notices_first(&result->notices, TG_FAULT);
+    const tg_notice *fault = tg_notices_first(&result->notices, TG_NOTICE_ERROR);
     if (fault)
         return tg_fail(err, TG_ERROR_VERIFY, "%s", fault->message);
     const tg_notice *warning = tg_notices_first(&result->notices, TG_WARNING);

@@ -21,6 +21,10 @@ typedef struct {
 #define tg_arranger_notice(a, ...)                                                                 \
     tg_notice_add((a)->arena, &(a)->outline->notices, (a)->err, __VA_ARGS__)
 
+// Fails because of a source tensor, from a format and its arguments.
+#define tg_arranger_fail(a, source, ...)                                                           \
+    tg_fail_tensor((a)->err, TG_ERROR_MALFORMED, (a)->path, (source)->name, __VA_ARGS__)
+
 // components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
 bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced);
 
@@ -31,6 +35,14 @@ bool tg_select_submodels(tg_arranger *a);
 bool tg_make_tensors(tg_arranger *a);
 // Appends a tensor from outside the model.
 bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source);
+
+// rename.c: gives a whole source tensor its output name, and the values that its rule calls for.
+// Sets
+// `*absorbed` if it is part of a fused tensor that another source tensor makes.
+bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed);
+
+// interleave.c: adds the step that puts the tensor's rows in the order that the runtimes expect.
+bool tg_interleave_heads(tg_arranger *a, tg_output_tensor *tensor);
 
 // donor.c: fails if the donor is of another model, and warns of tensors that only one of them has.
 bool tg_check_donor(tg_arranger *a);

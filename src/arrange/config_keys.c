@@ -12,7 +12,7 @@ static bool set_list(tg_arranger *a, const char *key, const cJSON *list, bool *v
     *valid = cJSON_IsArray(list);
     for (const cJSON *element = list->child; *valid && element; element = element->next) {
         uint64_t value = 0;
-        *valid = tg_json_whole(element, &value) && value <= INT32_MAX;
+        *valid = tg_json_whole_number(element, &value) && value <= INT32_MAX;
         numbers[count++] = (int32_t)(value & INT32_MAX);
     }
     return count == 0 ||
@@ -41,7 +41,7 @@ static bool copy_key(tg_arranger *a, const cJSON *config, const char *origin,
              tg_metadata_set_f32(a->arena, metadata, key, (float)value->valuedouble, a->err);
     } else {
         valid = type == TG_VALUE_BOOL ? cJSON_IsTrue(value)
-                                      : tg_json_whole(value, &whole) && whole <= UINT32_MAX;
+                                      : tg_json_whole_number(value, &whole) && whole <= UINT32_MAX;
         ok = tg_metadata_set_integer(a->arena, metadata, key, type, (int64_t)whole, a->err);
     }
     return ok && (valid || tg_fail(a->err, TG_ERROR_MALFORMED,

@@ -6,9 +6,9 @@
 #include "base/arena.h"
 
 typedef enum {
-    TG_NOTE,    // togguf made a choice, and the result is correct
-    TG_WARNING, // the result may not be what the user wants; fails a run under --strict
-    TG_FAULT,   // verification found the file unusable
+    TG_NOTE,         // togguf made a choice, and the result is correct
+    TG_WARNING,      // the result may not be what the user wants; fails a run under --strict
+    TG_NOTICE_ERROR, // verification found the file unusable
 } tg_notice_level;
 
 typedef struct {

@@ -92,7 +92,7 @@ bool tg_pattern_matches(const char *pattern, const char *name) {
     return strpbrk(pattern, "*?{") ? tg_glob_matches(pattern, name) : strstr(name, pattern) != NULL;
 }
 
-const char *tg_pattern_fault(const char *pattern) {
+const char *tg_pattern_problem(const char *pattern) {
     if (*pattern == '\0')
         return "it is empty";
     if (strlen(pattern) > LONGEST_PATTERN)

@@ -13,6 +13,6 @@ bool tg_pattern_matches(const char *pattern, const char *name);
 
 // What is wrong with a pattern, such as an unclosed brace, or NULL if it is valid. Pass only valid
 // patterns to the functions above.
-const char *tg_pattern_fault(const char *pattern);
+const char *tg_pattern_problem(const char *pattern);
 
 #endif

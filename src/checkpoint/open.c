@@ -17,7 +17,7 @@ static const char *find_folder_name(tg_arena *arena, const char *path, tg_error 
     const char *names[3];
     for (size_t i = 0; i < TG_COUNT(names); i++) {
         path = tg_path_beside(arena, path, "", err);
-        path = path ? (is_model ? tg_folder_spell_out : tg_path_trim)(arena, path, err) : NULL;
+        path = path ? (is_model ? tg_folder_named_path : tg_path_trim)(arena, path, err) : NULL;
         if (!path)
             return NULL;
         names[i] = tg_path_name(path);

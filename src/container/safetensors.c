@@ -74,7 +74,7 @@ static bool parse_shape(const char *path, const cJSON *entry, tg_shape *shape, t
             "%d dimensions is past the limit of %d; no GGUF loader takes that many",
             cJSON_GetArraySize(extents), TG_MAX_RANK);
     for (const cJSON *extent = valid ? extents->child : NULL; extent; extent = extent->next)
-        valid = valid && tg_json_whole(extent, &shape->extents[shape->rank++]);
+        valid = valid && tg_json_whole_number(extent, &shape->extents[shape->rank++]);
     return valid || tg_fail_tensor(err, TG_ERROR_MALFORMED, path, entry->string,
                                    "its shape is not a list of whole numbers; " TG_DAMAGED);
 }
@@ -89,8 +89,8 @@ static bool parse_tensor(const tg_file_header *file_header, const cJSON *entry, 
     uint64_t begin;
     uint64_t end;
     if (!cJSON_IsArray(offsets) || cJSON_GetArraySize(offsets) != 2 ||
-        !tg_json_whole(offsets->child, &begin) || !tg_json_whole(offsets->child->next, &end) ||
-        end < begin)
+        !tg_json_whole_number(offsets->child, &begin) ||
+        !tg_json_whole_number(offsets->child->next, &end) || end < begin)
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw->name,
                               "its data_offsets are not a valid [begin, end] pair; " TG_DAMAGED);
     raw->offset = file_header->data_start + begin;

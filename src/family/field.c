@@ -101,7 +101,7 @@ bool tg_field_flag(const tg_field *field, bool *flag) {
 }
 
 bool tg_field_count(const tg_field *field, uint64_t *count) {
-    return !field->json || (tg_json_whole(field->json, count) && *count > 0) ||
+    return !field->json || (tg_json_whole_number(field->json, count) && *count > 0) ||
            tg_field_fail(field, "it must be a whole number above 0");
 }
 
@@ -110,7 +110,7 @@ bool tg_field_pattern(const tg_field *field, const char **pattern) {
         return true;
     if (!tg_field_text(field, pattern))
         return false;
-    const char *fault = tg_pattern_fault(*pattern);
+    const char *fault = tg_pattern_problem(*pattern);
     return !fault || tg_field_fail(field, "'%s' is not a valid pattern: %s", *pattern, fault);
 }
 

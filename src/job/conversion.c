@@ -6,6 +6,8 @@
 #include "os/path.h"
 #include "run/prepare.h"
 #include "runtime/runtime.h"
+#include "scheme/open.h"
+#include "verify/k_norms.h"
 #include "verify/verify.h"
 
 #include <string.h>
@@ -192,7 +194,7 @@ static bool verify_target(tg_conversion *c, const tg_target *target, const tg_po
     tg_arena scratch = {0};
     tg_verify_result result;
     bool ok = tg_verify(&scratch, &job, pool, &result, err);
-    const tg_notice *fault = ok ? tg_notices_first(&result.notices, TG_FAULT) : NULL;
+    const tg_notice *fault = ok ? tg_notices_first(&result.notices, TG_NOTICE_ERROR) : NULL;
     if (fault)
         ok = tg_fail(err, TG_ERROR_VERIFY, "%s: not converted, because verification failed:\n%s",
                      c->input, fault->message);

@@ -117,7 +117,7 @@ static bool add_job(const reader *r, const cJSON *job, const tg_settings *defaul
 
 static bool check_top_level(const reader *r, const cJSON *root) {
     uint64_t version;
-    if (!tg_json_whole(tg_json_member(root, "version"), &version) || version == 0)
+    if (!tg_json_whole_number(tg_json_member(root, "version"), &version) || version == 0)
         return tg_fail(
             r->err, TG_ERROR_POLICY,
             "%s: a job file is an object that holds \"version\": 1 and a list of \"jobs\"",

@@ -58,7 +58,7 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const char *outp
     static const char usual_name[] = "{name}-{type}.gguf";
     bool from_folder = tg_path_probe(input) == TG_PATH_FOLDER;
     if (from_folder)
-        input = tg_folder_spell_out(arena, input, err);
+        input = tg_folder_named_path(arena, input, err);
     if (!input)
         return false;
 

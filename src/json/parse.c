@@ -110,7 +110,7 @@ const cJSON *tg_json_member(const cJSON *object, const char *key) {
     return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
 }
 
-bool tg_json_whole(const cJSON *item, uint64_t *value) {
+bool tg_json_whole_number(const cJSON *item, uint64_t *value) {
     if (!item || !cJSON_IsNumber(item) || !(item->valuedouble >= 0 && item->valuedouble < 0x1p53))
         return false;
     *value = (uint64_t)item->valuedouble;

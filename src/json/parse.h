@@ -28,6 +28,6 @@ const char *tg_json_token_string(tg_arena *arena, tg_json_token token, tg_error 
 const cJSON *tg_json_member(const cJSON *object, const char *key);
 
 // True for a whole number from 0 to below 2^53, the range that a double holds exactly.
-bool tg_json_whole(const cJSON *item, uint64_t *value);
+bool tg_json_whole_number(const cJSON *item, uint64_t *value);
 
 #endif

@@ -153,9 +153,9 @@ bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *requ
     const char *pattern = tg_arena_text(arena, value.text, (size_t)(equals - value.text), err);
     if (!pattern)
         return false;
-    if (tg_pattern_fault(pattern))
+    if (tg_pattern_problem(pattern))
         return tg_fail(err, TG_ERROR_USAGE, "--tensor-type can't use the pattern '%s': %s", pattern,
-                       tg_pattern_fault(pattern));
+                       tg_pattern_problem(pattern));
 
     togguf_option_info types = *togguf_option_at(TG_OPTION_TYPE);
     types.name = value.option->name;

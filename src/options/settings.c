@@ -7,6 +7,7 @@
 #include "os/cpu.h"
 #include "os/thread.h"
 #include "runtime/runtime.h"
+#include "scheme/open.h"
 
 #include <string.h>
 

@@ -59,7 +59,7 @@ bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
     return true;
 }
 
-char *tg_folder_spell_out(tg_arena *arena, const char *folder, tg_error *err) {
+char *tg_folder_named_path(tg_arena *arena, const char *folder, tg_error *err) {
     char *path = tg_path_trim(arena, *folder ? folder : ".", err);
     if (!path || !tg_glob_matches("{.,..}", tg_path_name(path)))
         return path;

@@ -30,6 +30,6 @@ bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
 // A path whose last component is the folder's real name. If `folder` ends in "." or "..", the name
 // is found by listing the parent folder. If that fails, as it does for a root, the last component
 // is "model".
-char *tg_folder_spell_out(tg_arena *arena, const char *folder, tg_error *err);
+char *tg_folder_named_path(tg_arena *arena, const char *folder, tg_error *err);
 
 #endif

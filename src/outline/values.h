@@ -10,6 +10,9 @@ typedef struct {
     uint64_t first, count;
 } tg_piece;
 
+// Whether the first dimension is made of `groups` equal groups of rows that can be moved apart.
+bool tg_rows_divide(const tg_tensor *source, uint64_t groups);
+
 // A step either moves values or changes them, so it sets exactly one of its functions. steps.h
 // makes them.
 typedef struct tg_step {

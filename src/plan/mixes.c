@@ -1,4 +1,5 @@
 // Which mix each component follows, and what a mix promotes.
+#include "plan/make.h"
 #include "plan/planner.h"
 
 // --max-size raises one tensor at a time from each of these mixes to the next, and then to `auto`.

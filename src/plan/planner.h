@@ -2,6 +2,7 @@
 #ifndef TG_PLAN_PLANNER_H
 #define TG_PLAN_PLANNER_H
 
+#include "outline/request.h"
 #include "plan/plan.h"
 #include "runtime/runtime.h"
 

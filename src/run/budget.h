@@ -2,7 +2,7 @@
 #ifndef TG_RUN_BUDGET_H
 #define TG_RUN_BUDGET_H
 
-#include "plan/plan.h"
+#include "plan/make.h"
 
 // Like tg_plan_make, which it is when `request->max_size` is 0. If nothing fits, it fails with
 // TG_ERROR_POLICY and gives the smallest size.

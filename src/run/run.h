@@ -7,6 +7,7 @@
 #define TG_RUN_RUN_H
 
 #include "os/output.h"
+#include "outline/request.h"
 #include "run/pool.h"
 #include "write/layout.h"
 

@@ -25,18 +25,20 @@ static bool parse_state(const cJSON *json, tg_shape *shape, sidecars *joined) {
         return false;
     *shape = (tg_shape){0};
     for (const cJSON *extent = extents->child; extent; extent = extent->next)
-        if (!tg_json_whole(extent, &shape->extents[shape->rank++]))
+        if (!tg_json_whole_number(extent, &shape->extents[shape->rank++]))
             return false;
     const cJSON *offset = tg_json_member(json, "nested_offset");
     if (offset) {
         if (!cJSON_IsNumber(offset) ||
-            !tg_json_whole(tg_json_member(json, "nested_blocksize"), &joined->nested_block) ||
+            !tg_json_whole_number(tg_json_member(json, "nested_blocksize"),
+                                  &joined->nested_block) ||
             joined->nested_block == 0)
             return false;
         joined->nested_offset = (float)offset->valuedouble;
     }
     return tg_shape_within_limit(shape) &&
-           tg_json_whole(tg_json_member(json, "blocksize"), &joined->block) && joined->block > 0;
+           tg_json_whole_number(tg_json_member(json, "blocksize"), &joined->block) &&
+           joined->block > 0;
 }
 
 static bool join_state(tg_layer *layer, sidecars *joined, tg_error *err) {

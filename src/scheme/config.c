@@ -31,7 +31,7 @@ static bool read_flag(const cJSON *config, const char *key, bool *flag) {
 
 static bool read_size(const cJSON *config, const char *key, uint64_t *size) {
     const cJSON *item = setting(config, key);
-    return !item || tg_json_whole(item, size);
+    return !item || tg_json_whole_number(item, size);
 }
 
 static bool read_true_shape(const cJSON *json, tg_layer_config *config) {
@@ -39,8 +39,8 @@ static bool read_true_shape(const cJSON *json, tg_layer_config *config) {
     int rank = cJSON_GetArraySize(shape);
     if (!shape || rank < 2)
         return !shape || cJSON_IsArray(shape);
-    return tg_json_whole(cJSON_GetArrayItem(shape, rank - 2), &config->rows) &&
-           tg_json_whole(cJSON_GetArrayItem(shape, rank - 1), &config->columns);
+    return tg_json_whole_number(cJSON_GetArrayItem(shape, rank - 2), &config->rows) &&
+           tg_json_whole_number(cJSON_GetArrayItem(shape, rank - 1), &config->columns);
 }
 
 // Fills in `config`. Returns the first key whose value is invalid, or NULL.

@@ -102,7 +102,7 @@ static void add_span(tg_difference *sum, span s, tolerance allowed, bool blocks,
     double worst_squared = blocks ? s.peak_error * s.peak_error : 0;
     bool erased = s.file_squares == 0 && s.peak > allowed.floor;
     if (erased || s.error_squares > squares_of(allowed.loose * level + allowed.floor, count))
-        tg_occurrences_add(&sum->strays, (tg_occurrences){count, first});
+        tg_occurrences_add(&sum->past_loose_limit, (tg_occurrences){count, first});
     sum->spans++;
     sum->coarse_spans +=
         s.error_squares - worst_squared > squares_of(allowed.tight * level + allowed.floor, count);
@@ -152,7 +152,7 @@ void tg_difference_add(tg_difference *sum, const tg_difference *more) {
     sum->spans += more->spans;
     sum->coarse_spans += more->coarse_spans;
     sum->peak_error = fmax(sum->peak_error, more->peak_error);
-    tg_occurrences_add(&sum->strays, more->strays);
+    tg_occurrences_add(&sum->past_loose_limit, more->past_loose_limit);
     tg_occurrences_add(&sum->non_finite, more->non_finite);
 }
 
@@ -171,7 +171,7 @@ double tg_difference_cosine(const tg_difference *difference) {
     return fmax(-1, fmin(1, 1 - across / (2 * source * file)));
 }
 
-bool tg_difference_is_pervasive(const tg_difference *difference) {
+bool tg_difference_exceeds_type(const tg_difference *difference) {
     return tg_difference_relative_rmse(difference) > MAX_RELATIVE_RMSE ||
            difference->coarse_spans > tg_max(difference->spans / 4, ALLOWED_COARSE_SPANS);
 }

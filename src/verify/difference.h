@@ -23,9 +23,9 @@ void tg_occurrences_add(tg_occurrences *sum, tg_occurrences more);
 typedef struct {
     double source_squares, file_squares, error_squares;
     double peak_error;
-    uint64_t spans, coarse_spans; // all, and those past the tight limit
-    tg_occurrences strays;        // the values of spans past the loose limit
-    tg_occurrences non_finite;    // of the source; each is compared as zero
+    uint64_t spans, coarse_spans;    // all, and those past the tight limit
+    tg_occurrences past_loose_limit; // the values of spans past the loose limit
+    tg_occurrences non_finite;       // of the source; each is compared as zero
 } tg_difference;
 
 // Measures `count` values of the file's `tensor` from flat position `first`, a multiple of 256.
@@ -43,6 +43,6 @@ double tg_difference_relative_rmse(const tg_difference *difference);
 double tg_difference_cosine(const tg_difference *difference);
 
 // Whether the tensor as a whole has more error than its type explains.
-bool tg_difference_is_pervasive(const tg_difference *difference);
+bool tg_difference_exceeds_type(const tg_difference *difference);
 
 #endif

@@ -1,7 +1,7 @@
 // Finds large attention keys from the weights alone. A key is a projection plus a bias, or a
 // normalised vector times a gain, so the length of one head's bias or gain is about that of its
 // keys. docs/numerical-safety.md says where the threshold comes from.
-#include "verify/verify.h"
+#include "verify/k_norms.h"
 
 #include "base/text.h"
 

@@ -12,22 +12,23 @@
 
 #define CONVERT_AGAIN "convert the original checkpoint again"
 
-static const tg_finding bad_layout = {TG_FAULT, "bad-layout",
+static const tg_finding bad_layout = {TG_NOTICE_ERROR, "bad-layout",
                                       "ggml refuses such a file, so " CONVERT_AGAIN};
 static const tg_finding unpadded = {TG_WARNING, "bad-layout",
                                     "the values are whole, but some of ggml's readers refuse it"};
 static const tg_finding trailing_bytes = {TG_WARNING, "trailing-bytes", "no runtime reads them"};
 static const tg_finding many_dimensions = {
     TG_WARNING, "bad-layout", "both runtimes load it, but other tools built on ggml don't"};
-static const tg_finding incomplete = {TG_FAULT, "unloadable", CONVERT_AGAIN " with --donor"};
-static const tg_finding refused = {
-    TG_FAULT, "unloadable", CONVERT_AGAIN ", or pass --runtime if the file is for the other one"};
+static const tg_finding incomplete = {TG_NOTICE_ERROR, "unloadable", CONVERT_AGAIN " with --donor"};
+static const tg_finding refused = {TG_NOTICE_ERROR, "unloadable",
+                                   CONVERT_AGAIN
+                                   ", or pass --runtime if the file is for the other one"};
 static const tg_finding unapplied_rotation = {
-    TG_FAULT, "unloadable", "it would give noise, so convert it with --rotation undo"};
+    TG_NOTICE_ERROR, "unloadable", "it would give noise, so convert it with --rotation undo"};
 static const tg_finding regrouped = {TG_WARNING, "comfyui-only",
                                      "convert the file again to use it in stable-diffusion.cpp"};
 static const tg_finding leftover_scale = {
-    TG_FAULT, "leftover-scale",
+    TG_NOTICE_ERROR, "leftover-scale",
     "no runtime applies it, so the weights beside it are probably wrong; " CONVERT_AGAIN};
 static const tg_finding leftover_marker = {TG_WARNING, "leftover-scale",
                                            "it is harmless if the weights' scales were applied"};

@@ -8,10 +8,10 @@
 #include "run/prepare.h"
 #include "runtime/runtime.h"
 
-static const tg_finding missing = {TG_FAULT, "missing-tensor", TG_CHECK_SOURCE};
-static const tg_finding unrelated = {TG_FAULT, "missing-tensor",
+static const tg_finding missing = {TG_NOTICE_ERROR, "missing-tensor", TG_CHECK_SOURCE};
+static const tg_finding unrelated = {TG_NOTICE_ERROR, "missing-tensor",
                                      "pass the checkpoint that it was converted from"};
-static const tg_finding wrong_shape = {TG_FAULT, "differs", TG_CHECK_SOURCE};
+static const tg_finding wrong_shape = {TG_NOTICE_ERROR, "differs", TG_CHECK_SOURCE};
 static const tg_finding extra = {TG_WARNING, "not-compared", "its values are unchecked"};
 static const tg_finding absent_submodel = {TG_NOTE, "not-compared", "it may be a file of its own"};
 

@@ -1,6 +1,7 @@
 // Warnings about a file that loads, but may give bad output.
 #include "plan/risks.h"
 
+#include "verify/k_norms.h"
 #include "verify/verifier.h"
 
 static const tg_finding low_bits = {

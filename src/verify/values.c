@@ -10,12 +10,13 @@
 #include <string.h>
 
 static const tg_finding non_finite = {
-    TG_FAULT, "non-finite", "the output would be black or NaN, so convert or download it again"};
+    TG_NOTICE_ERROR, "non-finite",
+    "the output would be black or NaN, so convert or download it again"};
 static const tg_finding non_finite_source = {TG_WARNING, "non-finite", "each was compared as zero"};
 static const tg_finding all_zero = {
     TG_WARNING, "all-zero", "trained weights rarely are, so compare the file with --source"};
-static const tg_finding differs = {TG_FAULT, "differs", TG_CHECK_SOURCE};
-static const tg_finding past_limit = {TG_FAULT, "max-error",
+static const tg_finding differs = {TG_NOTICE_ERROR, "differs", TG_CHECK_SOURCE};
+static const tg_finding past_limit = {TG_NOTICE_ERROR, "max-error",
                                       "convert to a wider type, or raise the limit"};
 static const tg_finding not_compared = {TG_WARNING, "not-compared", "only its scales were checked"};
 
@@ -57,17 +58,18 @@ static bool check_difference(tg_verifier *v, const tg_tensor *tensor,
         return tg_verifier_report(v, &differs, tensor->name,
                                   "it holds values up to %.3g where the source is all zero",
                                   error->max_abs_error);
-    if (tg_difference_is_pervasive(difference))
+    if (tg_difference_exceeds_type(difference))
         return tg_verifier_report(
             v, &differs, tensor->name,
             "its relative RMSE of %.3g (cosine %.4f) is more than %s explains",
             error->relative_rmse, error->cosine, type);
-    if (difference->strays.count > 0)
+    if (difference->past_loose_limit.count > 0)
         return tg_verifier_report(v, &differs, tensor->name,
                                   "stretches of %" PRIu64 " values in all, the first at %s, are "
                                   "further from the source than %s explains",
-                                  difference->strays.count,
-                                  position_in(tensor, difference->strays.first).text, type);
+                                  difference->past_loose_limit.count,
+                                  position_in(tensor, difference->past_loose_limit.first).text,
+                                  type);
     if (limit >= 0 && error->relative_rmse > limit)
         return tg_verifier_report(v, &past_limit, tensor->name,
                                   "its relative RMSE in %s is %.3g, past --max-error %g", type,

@@ -2,8 +2,8 @@
 #ifndef TG_VERIFY_VERIFIER_H
 #define TG_VERIFY_VERIFIER_H
 
+#include "verify/job.h"
 #include "verify/measure.h"
-#include "verify/verify.h"
 
 // A kind of finding that many tensors may share.
 typedef struct {

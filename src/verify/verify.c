@@ -1,8 +1,10 @@
-#include "verify/verifier.h"
+#include "verify/verify.h"
 
 #include "arrange/arrange.h"
 #include "checkpoint/open.h"
 #include "runtime/runtime.h"
+#include "scheme/open.h"
+#include "verify/verifier.h"
 
 #include <string.h>
 
@@ -26,8 +28,8 @@ static bool open_file(tg_verifier *v) {
         if (v->file || err->code == TG_ERROR_NOT_A_MODEL)
             return v->file != NULL;
     }
-    return is_damage(err) && tg_notice_add(v->arena, &v->result->notices, err, TG_FAULT, "damaged",
-                                           "%s", err->message);
+    return is_damage(err) && tg_notice_add(v->arena, &v->result->notices, err, TG_NOTICE_ERROR,
+                                           "damaged", "%s", err->message);
 }
 
 // Fills in what the file records of the request that made it, wherever the user gave no option, so

@@ -84,7 +84,7 @@ static tg_difference measure(tg_type type) {
 }
 
 static bool is_in_line(tg_difference difference) {
-    return difference.strays.count == 0 && !tg_difference_is_pervasive(&difference);
+    return difference.past_loose_limit.count == 0 && !tg_difference_exceeds_type(&difference);
 }
 
 static void expect_every_type_in_line(const char *what, const float *weights) {
@@ -134,9 +134,9 @@ static void damage_fails_in_every_type(void **state) {
             continue;
         round_trip(type, TG_EFFORT_FAST, NULL);
         memset(decoded + 5 * COLUMNS, 0, COLUMNS * sizeof(float));
-        tg_occurrences strays = measure(type).strays;
-        assert_int_equal(strays.count, COLUMNS);
-        assert_int_equal(strays.first, 5 * COLUMNS);
+        tg_occurrences past_loose_limit = measure(type).past_loose_limit;
+        assert_int_equal(past_loose_limit.count, COLUMNS);
+        assert_int_equal(past_loose_limit.first, 5 * COLUMNS);
 
         round_trip(type, TG_EFFORT_FAST, NULL);
         kernels()->rotate(decoded, COUNT, 256);

@@ -74,10 +74,10 @@ static void takes_only_exact_whole_numbers(void **state) {
     tg_error err;
     const cJSON *root = tg_json_parse(&arena, text, strlen(text), TG_JSON_STRICT, "file", &err);
     uint64_t value = 0;
-    assert_true(tg_json_whole(cJSON_GetArrayItem(root, 0), &value));
+    assert_true(tg_json_whole_number(cJSON_GetArrayItem(root, 0), &value));
     assert_int_equal(value, 9007199254740991);
     for (int i = 1; i < 6; i++)
-        assert_false(tg_json_whole(cJSON_GetArrayItem(root, i), &value));
+        assert_false(tg_json_whole_number(cJSON_GetArrayItem(root, i), &value));
     tg_arena_free(&arena);
 }
 

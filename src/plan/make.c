@@ -1,3 +1,5 @@
+#include "plan/make.h"
+
 #include "plan/planner.h"
 
 static bool is_quantized(const tg_mix *mix) {

@@ -1,4 +1,4 @@
-#include "scheme/model.h"
+#include "scheme/open.h"
 
 #include "base/text.h"
 #include "checkpoint/open.h"

@@ -1,0 +1,35 @@
+// What a verification is given, and what it finds.
+#ifndef TG_VERIFY_JOB_H
+#define TG_VERIFY_JOB_H
+
+#include "outline/request.h"
+#include "plan/plan.h"
+
+typedef struct {
+    const char *name;
+    tg_type type;
+    bool ok;
+    // NaN where the file's values are not finite or can't be decoded.
+    double relative_rmse, max_abs_error, cosine;
+} tg_tensor_error;
+
+typedef struct {
+    const char *family; // NULL if the file is too damaged to tell
+    size_t tensor_count;
+    tg_notices notices;              // the file fails if any is a TG_FAULT
+    TG_LIST(tg_tensor_error) errors; // with a source only; the worst first
+} tg_verify_result;
+
+typedef struct {
+    const char *path;
+    const char *shown_path; // what messages call the file, which may still have a temporary name
+    // At most one of these two is set. `plan` is the plan that the file was written from, in which
+    // case the file may be safetensors. `source` is a model, whose outline is worked out from
+    // `request` and from what the file records.
+    const tg_plan *plan;
+    const tg_model *source;
+    const tg_request *request; // never NULL
+    double max_error;          // the largest relative RMSE allowed; negative for no limit
+} tg_verify_job;
+
+#endif
