@@ -42,7 +42,8 @@ static bool is_in_numbered_block(const char *name) {
 
 static bool is_tokenizer(const tg_output_tensor *tensor) {
     tg_type type = tg_values_origin(&tensor->values)->plain_type;
-    const char *own = tensor->submodel->family->tokenizer.tensor;
+    const tg_tokenizer *tokenizer = &tensor->submodel->family->tokenizer;
+    const char *own = tokenizer->widened ? NULL : tokenizer->tensor;
     return (type == TG_U8 || type == TG_I8) && (tg_ends_with(tensor->name, "spiece_model") ||
                                                 tg_ends_with(tensor->name, "tekken_model") ||
                                                 (own && strcmp(tensor->local_name, own) == 0));

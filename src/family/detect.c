@@ -1,6 +1,7 @@
 #include "family/detect.h"
 
 #include "base/pattern.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -15,7 +16,9 @@ static bool tensor_fits(const tg_condition *condition, const tg_tensor *tensor) 
     if (!tensor)
         return false;
     uint64_t rows = tensor->shape.rank > 0 ? tensor->shape.extents[0] : 1;
+    uint64_t columns = tensor->shape.rank > 1 ? tensor->shape.extents[1] : 1;
     return (!condition->rows || rows == condition->rows) &&
+           (!condition->columns || columns == condition->columns) &&
            (!condition->rows_multiple_of || rows % condition->rows_multiple_of == 0);
 }
 
@@ -24,11 +27,22 @@ static bool has_architecture(const tg_model *model, const char *architecture) {
     return found && strcmp(found, architecture) == 0;
 }
 
+static bool has_match(const tg_scope *scope, const char *pattern) {
+    for (size_t i = 0; i < scope->model->tensors.count; i++) {
+        const char *name = scope->model->tensors.items[i].name;
+        if (tg_starts_with(name, scope->prefix) &&
+            tg_pattern_matches(pattern, name + strlen(scope->prefix)))
+            return true;
+    }
+    return false;
+}
+
 static bool meets(const tg_scope *scope, const tg_condition *condition) {
     // A GGUF file is no longer in the folder that it came from, whatever its folder is called.
     bool gguf = scope->model->checkpoint->container == TG_GGUF;
     return (!condition->tensor ||
             tensor_fits(condition, tg_scope_tensor(scope, condition->tensor))) &&
+           (!condition->absent || !has_match(scope, condition->absent)) &&
            (!condition->folder ||
             (!gguf &&
              tg_pattern_matches(condition->folder, scope->model->checkpoint->folder_name))) &&

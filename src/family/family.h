@@ -38,9 +38,10 @@ typedef enum {
 // One test of a model. Fields that are 0 or NULL test nothing.
 typedef struct {
     const char *tensor;
-    uint64_t rows, rows_multiple_of; // of that tensor
-    const char *folder;              // a pattern for the name of the model's folder
-    const char *architecture;        // general.architecture, of a GGUF input
+    uint64_t rows, rows_multiple_of, columns; // of that tensor
+    const char *absent;                       // a pattern that no tensor may match
+    const char *folder;                       // a pattern for the name of the model's folder
+    const char *architecture;                 // general.architecture, of a GGUF input
 } tg_condition;
 typedef TG_LIST(tg_condition) tg_conditions;
 // A model matches if it meets every condition of any one list.
@@ -101,6 +102,7 @@ typedef struct {
 typedef struct {
     const char *tensor; // NULL if the family has none
     const char *file;   // what holds those bytes in a model's folder
+    bool widened;       // it is stored as I16 values, since the runtime fails on negative bytes
     bool listed;        // its SentencePiece vocabulary is also wanted as metadata
 } tg_tokenizer;
 
@@ -126,6 +128,8 @@ typedef struct {
     tg_strings protect;
     tg_strings f16; // protected, and kept as F16 rather than BF16
     tg_strings hazards, vae_hazards;
+    tg_strings required;           // each must match some tensor, or the model is incomplete
+    tg_strings irregular;          // tensors that only some blocks of a stack have
     tg_strings prediction_markers; // tensors whose presence tells a runtime the prediction mode
     tg_strings roles[TG_ROLE_OTHER];
     TG_LIST(tg_promotion) promotions;

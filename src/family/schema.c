@@ -8,7 +8,8 @@ static const char *const role_names[TG_ROLE_COUNT] = {"embedding", "vision", "se
                                                       "down",      "qkv",    "output",    "other"};
 
 static bool read_condition(const tg_field *field, void *target) {
-    static const char *const keys[] = {"tensor", "rows", "rows_multiple_of", "folder", "label"};
+    static const char *const keys[] = {"tensor",  "rows",  "rows_multiple_of", "folder", "label",
+                                       "columns", "absent"};
     tg_condition *condition = TG_FIELD_PUSH((tg_conditions *)target);
     if (!condition)
         return false;
@@ -18,12 +19,14 @@ static bool read_condition(const tg_field *field, void *target) {
         !tg_field_text(TG_MEMBER("tensor"), &condition->tensor) ||
         !tg_field_count(TG_MEMBER("rows"), &condition->rows) ||
         !tg_field_count(TG_MEMBER("rows_multiple_of"), &condition->rows_multiple_of) ||
+        !tg_field_count(TG_MEMBER("columns"), &condition->columns) ||
+        !tg_field_pattern(TG_MEMBER("absent"), &condition->absent) ||
         !tg_field_pattern(TG_MEMBER("folder"), &condition->folder) ||
         !tg_field_text(TG_MEMBER("label"), &condition->architecture))
         return false;
     return condition->tensor ||
-           ((condition->folder || condition->architecture) && !condition->rows &&
-            !condition->rows_multiple_of) ||
+           ((condition->folder || condition->architecture || condition->absent) &&
+            !condition->columns && !condition->rows && !condition->rows_multiple_of) ||
            tg_field_fail(field, "the key \"tensor\" is missing");
 }
 
@@ -184,13 +187,14 @@ static bool read_roles(const tg_field *field, tg_family *family) {
 }
 
 static bool read_tokenizer(const tg_field *field, tg_tokenizer *tokenizer) {
-    static const char *const keys[] = {"tensor", "file", "listed"};
+    static const char *const keys[] = {"tensor", "file", "listed", "widened"};
     if (!field->json)
         return true;
     *tokenizer = (tg_tokenizer){.file = ""};
     return tg_field_object(field, keys, TG_COUNT(keys), 2) &&
            tg_field_text(TG_MEMBER("tensor"), &tokenizer->tensor) &&
            tg_field_file_name(TG_MEMBER("file"), &tokenizer->file) &&
+           tg_field_flag(TG_MEMBER("widened"), &tokenizer->widened) &&
            tg_field_flag(TG_MEMBER("listed"), &tokenizer->listed);
 }
 
@@ -229,6 +233,8 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_each(TG_MEMBER("drop"), read_drop, family) &&
            tg_field_each(TG_MEMBER("interleave"), read_interleave, family) &&
            tg_field_patterns(TG_MEMBER("prediction_markers"), &family->prediction_markers) &&
+           tg_field_patterns(TG_MEMBER("requires"), &family->required) &&
+           tg_field_patterns(TG_MEMBER("irregular"), &family->irregular) &&
            tg_field_flag(TG_MEMBER("comfyui_guesses"), &family->comfyui_guesses) &&
            tg_field_patterns(TG_MEMBER("parameters"), &family->parameters) &&
            tg_field_patterns(TG_MEMBER("floats"), &family->floats) &&
@@ -272,6 +278,8 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "needs_metadata",
                                        "sdcpp_prefix",
                                        "sdcpp_needs_text_encoder",
+                                       "requires",
+                                       "irregular",
                                        "comfyui_guesses",
                                        "prediction_markers"};
     family->name = "";
