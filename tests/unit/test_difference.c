@@ -1,4 +1,4 @@
-// The limits of each type: honest encodings stay inside them, and damage does not.
+// The error limits that `verify` has for each type: correct encodings pass, and damaged data fails.
 #include "unit.h"
 
 #include "base/error.h"
@@ -83,23 +83,23 @@ static tg_difference measure(tg_type type) {
     return measure_rows(type, COLUMNS);
 }
 
-static bool is_in_line(tg_difference difference) {
+static bool is_within_limits(tg_difference difference) {
     return difference.past_loose_limit.count == 0 && !tg_difference_exceeds_type(&difference);
 }
 
-static void expect_every_type_in_line(const char *what, const float *weights) {
+static void expect_every_type_within_limits(const char *what, const float *weights) {
     for (tg_type type = 0; type < TG_TYPE_COUNT; type++) {
         for (tg_effort effort = 0; tg_type_is_encodable(type) && effort <= TG_EFFORT_BEST;
              effort++) {
             round_trip(type, effort, weights);
-            if (!is_in_line(measure(type)) ||
-                !is_in_line(measure_rows(type, tg_type_of(type)->block_values)))
+            if (!is_within_limits(measure(type)) ||
+                !is_within_limits(measure_rows(type, tg_type_of(type)->block_values)))
                 fail_msg("%s in %s at effort %d", what, tg_type_name(type), (int)effort);
         }
     }
 }
 
-static void honest_encodings_pass(void **state) {
+static void correct_encodings_pass(void **state) {
     (void)state;
     static const struct {
         const char *name;
@@ -107,23 +107,23 @@ static void honest_encodings_pass(void **state) {
     } kinds[] = {{"normal", normal},     {"uniform", uniform}, {"cauchy", cauchy},
                  {"outliers", outliers}, {"sparse", sparse},   {"signs", signs},
                  {"ternary", ternary},   {"gains", gains},     {"constant", constant}};
-    for (size_t i = 0; i < COUNT; i++) // spread over five decades, with a few dead columns
+    for (size_t i = 0; i < COUNT; i++) // over five powers of ten; a few columns get zero
         importance[i] =
             i >= COLUMNS ? importance[i - COLUMNS] : (float)(i % 50 == 0 ? 0 : exp(3 * normal()));
     for (size_t i = 0; i < ROUNDS * TG_COUNT(kinds); i++) {
         fill(kinds[i % TG_COUNT(kinds)].draw, 0.02);
-        expect_every_type_in_line(kinds[i % TG_COUNT(kinds)].name, NULL);
-        expect_every_type_in_line(kinds[i % TG_COUNT(kinds)].name, importance);
+        expect_every_type_within_limits(kinds[i % TG_COUNT(kinds)].name, NULL);
+        expect_every_type_within_limits(kinds[i % TG_COUNT(kinds)].name, importance);
     }
 }
 
-static void quiet_rows_may_underflow(void **state) {
+static void rows_of_tiny_values_may_underflow(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT; i++) {
         size_t row = i / COLUMNS;
         source[i] = (float)(normal() * 0.02 * pow(0.3, (double)row));
     }
-    expect_every_type_in_line("fading rows", NULL);
+    expect_every_type_within_limits("shrinking rows", NULL);
 }
 
 static void damage_fails_in_every_type(void **state) {
@@ -140,11 +140,11 @@ static void damage_fails_in_every_type(void **state) {
 
         round_trip(type, TG_EFFORT_FAST, NULL);
         kernels()->rotate(decoded, COUNT, 256);
-        assert_false(is_in_line(measure(type)));
+        assert_false(is_within_limits(measure(type)));
 
         round_trip(type, TG_EFFORT_FAST, NULL);
         kernels()->scale(decoded, COUNT, 2);
-        assert_false(is_in_line(measure(type)));
+        assert_false(is_within_limits(measure(type)));
     }
 }
 
@@ -156,12 +156,12 @@ static void a_narrower_types_error_fails(void **state) {
     fill(normal, 0.02);
     for (size_t i = 0; i < TG_COUNT(pairs); i++) {
         round_trip(pairs[i][1], TG_EFFORT_FAST, NULL);
-        assert_false(is_in_line(measure(pairs[i][0])));
+        assert_false(is_within_limits(measure(pairs[i][0])));
     }
 }
 
-// (3, 4) against (4, 3), over and over: the error is (1, -1), and the cosine 24 / 25.
-static void figures_hold_at_any_magnitude(void **state) {
+// (3, 4) against (4, 3), repeated: the error is (1, -1), and the cosine 24 / 25.
+static void errors_are_right_at_any_magnitude(void **state) {
     (void)state;
     for (int exponent = -120; exponent <= 120; exponent += 20) {
         for (size_t i = 0; i < COUNT; i++) {
@@ -177,11 +177,11 @@ static void figures_hold_at_any_magnitude(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(honest_encodings_pass),
-        cmocka_unit_test(quiet_rows_may_underflow),
+        cmocka_unit_test(correct_encodings_pass),
+        cmocka_unit_test(rows_of_tiny_values_may_underflow),
         cmocka_unit_test(damage_fails_in_every_type),
         cmocka_unit_test(a_narrower_types_error_fails),
-        cmocka_unit_test(figures_hold_at_any_magnitude),
+        cmocka_unit_test(errors_are_right_at_any_magnitude),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
