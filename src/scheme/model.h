@@ -49,14 +49,6 @@ typedef struct {
     tg_notices notices; // the checkpoint's and the schemes'
 } tg_model;
 
-// Opens a checkpoint and joins its sidecars, reading configs and scales but no weights. Every raw
-// tensor becomes a tensor, a sidecar of one or an item of `dropped`; anything else is an error.
-tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
-                        const tg_kernels *kernels, tg_error *err);
-// The same for a checkpoint that is open already, and that outlives the model.
-tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
-                      tg_error *err);
-
 // Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
 
