@@ -289,11 +289,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", nargs="*", metavar="case", help=f"default: {' '.join(CASES)}")
 
 
-def add_check_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--load-only", action="store_true", help="skip the forward passes")
-    add_arguments(parser)
-
-
 def chosen(parser: argparse.ArgumentParser, names: list[str]) -> list[Case]:
     for name in names:
         if name not in CASES:

@@ -193,15 +193,6 @@ class Runtime:
         return output, faults
 
     @torch.inference_mode()
-    def check_loading(self, case: Case) -> list[Outcome]:
-        outcomes = []
-        for type_name in cases.TOLERANCES:
-            with watched_loading() as faults:
-                self.load(case, case.gguf(self.folder, type_name))
-            outcomes.append(Outcome(type_name, faults))
-        return outcomes
-
-    @torch.inference_mode()
     def check(self, case: Case) -> list[Outcome]:
         expected, _ = self.run(case, case.source(self.folder))
         outcomes = []
@@ -216,12 +207,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--comfyui", type=Path, required=True, help="a checkout of ComfyUI")
     parser.add_argument("--extension", type=Path, required=True, help="one of ComfyUI-GGUF")
-    cases.add_check_arguments(parser)
+    cases.add_arguments(parser)
     arguments = parser.parse_intermixed_args()
     chosen = [case for case in cases.chosen(parser, arguments.cases) if case in cases.CONVERTED]
     logging.disable(logging.WARNING)
     runtime = Runtime(arguments.comfyui, arguments.extension, arguments.folder.resolve())
-    return cases.run_all(chosen, runtime.check_loading if arguments.load_only else runtime.check)
+    return cases.run_all(chosen, runtime.check)
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ class Runtime:
         outcomes = []
         for type_name in cases.TOLERANCES:
             path = case.gguf(self.folder, type_name)
-            log = self.load(self.command(case, path)) if case.draws else self.load_alone(case, path)
+            log = self.load_alone(case, path)
             outcomes.append(Outcome(type_name, loading_faults(case, log, path)))
         return outcomes
 
@@ -142,16 +142,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sd-cli", type=Path, required=True, help="the program to load with")
     parser.add_argument("--threads", type=int, default=-1, help="default: every core")
-    cases.add_check_arguments(parser)
+    cases.add_arguments(parser)
     arguments = parser.parse_intermixed_args()
     chosen = cases.chosen(parser, arguments.cases)
     chosen = [case for case in chosen if case in cases.CONVERTED and case.option]
     folder = arguments.folder.resolve()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         runtime = Runtime(arguments.sd_cli.resolve(), folder, Path(scratch), arguments.threads)
-        return cases.run_all(
-            chosen, runtime.check_loading if arguments.load_only else runtime.check
-        )
+        return cases.run_all(chosen, runtime.check)
 
 
 if __name__ == "__main__":
