@@ -1,7 +1,8 @@
 # The built-in families become arrays of bytes. Their order here is the order of detection.
 set(arrays "")
 set(documents "")
-foreach(name common acestep denoisers encoders)
+foreach(name common acestep controlnets flux audio image video unets vision encoders
+             language_models vaes)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/data/${name}.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(READ ${source} hex HEX)

@@ -138,7 +138,8 @@ typedef struct {
     tg_strings needs_metadata;
     const char *sdcpp_prefix; // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
     bool sdcpp_needs_text_encoder;
-    bool comfyui_guesses; // ComfyUI-GGUF recognises it in a file that names no architecture
+    const char *comfyui_lacks; // NULL, or what ComfyUI-GGUF would need in order to load the model
+    bool comfyui_guesses;      // ComfyUI-GGUF recognises it in a file that names no architecture
 } tg_family;
 
 // Whether any of the patterns matches.

@@ -235,6 +235,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_patterns(TG_MEMBER("prediction_markers"), &family->prediction_markers) &&
            tg_field_patterns(TG_MEMBER("requires"), &family->required) &&
            tg_field_patterns(TG_MEMBER("irregular"), &family->irregular) &&
+           tg_field_text(TG_MEMBER("comfyui_lacks"), &family->comfyui_lacks) &&
            tg_field_flag(TG_MEMBER("comfyui_guesses"), &family->comfyui_guesses) &&
            tg_field_patterns(TG_MEMBER("parameters"), &family->parameters) &&
            tg_field_patterns(TG_MEMBER("floats"), &family->floats) &&
@@ -281,6 +282,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "requires",
                                        "irregular",
                                        "comfyui_guesses",
+                                       "comfyui_lacks",
                                        "prediction_markers"};
     family->name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 1) ||

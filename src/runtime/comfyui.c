@@ -84,6 +84,11 @@ static const char *check_key(const tg_pair *pair) {
 
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_family *family = review->outline->main->family;
+    if (family->comfyui_lacks) // no metadata would help
+        return tg_review_notice(review, TG_WARNING, "unsupported-model",
+                                "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the "
+                                "original file",
+                                family->name, family->comfyui_lacks);
     for (size_t i = 0; i < family->needs_metadata.count; i++) {
         const char *key = family->needs_metadata.items[i];
         if (!tg_review_has_key(review, key) &&

@@ -58,6 +58,11 @@ def detection_only(family, detect, label=ANY_ACCEPTED):
     return like(GENERIC, family, detect, label=label)
 
 
+def with_bare(family, detect, bare):
+    """The same, but for tensors that ComfyUI does not reach through a layer."""
+    return like(GENERIC, family, detect, f16_or_f32=bare)
+
+
 GENERIC = Case(
     "generic",
     ANY_ACCEPTED,
@@ -119,10 +124,11 @@ QWEN_IMAGE = Case(
     down="transformer_blocks.1.{img,txt}_mlp.net.2",
     other="transformer_blocks.1.attn.to_q",
 )
+UNET = "input_blocks.0.0.weight:64x4x3x3"
 SD1 = Case(
     "sd1",
     "sd1",
-    detect="input_blocks.0.0.weight:64x4x3x3",
+    detect=UNET,
     protected="time_embed.0",
     f16_or_f32="out.2.weight:4x64x3x3 alphas_cumprod:8",
     value="input_blocks.1.1.transformer_blocks.0.attn1.to_v",
@@ -257,7 +263,7 @@ DENOISERS = [
     like(
         SD1,
         "sdxl",
-        "input_blocks.0.0.weight:64x4x3x3 label_emb.0.0",
+        f"{UNET} label_emb.0.0",
         label="sdxl",
         protected="+label_emb.0.0",
         f16_or_f32="+v_pred:0 ztsnr:0",
@@ -272,10 +278,83 @@ DENOISERS = [
     detection_only("omnigen2", "time_caption_embed.timestep_embedder.linear_1.bias:64"),
     detection_only("kandinsky5", "visual_transformer_blocks.0.cross_attention.key_norm.weight:64"),
     detection_only("minimax-h3", "{video,audio}_patch_proj"),
-    detection_only("hidream-o1", "t_embedder1.mlp.0 x_embedder.proj1"),
+    Case(
+        "hidream-o1",
+        ANY_ACCEPTED,
+        detect="model.t_embedder1.mlp.0 model.x_embedder.proj1",
+        f16_or_f32="model.visual.pos_embed model.language_model.embed_tokens",
+        other="model.language_model.layers.0.self_attn.q_proj",
+        dropped="lm_head",
+    ),
     detection_only("mochi", "t5_yproj"),
     detection_only("pixart", "t_block.1"),
     detection_only("cosmos1", "blocks.block0.blocks.0.block.attn.to_q.0"),
+    like(SD1, "svd", f"{UNET} label_emb.0.0 input_blocks.1.0.time_mixer.mix_factor:1"),
+    like(SD1, "unclip", f"{UNET} label_emb.0.0.weight:64x1536"),
+    like(SD1, "zero123", f"{UNET} cc_projection", f16_or_f32="+cc_projection"),
+    like(FLUX1, "ovis", "img_in double_blocks.0.img_mlp.gate_proj"),
+    like(
+        FLUX1,
+        "longcat",
+        "double_blocks.0.img_attn.proj txt_in.weight:64x3584",
+        protected="img_in txt_in time_in.in_layer final_layer.linear",
+    ),
+    like(FLUX1, "hunyuan3d", "latent_in cond_in", protected="latent_in cond_in time_in.in_layer"),
+    Case(
+        "joyimage",
+        ANY_ACCEPTED,
+        detect="double_blocks.0.attn.img_attn_qkv condition_embedder.time_embedder.linear_1",
+        protected="condition_embedder.time_embedder.linear_1 proj_out",
+        f16_or_f32="img_in.weight:8x16x1x2x2",
+        qkv="double_blocks.0.attn.img_attn_qkv",
+        down="double_blocks.0.img_mlp.net.2",
+        other="double_blocks.0.attn.img_attn_proj",
+    ),
+    Case(
+        "pid",
+        ANY_ACCEPTED,
+        detect="net.lq_proj.latent_proj.0.weight:64x16x3x3",
+        f16_or_f32="net.pixel_blocks.0.adaLN_modulation.0",
+        qkv="net.patch_blocks.0.attn.qkv_x",
+        down="net.patch_blocks.0.mlp_x.w2",
+        other="net.patch_blocks.0.mlp_x.w1",
+        dropped="net_ema.patch_blocks.0.mlp_x.w1",
+    ),
+    with_bare("pixeldit", "core.pixel_embedder.proj", "core.pixel_blocks.0.adaLN_modulation.0"),
+    with_bare("stable-cascade", "clf.1 clip_mapper", "up_upscalers.0.1.weight:64x64x2x2"),
+    with_bare("hunyuan-dit", "mlp_t5.0", "text_embedding_padding:64x256"),
+    with_bare(
+        "hunyuan3d-2.1",
+        "x_embedder t_embedder.mlp.2 blocks.0.attn1.k_norm.weight:64",
+        "t_embedder.mlp.0 blocks.0.moe.gate",
+    ),
+    with_bare("triposplat", "cam_out_layer repo_layers.0.final_map", "t_embedder.mlp.0"),
+    with_bare(
+        "cogvideox", "blocks.0.norm1.linear patch_embed.text_proj", "patch_embed.{proj,text_proj}"
+    ),
+    with_bare("seedvr2", "vid_in.proj emb_in.proj_hid", "positive_conditioning:58x256"),
+    with_bare(
+        "stable-audio",
+        "transformer.rotary_pos_emb.inv_freq:16 to_timestep_embed.0",
+        "timestep_features conditioner.conditioners.seconds_total.embedder.embedding.1",
+    ),
+    with_bare(
+        "minimax-music",
+        "cond_layer_logits:8 latent_conditioners.0.weight:64x64x3",
+        "diffusion_transformer.timestep_features",
+    ),
+    with_bare(
+        "sam3",
+        "detector.backbone.vision_backbone.trunk.blocks.0.attn.qkv",
+        "detector.transformer.decoder.{query_embed,presence_token,reference_points}",
+    ),
+    detection_only("ace-step-1", "genre_embedder t_block.1"),
+    detection_only("rt-detr", "encoder.pan_blocks.1.cv4.conv"),
+    detection_only(
+        "depth-anything-3",
+        "backbone.embeddings.patch_embeddings.projection head.scratch.refinenet1.out_conv",
+    ),
+    detection_only("controlnet", "double_blocks.0.img_attn.proj img_in controlnet_blocks.0"),
 ]
 
 CLIP_L = Case(
@@ -309,7 +388,7 @@ LLAMA = Case(
     "llama",
     "llama",
     detect=f"{NORM}:4096",
-    embedding="model.embed_tokens",
+    f16_or_f32="model.embed_tokens",
     value="model.layers.0.self_attn.v_proj",
     down="model.layers.0.mlp.down_proj",
     other="model.layers.0.self_attn.{q,k}_proj",
@@ -338,14 +417,14 @@ ENCODERS = [
         "qwen2.5-vl",
         f"{NORM}:3584 model.layers.0.self_attn.k_proj.bias:512",
         label="qwen2vl",
-        f16_or_f32="visual.patch_embed.proj.weight:8x3x2x2x2",
+        f16_or_f32="+visual.patch_embed.proj.weight:8x3x2x2x2",
     ),
     like(
         LLAMA,
         "qwen3-vl",
         f"{Q_NORM} model.visual.deepstack_merger_list.0.norm.weight:64",
         label="qwen3vl",
-        f16_or_f32="model.visual.patch_embed.proj.weight:8x3x2x2x2",
+        f16_or_f32="+model.visual.patch_embed.proj.weight:8x3x2x2x2",
     ),
     like(LLAMA, "gemma2", f"{NORM}:2304 {GEMMA_NORM}", label="qwen3"),
     Case(
@@ -357,6 +436,68 @@ ENCODERS = [
         value="model.layers.0.self_attn.v_proj>blk.0.attn_v",
         down="model.layers.0.mlp.down_proj>blk.0.ffn_down",
         other="model.layers.0.self_attn.q_proj>blk.0.attn_q",
+        text_encoder=True,
+    ),
+    like(
+        T5,
+        "pile-t5",
+        "encoder.block.{0,1}.layer.0.SelfAttention.{k,relative_attention_bias} "
+        "shared.weight:32128x32",
+    ),
+    like(
+        LLAMA,
+        "gemma4",
+        f"{GEMMA_NORM} {Q_NORM} model.layers.0.layer_scalar:1",
+        label="qwen3",
+        f16_or_f32="+model.embed_tokens_per_layer vision_model.patch_embedder.input_proj",
+    ),
+    like(
+        LLAMA,
+        "gpt-oss",
+        "model.layers.0.self_attn.sinks:64 model.layers.0.self_attn.k_proj.bias:512",
+        label="qwen3",
+        f16_or_f32="+model.layers.0.mlp.router",
+    ),
+    like(LLAMA, "minimax-music-lm", f"{Q_NORM} model.audio_decoder.projection", label="qwen3"),
+    Case(
+        "qwen3.5",
+        "qwen3",
+        detect="model.language_model.layers.0.linear_attn.A_log:32",
+        f16_or_f32="model.language_model.embed_tokens lm_head model.visual.pos_embed",
+        qkv="model.language_model.layers.0.linear_attn.in_proj_qkv",
+        down="model.language_model.layers.0.mlp.down_proj",
+        other="model.language_model.layers.0.mlp.up_proj",
+        text_encoder=True,
+    ),
+    Case(
+        "t5gemma",
+        "qwen3",
+        detect="model.encoder.layers.0.pre_self_attn_layernorm.weight:256",
+        f16_or_f32="model.encoder.embed_tokens",
+        value="model.encoder.layers.0.self_attn.v_proj",
+        other="model.encoder.layers.0.mlp.up_proj",
+        dropped="model.decoder.layers.0.mlp.up_proj",
+        text_encoder=True,
+    ),
+    Case(
+        "bert",
+        "t5encoder",
+        detect="bert.encoder.layer.0.attention.self.query",
+        f16_or_f32="bert.embeddings.{position,token_type}_embeddings",
+        embedding="bert.embeddings.word_embeddings",
+        value="bert.encoder.layer.0.attention.self.value",
+        down="bert.encoder.layer.0.output.dense",
+        other="bert.encoder.layer.0.attention.{self.query,output.dense}",
+        text_encoder=True,
+    ),
+    Case(
+        "jina-clip",
+        "t5encoder",
+        detect="model.encoder.layers.0.mixer.Wqkv",
+        embedding="model.embeddings.word_embeddings",
+        qkv="model.encoder.layers.0.mixer.Wqkv",
+        down="model.encoder.layers.0.mlp.fc2",
+        other="model.encoder.layers.0.mlp.fc1",
         text_encoder=True,
     ),
     Case(
@@ -386,6 +527,8 @@ ACESTEP = [
         Q_NORM,
         label="acestep-lm",
         folder="acestep-5Hz-lm-4B",
+        f16_or_f32="",
+        embedding="model.embed_tokens",
         text_encoder=False,
         mixes=ACESTEP_MIXES,
     ),
@@ -396,7 +539,7 @@ ACESTEP = [
         label="acestep-text-enc",
         folder="Qwen3-Embedding-0.6B",
         protected="model.embed_tokens",
-        embedding="",
+        f16_or_f32="",
         mixes=ACESTEP_MIXES,
     ),
     Case(

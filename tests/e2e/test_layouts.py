@@ -147,6 +147,8 @@ def test_most_language_models_keep_their_names_and_values(tmp_path, shapes, fami
     model = tensors(shapes)
     planned, file = convert(tmp_path, model)
     assert (planned.document["family"], file.metadata["general.architecture"]) == (family, label)
+    table = "model.embed_tokens.weight"
+    model[table] = model[table].astype(np.float16)
     assert all(np.array_equal(file.tensors[name].values, model[name]) for name in model)
 
 

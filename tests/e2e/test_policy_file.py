@@ -72,7 +72,10 @@ def family(**keys):
         ({"rule": []}, "unknown key 'rule'; did you mean 'rules'?"),
         ({"rules": [{"match": "a"}]}, 'rules[0]: the key "type" is missing'),
         ({"rules": [{"match": "a", "type": "q4_k_m"}]}, "rules[0].type: unknown type 'q4_k_m'"),
-        ({"rules": [{"match": "{a", "type": "f16"}]}, "rules[0].match: '{a' is not a valid pattern"),
+        (
+            {"rules": [{"match": "{a", "type": "f16"}]},
+            "rules[0].match: '{a' is not a valid pattern",
+        ),
         (family(protect=["a", 3]), "families[0].protect[1]: it must be a string"),
         (family(extends="flux3"), "families[0].extends: there is no family 'flux3'"),
         (family(extends=None), '"label" is missing'),

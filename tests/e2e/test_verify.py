@@ -107,7 +107,7 @@ def test_a_weight_of_zeros_is_suspicious(path, type_name):
 
 
 def test_zero_biases_and_zero_initialised_layers_are_ordinary(path):
-    names = ["final_layer.linear", "controlnet_blocks.0", "double_blocks.0.img_mod.lin"]
+    names = ["final_layer.linear", "single_blocks.0.modulation.lin", "double_blocks.0.img_mod.lin"]
     zeros = {f"{name}.weight": np.zeros((64, 256), np.float32) for name in names}
     zeros["img_in.bias"] = np.zeros(4096, np.float32)
     togguf("verify", save_gguf(path, {**zeros, **FLUX}), "--strict")

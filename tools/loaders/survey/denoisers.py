@@ -99,6 +99,7 @@ WITH_TWO_CLIPS = Use("SDXL", beside={"conditioner.embedders.1.model.ln_final.wei
 BOTH_NORMS = {"": unchanged, "reference names": with_scales}
 
 SD1 = unet("sd1", [1, 1, 1, 0], 1)
+UNCLIP = unet("unclip", [1, 1, 1, 0], 1, num_classes="sequential")
 SDXL = unet("sdxl", [0, 2, 10], 10, num_classes="sequential")
 SVD = unet(
     "svd",
@@ -198,9 +199,9 @@ SEEDS = {
     "SD15": SD1.used_as(Use("SD 1.x", beside={CLIP_TABLE: (49408, 768)})),
     "SD15_instructpix2pix": SD1,
     "SD20": SD1.used_as(Use("SD 2.x", beside={CLIP_TABLE: (49408, 1024)})),
-    "SD21UnclipL": SD1.but(num_classes="sequential"),
-    "SD21UnclipH": SD1.but(num_classes="sequential"),
-    "LotusD": SD1.but(context_dim=1024),
+    "SD21UnclipL": UNCLIP,
+    "SD21UnclipH": UNCLIP,
+    "LotusD": UNCLIP.but(context_dim=1024),
     "SD_X4Upscaler": unet("sd1", [0, 1, 1, 1], 1, channel_mult=[1, 2, 2, 4]),
     "Stable_Zero123": replace(
         SD1,
