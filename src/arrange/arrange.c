@@ -35,7 +35,7 @@ static bool find_submodels(tg_arranger *a) {
     const tg_family *forced = name ? tg_policy_family(policy, name) : NULL;
     if (name && !forced)
         return fail_unknown_family(a, policy, name);
-    return tg_find_submodels(a, policy, forced);
+    return tg_rule_out_engines(a, &policy, &forced) && tg_find_submodels(a, policy, forced);
 }
 
 // A llama.cpp file has keys that are named after its architecture, so that name must stay.

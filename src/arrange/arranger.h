@@ -25,6 +25,12 @@ typedef struct {
 #define tg_arranger_fail(a, source, ...)                                                           \
     tg_fail_tensor((a)->err, TG_ERROR_MALFORMED, (a)->path, (source)->name, __VA_ARGS__)
 
+// engines.c: removes from `*policy`, and from `*forced`, the families whose engine the file is not
+// for. `*forced` may be NULL.
+bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_family **forced);
+// Warns if the file is for an engine although --runtime names another runtime.
+bool tg_warn_of_ignored_runtime(tg_arranger *a);
+
 // components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
 bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced);
 

@@ -71,14 +71,16 @@ static bool check_complete(const tg_arranger *a) {
     bool lacks_config = engine->needs_config && engine->config &&
                         !tg_metadata_string(&outline->metadata, engine->config);
     bool lacks_latent = engine->latent.tensor && !tg_outline_has(outline, engine->latent.tensor);
+    const char *other = engine->except_for.count > 0 ? engine->except_for.items[0] : NULL;
     return !(lacks_config || lacks_latent) ||
            tg_fail(
                a->err, TG_ERROR_DONOR,
                "%s: this model can't be loaded without its %s%s%s; pass --donor with any %s GGUF "
-               "of the same model size, or put what is missing beside the input",
+               "of the same model size, or put what is missing beside the input%s%s%s",
                a->path, lacks_config ? "config.json" : "",
                lacks_config && lacks_latent ? " and " : "", lacks_latent ? engine->latent.file : "",
-               outline->architecture);
+               outline->architecture, other ? "; with --runtime " : "", other ? other : "",
+               other ? " it needs no donor" : "");
 }
 
 bool tg_add_companions(tg_arranger *a, const tg_companions *companions) {

@@ -29,8 +29,10 @@ typedef struct {
 
 typedef struct {
     const char *runtime; // the name of its record in runtime/; NULL if the family has no engine
-    const char *config;  // NULL, or the key that holds the whole of config.json
-    bool needs_config;   // without it the conversion fails, rather than warns
+    // Values of --runtime under which the model is recognised as another family instead.
+    tg_strings except_for;
+    const char *config; // NULL, or the key that holds the whole of config.json
+    bool needs_config;  // without it the conversion fails, rather than warns
     TG_LIST(tg_config_key) config_keys;
     tg_latent latent;
     bool bpe_vocabulary; // it reads vocab.json and merges.txt from the metadata

@@ -42,12 +42,14 @@ static bool recall_request(tg_verifier *v) {
         return false;
     // A family from a user's policy is unknown without that policy.
     const char *family = tg_metadata_string(metadata, TG_KEY_FAMILY);
-    if (!request->family && family && tg_policy_family(request->policy, family))
+    const tg_family *recorded = family ? tg_policy_family(request->policy, family) : NULL;
+    if (!request->family && recorded)
         request->family = family;
     if (!request->component)
         request->component = tg_metadata_string(metadata, TG_KEY_COMPONENT);
+    // A file for an engine may record a --runtime that had no effect on it.
     const char *runtime = tg_metadata_string(metadata, TG_KEY_RUNTIME);
-    if (!request->runtimes && runtime)
+    if (!request->runtimes && runtime && !(recorded && recorded->engine.runtime))
         request->runtimes = tg_runtimes_find(runtime);
     return true;
 }
@@ -70,6 +72,8 @@ static bool outline_file(tg_verifier *v) {
     v->outline = tg_outline_as_is(v->scratch, file, &request, v->err);
     if (!v->outline)
         return false;
+    if (v->outline->engine->runtime)
+        v->request.runtimes = NULL;
     if (!v->request.donor && can_be_own_donor(v))
         v->request.donor = file;
     const char *family = v->outline->family;

@@ -42,6 +42,7 @@ class Case:
     dropped: str = ""
     text_encoder: bool = False  # its mix is chosen with --text-encoder-type
     folder: str = "model"  # the name of the folder that holds the file
+    options: str = ""  # of `convert`, without which it is another family
     mixes: dict = field(default_factory=lambda: MIXES)
 
 
@@ -548,6 +549,28 @@ ACESTEP = [
         detect="decoder.conv1.weight_v:8x4x7 decoder.block.0.snake1.alpha:1x8x1",
         protected="decoder.conv1.weight_v:8x4x7 decoder.proj",
         folder="vae",
+    ),
+    Case(
+        "ace-step-1.5",
+        "flux",
+        detect="decoder.layers.0.self_attn.q_proj decoder.time_embed.linear_1",
+        protected="decoder.time_embed.linear_1 detokenizer.embed_tokens encoder.text_projector",
+        f16_or_f32="decoder.proj_{in,out}.1.weight:8x256x2 null_condition_emb:1x1x256",
+        value="decoder.layers.0.self_attn.v_proj",
+        down="decoder.layers.0.mlp.down_proj",
+        other="decoder.layers.0.self_attn.{q,o}_proj",
+        dropped="silence_latent:4x64",
+        options="--runtime comfyui",
+    ),
+    like(
+        LLAMA,
+        "ace-step-1.5-lm",
+        Q_NORM,
+        label="qwen3",
+        folder="acestep-5Hz-lm-4B",
+        f16_or_f32="model.embed_tokens",
+        embedding="",
+        options="--runtime comfyui",
     ),
 ]
 

@@ -56,7 +56,7 @@ def test_detection_label_types_and_drops(tmp_path, case):
     source = save_model(case, tmp_path)
     option = "--text-encoder-type" if case.text_encoder else "--type"
     for mix, types in case.mixes.items():
-        planned = plan(tmp_path, source, option, mix)
+        planned = plan(tmp_path, source, option, mix, *case.options.split())
         assert planned.document["family"] == case.family
         assert planned.document["architecture"] in case.label.split()
         assert planned.dropped == {name for name, _, _ in parse(case.dropped)}

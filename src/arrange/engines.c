@@ -1,0 +1,59 @@
+// Whether a model that has an engine of its own is arranged for that engine. If it is not, its
+// family is left out of detection, and a later family describes it for the diffusion runtimes.
+#include "arrange/arranger.h"
+#include "base/text.h"
+
+#include <string.h>
+
+// Only a file for the engine has its architecture or its latent.
+static bool was_made_for_engine(const tg_model *file, const tg_family *family) {
+    const char *architecture = tg_metadata_string(&file->metadata, TG_KEY_ARCHITECTURE);
+    const char *latent = family->engine.latent.tensor;
+    return (architecture && family->architecture &&
+            strcmp(architecture, family->architecture) == 0) ||
+           (latent && tg_index_find(&file->index, latent) != TG_NOT_FOUND);
+}
+
+static bool is_ruled_out(const tg_arranger *a, const tg_family *family, bool forced) {
+    const tg_strings *others = &family->engine.except_for;
+    if (others->count == 0)
+        return false;
+    // A GGUF file that is being checked is for one or the other already.
+    bool checked = a->outline->as_is && a->model->checkpoint->container == TG_GGUF;
+    if (checked && was_made_for_engine(a->model, family))
+        return false;
+    for (size_t i = 0; a->request->runtimes && i < others->count; i++)
+        if (tg_equal_ignoring_case(others->items[i], tg_runtimes_name(a->request->runtimes)))
+            return true;
+    return checked && !forced;
+}
+
+bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_family **forced) {
+    const tg_policy *whole = *policy;
+    tg_policy *rest = TG_NEW(a->scratch, tg_policy, 1, a->err);
+    const tg_family **families =
+        rest ? TG_NEW(a->scratch, const tg_family *, whole->families.count, a->err) : NULL;
+    if (!families)
+        return false;
+    *rest = *whole;
+    rest->families.items = families;
+    rest->families.count = 0;
+    for (size_t i = 0; i < whole->families.count; i++) {
+        const tg_family *family = whole->families.items[i];
+        if (!is_ruled_out(a, family, family == *forced))
+            families[rest->families.count++] = family;
+        else if (family == *forced)
+            *forced = NULL;
+    }
+    *policy = rest;
+    return true;
+}
+
+bool tg_warn_of_ignored_runtime(tg_arranger *a) {
+    const tg_runtimes *requested = a->request->runtimes;
+    return !requested || !a->outline->engine->runtime ||
+           tg_arranger_notice(a, TG_WARNING, "runtime-conflict",
+                              "a file of the architecture %s is for its own engine, and does not "
+                              "load in the runtime '%s'",
+                              a->outline->architecture, tg_runtimes_name(requested));
+}
