@@ -37,15 +37,21 @@ bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family 
 // select.c: applies --component, and sets the main submodel, the runtimes and the output prefixes.
 bool tg_select_submodels(tg_arranger *a);
 
+// layout.c: decides whether the submodel's layout is kept, translated or refused.
+bool tg_settle_layout(const tg_arranger *a, tg_submodel *submodel);
+// Warns of a model that would have been renamed but for a tensor that its layout lacks.
+bool tg_warn_of_near_miss(tg_arranger *a);
+
 // tensors.c: makes the output's tensors by dropping, renaming, fusing and rearranging the model's.
 bool tg_make_tensors(tg_arranger *a);
 // Appends a tensor from outside the model.
 bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source);
 
 // rename.c: gives a whole source tensor its output name, and the values that its rule calls for.
-// Sets
-// `*absorbed` if it is part of a fused tensor that another source tensor makes.
+// Sets `*absorbed` if it is part of a fused tensor that another source tensor makes.
 bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed);
+// Gives a tensor that keeps a layout's name the local name that its family's patterns expect.
+bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor);
 
 // interleave.c: adds the step that puts the tensor's rows in the order that the runtimes expect.
 bool tg_interleave_heads(tg_arranger *a, tg_output_tensor *tensor);

@@ -77,7 +77,9 @@ static bool is_protected(const tg_outline *outline, const tg_output_tensor *tens
     const tg_family *family = tensor->submodel->family;
     if (tensor->prefers_f16 || tg_patterns_match(&family->protect, tensor->local_name))
         return true;
-    if (family->cautious &&
+    // The family's patterns miss the names of a layout that togguf can't translate.
+    const tg_name_layout *layout = tensor->submodel->layout;
+    if ((family->cautious || (layout && layout->renames.count == 0)) &&
         (!is_in_numbered_block(tensor->local_name) ||
          tg_min(tensor->shape.extents[0], tensor->shape.extents[1]) < SMALLEST_CAUTIOUS_SIDE))
         return true;

@@ -91,20 +91,33 @@ typedef struct {
     const tg_policy *policy;
     const tg_family *only; // NULL, or the one family to consider
     tg_scope scope;
+    const tg_submodel *first; // of the outline's
 } detector;
+
+// A family that the user names is renamed even if its layout has no place for some tensors.
+static bool matches(const detector *d, const tg_family *family, const tg_scope *scope,
+                    tg_submodel *submodel) {
+    tg_near_miss miss = {0};
+    bool matched = tg_family_matches(family, scope, &submodel->layout, &miss);
+    if (d->only && !submodel->layout)
+        submodel->layout = miss.layout;
+    if (!submodel->near_miss.family)
+        submodel->near_miss = miss;
+    return matched || submodel->layout;
+}
 
 // Gives the submodel the first family of `component` that the tensors under `prefix` match.
 static bool recognise(const detector *d, tg_component component, const char *prefix,
                       tg_submodel *submodel) {
     tg_scope scope = d->scope;
     scope.prefix = prefix;
+    scope.submodel = (uint32_t)(submodel - d->first);
     for (size_t i = 0; i < d->policy->families.count; i++) {
         const tg_family *family = d->policy->families.items[i];
         // A family with an engine of its own is never under a component's prefix.
         bool eligible = !family->abstract && family->component == component &&
                         (!family->engine.runtime || submodel->name[0] == '\0');
-        if (eligible && (!d->only || family == d->only) &&
-            tg_family_matches(family, &scope, &submodel->layout)) {
+        if (eligible && (!d->only || family == d->only) && matches(d, family, &scope, submodel)) {
             submodel->family = family;
             submodel->component = component;
             submodel->full_prefix = prefix;
@@ -159,7 +172,7 @@ static bool force_family(tg_arranger *a, const detector *d, bool has_unprefixed)
     size_t count = a->outline->submodels.count;
     bool generic = strcmp(d->only->name, "generic") == 0, applied = false;
     for (size_t i = 0; i < count; i++)
-        if (submodels[i].family == d->only && !generic)
+        if (submodels[i].family == d->only && !generic && submodels[i].near_miss.family != d->only)
             return true;
     for (size_t i = has_unprefixed; i < count; i++) {
         if (generic ? has_unprefixed : submodels[i].component != d->only->component)
@@ -177,14 +190,17 @@ static bool force_family(tg_arranger *a, const detector *d, bool has_unprefixed)
 }
 
 bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced) {
-    detector d = {policy, NULL, {.model = a->model}};
+    detector d = {policy, NULL, {.model = a->model}, NULL};
     if (!split(a, policy))
         return false;
+    d.scope.submodel_of = a->submodel_of;
+    d.first = a->outline->submodels.items;
     bool has_unprefixed = a->outline->submodels.count == 1 || count_weights(a, "") > 0;
     if (has_unprefixed)
         identify_unprefixed(a, &d, &a->outline->submodels.items[0]);
     else
         remove_unprefixed(a);
+    d.first = a->outline->submodels.items;
     for (size_t i = has_unprefixed; i < a->outline->submodels.count; i++)
         if (!identify_prefixed(a, &d, &a->outline->submodels.items[i]))
             return false;

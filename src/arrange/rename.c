@@ -1,9 +1,10 @@
-// Applies a family's rename rules, which may also fuse tensors, swap their halves or add to them.
+// Applies a family's rename rules, which may also fuse tensors, swap their halves, add to them or
+// reshape them.
 #include "family/rename.h"
 
 #include "arrange/arranger.h"
 #include "base/text.h"
-#include "family/detect.h"
+#include "family/unet.h"
 #include "outline/steps.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 static const tg_tensor *find_sibling(tg_arranger *a, const tg_submodel *submodel,
                                      const tg_renaming *renaming, size_t position,
                                      const char **name) {
-    tg_scope scope = {a->model, submodel->full_prefix};
+    tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
     *name =
         tg_renaming_format(a->scratch, renaming, "", renaming->rule->from.items[position], a->err);
     return *name ? tg_scope_tensor(&scope, *name) : NULL;
@@ -91,9 +92,48 @@ static bool swap_halves(tg_arranger *a, const tg_tensor *source, const tg_renami
     return true;
 }
 
+static bool reshape(tg_arranger *a, const tg_tensor *source, const tg_shape *wanted,
+                    tg_output_tensor *tensor) {
+    tg_shape shape = *wanted;
+    uint64_t left = tg_shape_count(&tensor->shape), *open = NULL;
+    bool divides = true;
+    for (unsigned i = 0; i < shape.rank; i++) {
+        if (shape.extents[i] == 0) {
+            open = &shape.extents[i];
+        } else {
+            divides &= left % shape.extents[i] == 0;
+            left /= shape.extents[i];
+        }
+    }
+    if (!divides || (!open && left != 1))
+        return tg_arranger_fail(a, source,
+                                "its shape %s does not fit the one that %s gives it; pass --arch "
+                                "generic to keep it as it is",
+                                tg_format_shape(&tensor->shape).text,
+                                tensor->submodel->family->name);
+    if (open)
+        *open = left;
+    tensor->shape = shape;
+    return true;
+}
+
+// Renumbers `*local_name` if the layout calls for that.
+static bool flatten_levels(tg_arranger *a, const tg_submodel *submodel, const char **local_name) {
+    if (!submodel->layout || !submodel->layout->flatten_levels)
+        return true;
+    tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
+    tg_unet_name flattened;
+    const char *name = tg_unet_flatten(&scope, *local_name, &flattened);
+    *local_name = tg_arena_text(a->arena, name, strlen(name), a->err);
+    return *local_name != NULL;
+}
+
 // The family's own renames come first, then those of the layout.
-static bool find_renaming(tg_arranger *a, const tg_submodel *submodel, const char *local_name,
-                          tg_renaming *renaming) {
+static bool find_renaming(tg_arranger *a, tg_output_tensor *tensor, tg_renaming *renaming) {
+    const tg_submodel *submodel = tensor->submodel;
+    if (!flatten_levels(a, submodel, &tensor->local_name))
+        return false;
+    const char *local_name = tensor->local_name;
     *renaming = tg_renames_find(&submodel->family->renames, local_name);
     if (!submodel->layout || (renaming->rule && renaming->rule->from.count > 1))
         return true;
@@ -132,6 +172,7 @@ static bool apply_rule(tg_arranger *a, const tg_renaming *renaming, tg_output_te
     const tg_tensor *source = tg_values_origin(&tensor->values);
     return (rule->from.count == 1 || fuse(a, source, renaming, tensor)) &&
            swap_halves(a, source, renaming, tensor) &&
+           (!rule->shape || reshape(a, source, rule->shape, tensor)) &&
            (rule->addend == 0 ||
             tg_values_add_step(a->arena, &tensor->values, tg_step_add(rule->addend), a->err));
 }
@@ -140,9 +181,22 @@ bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed) 
     if (!is_renamed(tensor->submodel, tg_values_origin(&tensor->values)))
         return true;
     tg_renaming renaming = {0};
-    if (!a->outline->as_is && !find_renaming(a, tensor->submodel, tensor->local_name, &renaming))
+    if (!a->outline->as_is && !tensor->submodel->keeps_layout &&
+        !find_renaming(a, tensor, &renaming))
         return false;
     *absorbed = renaming.source > 0;
     return (!renaming.rule || apply_rule(a, &renaming, tensor)) &&
            (*absorbed || set_name(a, &renaming, tensor));
+}
+
+bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor) {
+    const tg_name_layout *layout = tensor->submodel->layout;
+    if (!layout || !layout->kept_for || !(a->outline->as_is || tensor->submodel->keeps_layout))
+        return true;
+    tg_renaming renaming;
+    if (!find_renaming(a, tensor, &renaming))
+        return false;
+    if (renaming.rule)
+        tensor->local_name = tg_renaming_format(a->arena, &renaming, "", renaming.rule->to, a->err);
+    return tensor->local_name != NULL;
 }

@@ -47,10 +47,11 @@ static bool select_main_alone(tg_arranger *a, const char *runtime) {
     for (size_t i = 0; i < a->outline->submodels.count; i++)
         a->outline->submodels.items[i].selected =
             &a->outline->submodels.items[i] == a->outline->main;
-    return tg_arranger_notice(a, TG_NOTE, "runtime-conflict",
-                              "only the DiT is written, since %s want the text encoder "
-                              "and the VAE in files of their own; convert those from their folders",
-                              runtime);
+    return tg_arranger_notice(
+        a, TG_NOTE, "runtime-conflict",
+        "only the %s is written, since each component must be a file of its own for %s; convert "
+        "the others from their folders, or with --component",
+        tg_component_name(a->outline->main->component), runtime);
 }
 
 static const char *choose_output_prefix(const tg_outline *outline, const tg_submodel *submodel,
@@ -60,7 +61,7 @@ static const char *choose_output_prefix(const tg_outline *outline, const tg_subm
     if (outline->as_is)
         return alone && outline->submodels.count > 1 ? "" : NULL;
     if (alone)
-        return "";
+        return tg_runtimes_lone_prefix(outline);
     if (submodel->component == TG_DENOISER)
         return submodel->prefix[0] || strcmp(submodel->family->name, "generic") != 0
                    ? TG_DENOISER_PREFIX
@@ -70,15 +71,6 @@ static const char *choose_output_prefix(const tg_outline *outline, const tg_subm
                    strcmp(submodel->full_prefix, wanted) == 0))
         return wanted;
     return submodel->prefix[0] ? NULL : "";
-}
-
-static bool check_layout(const tg_arranger *a, const tg_submodel *submodel) {
-    return a->outline->as_is || !submodel->layout || submodel->layout->renames.count > 0 ||
-           tg_fail(a->err, TG_ERROR_UNSUPPORTED,
-                   "%s: this is %s in the %s layout, whose names no GGUF runtime loads and togguf "
-                   "can't translate; download the single-file (ComfyUI) release, or pass --arch "
-                   "generic to keep the names",
-                   a->path, submodel->family->name, submodel->layout->name);
 }
 
 bool tg_select_submodels(tg_arranger *a) {
@@ -103,9 +95,9 @@ bool tg_select_submodels(tg_arranger *a) {
     }
     for (size_t i = 0; i < outline->submodels.count; i++) {
         tg_submodel *submodel = &outline->submodels.items[i];
-        submodel->output_prefix = choose_output_prefix(outline, submodel, alone);
-        if (submodel->selected && !check_layout(a, submodel))
+        if (!tg_settle_layout(a, submodel))
             return false;
+        submodel->output_prefix = choose_output_prefix(outline, submodel, alone);
     }
     return true;
 }

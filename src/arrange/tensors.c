@@ -1,7 +1,7 @@
 // Makes the list of the output's tensors from the model's.
 #include "arrange/arranger.h"
 
-#include "family/detect.h"
+#include "family/scope.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@ static const char *drop_reason(const tg_arranger *a, const tg_submodel *submodel
                                const char *local_name) {
     if (!submodel->selected)
         return "not in the chosen component";
-    tg_scope scope = {a->model, submodel->full_prefix};
+    tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
     for (size_t i = 0; !a->outline->as_is && i < submodel->family->drops.count; i++) {
         const tg_drop *drop = &submodel->family->drops.items[i];
         if (tg_patterns_match(&drop->patterns, local_name) &&
@@ -48,7 +48,7 @@ static bool add_output_tensor(tg_arranger *a, const tg_submodel *submodel,
     if (absorbed)
         return true;
     tensor.prefixed = strcmp(tensor.name, tensor.local_name) != 0;
-    if (!tg_interleave_heads(a, &tensor))
+    if (!tg_translate_local_name(a, &tensor) || !tg_interleave_heads(a, &tensor))
         return false;
     a->outline->tensors.items[a->outline->tensors.count++] = tensor;
     return true;

@@ -2,15 +2,10 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
+#include "family/rename.h"
+#include "family/unet.h"
 
 #include <string.h>
-
-const tg_tensor *tg_scope_tensor(const tg_scope *scope, const char *local_name) {
-    const tg_model *model = scope->model;
-    size_t position =
-        tg_index_find_joined(&model->index, scope->prefix, strlen(scope->prefix), local_name);
-    return position == TG_NOT_FOUND ? NULL : &model->tensors.items[position];
-}
 
 static bool tensor_fits(const tg_condition *condition, const tg_tensor *tensor) {
     if (!tensor)
@@ -62,12 +57,43 @@ static bool matches(const tg_signature *signature, const tg_scope *scope) {
     return false;
 }
 
+static bool is_dropped(const tg_family *family, const char *name) {
+    for (size_t i = 0; i < family->drops.count; i++)
+        if (tg_patterns_match(&family->drops.items[i].patterns, name))
+            return true;
+    return false;
+}
+
+// The first tensor that has no place in the layout, or NULL. A marker, which holds one value or
+// none, has a place in any.
+static const tg_tensor *find_extra(const tg_family *family, const tg_name_layout *layout,
+                                   const tg_scope *scope) {
+    for (size_t i = 0; layout->complete && i < scope->model->tensors.count; i++) {
+        const tg_tensor *tensor = &scope->model->tensors.items[i];
+        const char *name = tg_scope_local_name(scope, i);
+        if (!name || tg_shape_count(&tensor->shape) <= 1 || is_dropped(family, name))
+            continue;
+        tg_unet_name flattened;
+        if (layout->flatten_levels)
+            name = tg_unet_flatten(scope, name, &flattened);
+        if (!tg_renames_find(&layout->renames, name).rule &&
+            !tg_patterns_match(&layout->unchanged, name))
+            return tensor;
+    }
+    return NULL;
+}
+
 bool tg_family_matches(const tg_family *family, const tg_scope *scope,
-                       const tg_name_layout **layout) {
+                       const tg_name_layout **layout, tg_near_miss *near_miss) {
     for (size_t i = 0; i < family->layouts.count; i++) {
         *layout = &family->layouts.items[i];
-        if (matches(&(*layout)->detect, scope))
+        if (!matches(&(*layout)->detect, scope))
+            continue;
+        const tg_tensor *extra = find_extra(family, *layout, scope);
+        if (!extra)
             return true;
+        if (!near_miss->family)
+            *near_miss = (tg_near_miss){family, *layout, extra};
     }
     *layout = NULL;
     return matches(&family->detect, scope);

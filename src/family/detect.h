@@ -3,20 +3,18 @@
 #define TG_FAMILY_DETECT_H
 
 #include "family/family.h"
-#include "scheme/model.h"
+#include "family/scope.h"
 
-// The tensors of a model whose names start with `prefix`.
+// A layout that a model has the marks of, though one of its tensors has no place in it.
 typedef struct {
-    const tg_model *model;
-    const char *prefix;
-
-} tg_scope;
-
-const tg_tensor *tg_scope_tensor(const tg_scope *scope, const char *local_name);
+    const tg_family *family; // NULL if there is no such layout
+    const tg_name_layout *layout;
+    const tg_tensor *extra;
+} tg_near_miss;
 
 // Whether the tensors are of the family. If so, `*layout` is the layout that they are in, or NULL
-// if they have the family's own names.
+// if they have the family's own names. Fills in `near_miss` if it is still empty and there is one.
 bool tg_family_matches(const tg_family *family, const tg_scope *scope,
-                       const tg_name_layout **layout);
+                       const tg_name_layout **layout, tg_near_miss *near_miss);
 
 #endif

@@ -9,6 +9,7 @@
 #include "family/engine.h"
 #include "family/mix.h"
 #include "source/source.h"
+#include "tensor/shape.h"
 
 typedef enum {
     TG_DENOISER,
@@ -59,6 +60,9 @@ typedef struct {
     const char *to;
     tg_swap swap; // whether the two halves of the first dimension change places
     float addend;
+    uint64_t shift; // added to the block's number
+    // NULL, or the shape that the tensor is given. An extent of 0 stands for whatever is left.
+    const tg_shape *shape;
 } tg_rename;
 typedef TG_LIST(tg_rename) tg_renames;
 
@@ -66,7 +70,16 @@ typedef TG_LIST(tg_rename) tg_renames;
 typedef struct {
     const char *name;
     tg_signature detect;
-    tg_renames renames; // none if togguf can't convert the layout
+    bool flatten_levels; // a UNet's blocks are renumbered before the renames apply
+    tg_renames renames;  // none if togguf can't convert the layout
+    // If `complete`, a model is in the layout only if each of its tensors is renamed or matches one
+    // of the patterns of `unchanged`.
+    bool complete;
+    tg_strings unchanged;
+    // Each is NULL or a value of --runtime.
+    const char *kept_for; // it loads these names, so they stay in a file for it
+    const char *only_for; // it alone needs the renames; the others load these names
+    bool translated;      // the other runtimes can rename these tensors themselves
 } tg_name_layout;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "family/builtin.h"
 #include "family/schema.h"
+#include "family/schema_layout.h"
 #include "json/edited.h"
 
 #include <string.h>
@@ -22,6 +23,8 @@ typedef struct {
     tg_policy *policy;
     definition definitions[MOST_FAMILIES]; // the built-in ones, then the user's
     size_t count, builtin_count;
+    tg_layout_definitions layouts; // likewise
+    size_t builtin_layout_count;
 } policy_loader;
 
 // The last of the first `count` definitions that has the name, so a user's hides a built-in one.
@@ -36,14 +39,14 @@ static const definition *find_overridden(const policy_loader *loader, const defi
     return find(loader, (size_t)(defined - loader->definitions), defined->family->name);
 }
 
-static bool fail_unknown_parent(const policy_loader *loader, const tg_field *extends,
+static bool fail_unknown_family(const policy_loader *loader, const tg_field *field,
                                 const char *name) {
     tg_suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < loader->count; i++)
         tg_suggestion_offer(&suggestion, loader->definitions[i].family->name);
-    return suggestion.best ? tg_field_fail(extends, "there is no family '%s'; did you mean '%s'?",
+    return suggestion.best ? tg_field_fail(field, "there is no family '%s'; did you mean '%s'?",
                                            name, suggestion.best)
-                           : tg_field_fail(extends, "there is no family '%s'", name);
+                           : tg_field_fail(field, "there is no family '%s'", name);
 }
 
 // Applies one definition's own keys to the family that is being built.
@@ -63,7 +66,7 @@ static bool inherit(const policy_loader *loader, const definition *defined, int 
         bool own_name = strcmp(name, defined->family->name) == 0;
         const definition *parent = own_name ? overridden : find(loader, loader->count, name);
         if (!parent)
-            return fail_unknown_parent(loader, &extends, name);
+            return fail_unknown_family(loader, &extends, name);
         if (depth == MOST_ANCESTORS)
             return tg_field_fail(&extends,
                                  "families extend each other in a circle, or over %d deep",
@@ -158,12 +161,13 @@ static bool check_version(const tg_field *root) {
 // The top-level fields outlive the reading, since an error in a definition names its parents.
 typedef struct {
     tg_document document;
-    tg_field root, families;
+    tg_field root, families, layouts;
 } document_fields;
 
 static bool read_document(tg_arena *arena, policy_loader *loader, const char *text, size_t size,
                           const char *path, tg_error *err) {
-    static const char *const keys[] = {"version", "rules", "families", "prefixes", "wrappers"};
+    static const char *const keys[] = {"version", "rules",    "families",
+                                       "layouts", "prefixes", "wrappers"};
     document_fields *top = TG_NEW(arena, document_fields, 1, err);
     const cJSON *json = top ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
     if (!json) {
@@ -174,12 +178,36 @@ static bool read_document(tg_arena *arena, policy_loader *loader, const char *te
     top->document = (tg_document){arena, path, err};
     top->root = (tg_field){.document = &top->document, .json = json};
     top->families = tg_field_member(&top->root, "families");
+    top->layouts = tg_field_member(&top->root, "layouts");
     const tg_field *field = &top->root;
     return check_version(&top->root) && tg_field_object(&top->root, keys, TG_COUNT(keys), 1) &&
            tg_field_each(TG_MEMBER("rules"), read_rule, &loader->policy->rules) &&
            tg_field_each(TG_MEMBER("prefixes"), tg_schema_read_prefix, loader->policy) &&
            tg_field_texts(TG_MEMBER("wrappers"), &loader->policy->wrappers) &&
-           tg_field_each(&top->families, define_family, loader);
+           tg_field_each(&top->families, define_family, loader) &&
+           tg_field_each(&top->layouts, tg_read_layout_definition, &loader->layouts);
+}
+
+static bool add_layouts(tg_arena *arena, const policy_loader *loader, size_t first, size_t end,
+                        tg_error *err) {
+    for (size_t i = first; i < end; i++) {
+        const tg_layout_definition *layout = &loader->layouts.items[i];
+        if (!layout->family)
+            continue;
+        const definition *defined = find(loader, loader->count, layout->family);
+        if (!defined)
+            return fail_unknown_family(loader, &layout->field, layout->family);
+        // The layouts that a user's family lists take the place of the built-in ones.
+        if (i < loader->builtin_layout_count &&
+            defined >= loader->definitions + loader->builtin_count &&
+            tg_json_member(defined->field.json, "layouts"))
+            continue;
+        tg_name_layout *slot = TG_PUSH(arena, &defined->family->layouts, err);
+        if (!slot)
+            return false;
+        *slot = layout->layout;
+    }
+    return true;
 }
 
 static bool add_family(tg_arena *arena, const policy_loader *loader, const definition *defined,
@@ -215,10 +243,15 @@ const tg_policy *tg_policy_parse(tg_arena *arena, const char *text, size_t size,
         if (!read_document(arena, &loader, (const char *)next->text, next->size, next->name, err))
             return NULL;
     loader.builtin_count = loader.count;
+    loader.builtin_layout_count = loader.layouts.count;
     loader.policy->path = path;
     if (text && !read_document(arena, &loader, text, size, path, err))
         return NULL;
-    return add_families(arena, &loader, err) ? loader.policy : NULL;
+    // A user's layouts are tried first.
+    bool ok = add_layouts(arena, &loader, loader.builtin_layout_count, loader.layouts.count, err) &&
+              add_layouts(arena, &loader, 0, loader.builtin_layout_count, err) &&
+              add_families(arena, &loader, err);
+    return ok ? loader.policy : NULL;
 }
 
 const tg_policy *tg_policy_builtin(tg_arena *arena, tg_error *err) {

@@ -1,5 +1,6 @@
 #include "family/rename.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool starts_name(const char *start, const char *name, tg_renaming *renaming) {
@@ -37,6 +38,10 @@ const char *tg_renaming_format(tg_arena *arena, const tg_renaming *renaming, con
     size_t head = strcspn(start, "#");
     const char *tail = start + head + (start[head] == '#');
     const char *dot = *start && *renaming->rest ? "." : "";
+    if (start == renaming->rule->to && renaming->rule->shift > 0)
+        return tg_arena_format(arena, err, "%s%.*s%llu%s%s%s", prefix, (int)head, start,
+                               strtoull(renaming->number, NULL, 10) + renaming->rule->shift, tail,
+                               dot, renaming->rest);
     return tg_arena_format(arena, err, "%s%.*s%.*s%s%s%s", prefix, (int)head, start,
                            renaming->number_length, renaming->number, tail, dot, renaming->rest);
 }

@@ -30,7 +30,7 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_COMPONENT] = {"component", 0, STREAMING, "C", "all|denoiser|text-encoder|vae",
         "One part of an all-in-one checkpoint; text-encoder:NAME picks one encoder"},
     [TG_OPTION_RUNTIME] = {"runtime", 0, STREAMING, "R", TG_RUNTIME_CHOICES,
-        "The loader to suit where they conflict. The default, any, is one file for both"},
+        "The loader to suit. The default, any, is one file for comfyui and sdcpp"},
     [TG_OPTION_ARCH] = {"arch", 0, STREAMING | TOGGUF_INSPECT, "NAME", NULL,
         "A model family to use instead of the detected one, or generic"},
     [TG_OPTION_DONOR] = {"donor", 0, STREAMING, "FILE", NULL,

@@ -4,7 +4,7 @@
 #ifndef TG_OUTLINE_OUTLINE_H
 #define TG_OUTLINE_OUTLINE_H
 
-#include "family/family.h"
+#include "family/detect.h"
 #include "outline/values.h"
 
 // The loaders that a file is for. runtime/runtime.h answers questions about them.
@@ -16,6 +16,8 @@ typedef struct {
     const char *name; // tells text encoders apart: "t5xxl"; empty if it has no component's prefix
     const tg_family *family;
     const tg_name_layout *layout; // NULL if the tensors have the family's own names
+    bool keeps_layout;            // the runtimes load that layout, so nothing is renamed
+    tg_near_miss near_miss;
     // The source's names start with `prefix`, and most of them with the longer `full_prefix`.
     const char *prefix, *full_prefix;
     bool keeps_prefix; // even in a file of its own
@@ -49,8 +51,10 @@ enum {
 // One tensor of the output, before it has a type.
 typedef struct {
     const char *name;
-    const char *local_name; // `name` without the submodel's prefix
-    tg_shape shape;         // the true one
+    // `name` without the submodel's prefix. Where the names of a layout stay, it is the name that
+    // the family would give the tensor, which the parts of a fused layer share.
+    const char *local_name;
+    tg_shape shape; // the true one
     tg_values values;
     const tg_submodel *submodel;
     bool prefixed; // `name` has the submodel's prefix

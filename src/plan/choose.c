@@ -79,7 +79,8 @@ static choice as_auto(const chooser *c) {
     const tg_output_tensor *tensor = c->tensor;
     if (tensor->use != TG_USE_LINEAR)
         return as_16_bits(c);
-    if (tg_type_is_block(c->stored) && (row_fits(tensor, c->stored) || may_regroup(c, c->stored)))
+    if (tg_type_is_block(c->stored) && suits(c, c->stored) &&
+        (row_fits(tensor, c->stored) || may_regroup(c, c->stored)))
         return (choice){c->stored, "the source's own blocks"};
     return c->repack != TG_REPACK_NO ? (choice){TG_Q8_0, "int8 codes fit Q8_0"} : as_16_bits(c);
 }
@@ -224,7 +225,8 @@ static tg_shape stored_shape(const chooser *c, tg_type type) {
     const tg_shape *shape = &c->tensor->shape;
     if (may_regroup(c, type) && (c->tensor->use == TG_USE_CONV2D || !row_fits(c->tensor, type)))
         return (tg_shape){2, {tg_shape_count(shape) / TG_REGROUPED_ROW, TG_REGROUPED_ROW}};
-    if (tg_runtimes_container(c->runtimes) != TG_GGUF || (shape->rank >= 1 && shape->rank <= 4))
+    if (tg_runtimes_container(c->runtimes) != TG_GGUF ||
+        tg_runtimes_all(c->runtimes, TG_TAKES_ANY_RANK) || (shape->rank >= 1 && shape->rank <= 4))
         return *shape;
     if (shape->rank == 0)
         return (tg_shape){1, {1}};

@@ -28,16 +28,19 @@ typedef struct {
     // Each yields a clause that names the runtime and says why it fails, or NULL.
     const char *(*check_tensor)(const tg_outline *file, const tg_output_tensor *tensor,
                                 const tg_raw_tensor *stored);
+    const char *(*check_model)(const tg_outline *file);
     const char *(*check_architecture)(const tg_outline *file, const char *architecture);
     const char *(*check_key)(const tg_pair *pair);
 
+    const char *(*lone_prefix)(const tg_outline *outline); // may yield NULL for none
     const char *(*rotation_caveat)(uint32_t group);
     bool (*warn_of_missing_metadata)(const tg_review *review);
     bool (*note_conflicts)(const tg_review *review);
+    bool (*note_own_file_needed)(const tg_review *review); // reviews a file for other runtimes
 } tg_runtime;
 
-extern const tg_runtime tg_runtime_comfyui, tg_runtime_sdcpp, tg_runtime_acestep,
-    tg_runtime_pytorch;
+extern const tg_runtime tg_runtime_comfyui, tg_runtime_sdcpp, tg_runtime_diffusers,
+    tg_runtime_acestep, tg_runtime_pytorch;
 
 static inline bool tg_is_f16_or_f32(tg_type type) {
     return type == TG_F16 || type == TG_F32;

@@ -7,7 +7,7 @@
 #include "outline/outline.h"
 
 // The values of --runtime.
-#define TG_RUNTIME_CHOICES "any|comfyui|sdcpp"
+#define TG_RUNTIME_CHOICES "any|comfyui|sdcpp|diffusers"
 
 // The set that a value of --runtime names, in any letter case. NULL for "any" or an unknown name.
 const tg_runtimes *tg_runtimes_find(const char *name);
@@ -43,6 +43,8 @@ typedef enum {
     TG_USES_GGML = 1 << 9,
     // On some GPUs, its matrix products pass activations through f16.
     TG_F16_ACTIVATIONS = 1 << 10,
+    // It takes a tensor only in its true shape, even with no dimensions or with more than four.
+    TG_TAKES_ANY_RANK = 1 << 11,
 } tg_convention;
 
 enum {
@@ -56,6 +58,9 @@ const char *tg_runtimes_any(const tg_runtimes *runtimes, tg_convention conventio
 // NULL if the runtimes can't apply a ConvRot of this group size to their activations. Otherwise a
 // clause that warns of those builds that can't.
 const char *tg_runtimes_rotation_caveat(const tg_runtimes *runtimes, uint32_t group);
+
+// The prefix that the main submodel needs in a file of its own. Usually empty.
+const char *tg_runtimes_lone_prefix(const tg_outline *outline);
 
 // ---- Loading
 
@@ -71,7 +76,8 @@ typedef struct {
 // These check a GGUF file, whose outline was made as it is.
 tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output_tensor *tensor,
                                          const tg_raw_tensor *stored);
-// Both yield such a clause, or NULL. `architecture` is NULL if the file names none.
+// Each yields such a clause, or NULL. `architecture` is NULL if the file names none.
+const char *tg_runtimes_check_model(const tg_outline *file);
 const char *tg_runtimes_check_architecture(const tg_outline *file, const char *architecture);
 const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair);
 
@@ -81,6 +87,7 @@ const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair);
 bool tg_runtimes_warn_of_missing_metadata(tg_arena *arena, tg_outline *outline,
                                           const tg_metadata *set, tg_error *err);
 // Notes what a runtime won't find or load in the outline; warns if the file is for it alone.
+// The default file also gets a note if a runtime that it is not made for needs a file of its own.
 bool tg_runtimes_note_conflicts(tg_arena *arena, tg_outline *outline, tg_error *err);
 
 #endif

@@ -19,6 +19,7 @@ static const tg_runtimes pytorch = {"pytorch", TG_SAFETENSORS, {&tg_runtime_pyto
 static const tg_runtimes choices[] = {
     {"comfyui", TG_GGUF, {&tg_runtime_comfyui}},
     {"sdcpp", TG_GGUF, {&tg_runtime_sdcpp}},
+    {"diffusers", TG_GGUF, {&tg_runtime_diffusers}},
 };
 
 // Those that a family's "engine" names.
@@ -86,6 +87,14 @@ const char *tg_runtimes_rotation_caveat(const tg_runtimes *runtimes, uint32_t gr
     return first->rotation_caveat && !runtimes->members[1] ? first->rotation_caveat(group) : NULL;
 }
 
+const char *tg_runtimes_lone_prefix(const tg_outline *outline) {
+    const char *prefix = NULL;
+    for (const tg_runtime *const *member = outline->runtimes->members; *member && !prefix; member++)
+        if ((*member)->lone_prefix)
+            prefix = (*member)->lone_prefix(outline);
+    return prefix ? prefix : "";
+}
+
 bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *tensor, tg_type type) {
     for (const tg_runtime *const *member = runtimes->members; *member; member++) {
         tg_type_support support = (*member)->type_support(tensor, type);
@@ -110,6 +119,14 @@ tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output
             failure.cause = cause;
     }
     return failure;
+}
+
+const char *tg_runtimes_check_model(const tg_outline *file) {
+    const char *cause = NULL;
+    for (const tg_runtime *const *member = file->runtimes->members; *member && !cause; member++)
+        if ((*member)->check_model)
+            cause = (*member)->check_model(file);
+    return cause;
 }
 
 const char *tg_runtimes_check_architecture(const tg_outline *file, const char *architecture) {
@@ -144,5 +161,10 @@ bool tg_runtimes_note_conflicts(tg_arena *arena, tg_outline *outline, tg_error *
     for (const tg_runtime *const *member = members; *member; member++)
         if ((*member)->note_conflicts && !(*member)->note_conflicts(&review))
             return false;
+    for (size_t i = 0; outline->runtimes == &diffusion && i < TG_COUNT(choices); i++) {
+        const tg_runtime *other = choices[i].members[0];
+        if (other->note_own_file_needed && !other->note_own_file_needed(&review))
+            return false;
+    }
     return true;
 }

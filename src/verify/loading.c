@@ -22,7 +22,9 @@ static const tg_finding many_dimensions = {
 static const tg_finding incomplete = {TG_NOTICE_ERROR, "unloadable", CONVERT_AGAIN " with --donor"};
 static const tg_finding refused = {TG_NOTICE_ERROR, "unloadable",
                                    CONVERT_AGAIN
-                                   ", or pass --runtime if the file is for the other one"};
+                                   ", or pass --runtime if the file is for another one"};
+static const tg_finding other_names = {TG_WARNING, "runtime-conflict",
+                                       "convert the file again to use it in the other runtimes"};
 static const tg_finding unapplied_rotation = {
     TG_NOTICE_ERROR, "unloadable", "it would give noise, so convert it with --rotation undo"};
 static const tg_finding regrouped = {TG_WARNING, "comfyui-only",
@@ -124,6 +126,23 @@ static bool check_tensor(tg_verifier *v, const tg_output_tensor *output, const t
                               tg_format_shape(&raw->shape).text, failure.cause);
 }
 
+static bool check_names(tg_verifier *v) {
+    const tg_submodel *submodel = v->outline->main;
+    const tg_name_layout *layout = submodel->layout;
+    const char *cause = tg_runtimes_check_model(v->outline);
+    if (cause)
+        return tg_verifier_report(v, &refused, NULL, "it is %s, and %s", v->outline->family, cause);
+    bool unloadable = layout && !layout->translated &&
+                      (layout->kept_for ? !submodel->keeps_layout : layout->only_for != NULL);
+    // Another converter's file records no runtime, and may well be for the one that loads it.
+    bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY);
+    return !unloadable ||
+           tg_verifier_report(v, ours || layout->only_for ? &refused : &other_names, NULL,
+                              "it is %s in the %s layout, which %s %s", v->outline->family,
+                              layout->name, layout->kept_for ? "is only for" : "does not load in",
+                              layout->kept_for ? layout->kept_for : layout->only_for);
+}
+
 static bool check_runtimes(tg_verifier *v) {
     const char *name = tg_metadata_string(&v->file->metadata, TG_KEY_ARCHITECTURE);
     if (is_for_llama_cpp(v, name))
@@ -136,7 +155,7 @@ static bool check_runtimes(tg_verifier *v) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (!check_tensor(v, &v->outline->tensors.items[i], &v->file->tensors.items[i]))
             return false;
-    return check_keys(v) && check_engine_needs(v);
+    return check_names(v) && check_keys(v) && check_engine_needs(v);
 }
 
 bool tg_check_loading(tg_verifier *v) {

@@ -39,7 +39,12 @@ static bool pair(tg_verifier *v, candidates *c, search how) {
         if (c->paired[i] || (how == IF_LAID_OUT_OTHERWISE && !output->submodel->layout))
             continue;
         size_t at = tg_index_find(&v->file->index, output->name);
-        if (how != BY_NAME && !tg_look_up_tensor(v->scratch, output, &v->file->index, &at, v->err))
+        // A tensor as it stands is not looked for under the name that a rename would give it.
+        tg_output_tensor sought = *output;
+        if (c->outline->as_is)
+            sought.local_name =
+                tg_submodel_local_name(output->submodel, tg_values_origin(&output->values)->name);
+        if (how != BY_NAME && !tg_look_up_tensor(v->scratch, &sought, &v->file->index, &at, v->err))
             return false;
         c->paired[i] = at != TG_NOT_FOUND && !v->sources[at];
         if (c->paired[i])
@@ -122,7 +127,12 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     const tg_outline *as_is = tg_outline_as_is(v->scratch, job->source, job->request, err);
     if (!as_is)
         return false;
-    const tg_outline *outline = tg_prepare_outline(v->scratch, job->source, &v->request, err);
+    // The names depend on the runtime that the file was made for, not on the one it is checked for.
+    tg_request request = v->request;
+    const char *made_for = tg_metadata_string(&v->file->metadata, TG_KEY_RUNTIME);
+    if (made_for || as_is->main->keeps_layout)
+        request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
+    const tg_outline *outline = tg_prepare_outline(v->scratch, job->source, &request, err);
     if (!outline && (err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
         return false;
     // What togguf would refuse to convert, another converter may have taken as it stands. And a

@@ -100,9 +100,9 @@ def test_a_fusion_that_cannot_be_made_is_refused(tmp_path):
 
 
 def test_a_layout_with_no_table_is_refused_with_the_remedy(tmp_path):
-    model = tensors(linears("condition_embedder.time_embedder.linear_1"))
+    model = tensors(linears("proj_in", "time_embed.linear", "audio_time_embed.linear"))
     error = refusal(tmp_path, model)
-    assert error["code"] == "unsupported" and "wan in the diffusers layout" in error["message"]
+    assert error["code"] == "unsupported" and "ltx2 in the diffusers layout" in error["message"]
     assert set(plan(tmp_path, model, "--arch", "generic").types) == set(model)
 
 

@@ -1,0 +1,58 @@
+// What becomes of a submodel that is in another layout than its family's own.
+#include "arrange/arranger.h"
+
+#include <string.h>
+
+static bool is_for(const tg_arranger *a, const char *runtime) {
+    return runtime && strcmp(runtime, tg_runtimes_name(a->outline->runtimes)) == 0;
+}
+
+static bool check_runtime_name(const tg_arranger *a, const tg_name_layout *layout,
+                               const char *runtime) {
+    return !runtime || tg_runtimes_find(runtime) ||
+           tg_fail(a->err, TG_ERROR_POLICY,
+                   "%s: its layout '%s' names the runtime '%s', which togguf does not know; "
+                   "correct the policy file",
+                   a->path, layout->name, runtime);
+}
+
+static bool fail_untranslatable(const tg_arranger *a, const tg_submodel *submodel) {
+    const char *runtime = submodel->layout->kept_for;
+    return tg_fail(a->err, TG_ERROR_UNSUPPORTED,
+                   "%s: this is %s in the %s layout, whose names %s and togguf can't translate; "
+                   "download the single-file (ComfyUI) release, or pass %s%s to keep the names",
+                   a->path, submodel->family->name, submodel->layout->name,
+                   runtime ? "the default runtimes don't load" : "no GGUF runtime loads",
+                   runtime ? "--runtime " : "--arch generic", runtime ? runtime : "");
+}
+
+bool tg_settle_layout(const tg_arranger *a, tg_submodel *submodel) {
+    const tg_name_layout *layout = submodel->layout;
+    if (!layout || !submodel->selected)
+        return true;
+    if (!check_runtime_name(a, layout, layout->kept_for) ||
+        !check_runtime_name(a, layout, layout->only_for))
+        return false;
+    if (layout->only_for && !is_for(a, layout->only_for)) {
+        submodel->layout = NULL;
+        return true;
+    }
+    submodel->keeps_layout = is_for(a, layout->kept_for);
+    return a->outline->as_is || submodel->keeps_layout || layout->renames.count > 0 ||
+           fail_untranslatable(a, submodel);
+}
+
+bool tg_warn_of_near_miss(tg_arranger *a) {
+    const tg_submodel *submodel = a->outline->main;
+    const tg_near_miss *miss = &submodel->near_miss;
+    // Another family that recognised the model knows better than the layout that it resembles.
+    bool unknown = strcmp(submodel->family->name, "generic") == 0 && !a->request->family;
+    if (!miss->family || submodel->layout || is_for(a, miss->layout->kept_for) ||
+        !(unknown || submodel->family == miss->family))
+        return true;
+    return tg_arranger_notice(
+        a, TG_WARNING, "not-renamed",
+        "it resembles %s in the %s layout, but that model has no '%s', so no tensor is renamed and "
+        "runtimes may not load the file; to rename the rest anyway, pass --arch %s",
+        miss->family->name, miss->layout->name, miss->extra->name, miss->family->name);
+}
