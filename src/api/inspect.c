@@ -2,6 +2,7 @@
 #include "api/summary.h"
 #include "arrange/arrange.h"
 #include "base/bytes.h"
+#include "checkpoint/open.h"
 #include "scheme/open.h"
 
 #include <inttypes.h>
@@ -122,34 +123,63 @@ static void put_tensors(tg_buffer *out, const tg_outline *outline) {
     tg_json_close(out, ']');
 }
 
-static bool inspect(tg_command *command, const char *path) {
-    tg_arena *arena = &command->arena;
-    tg_error *err = &command->error;
-    const tg_model *model = tg_model_open(arena, NULL, path, command->pool.kernels, err);
-    tg_inputs inputs = tg_inputs_in(arena);
-    tg_request request;
-    if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
-                                       &request, err))
-        return false;
-    const tg_outline *outline = tg_outline_as_is(arena, model, &request, err);
+// `outline` is NULL if there are no tensors. `failure` is NULL, or why the file can't be converted.
+static void put_document(tg_command *command, const tg_checkpoint *checkpoint,
+                         const tg_outline *outline, const tg_error *failure) {
+    const tg_outline empty = {.notices = checkpoint->notices};
     if (!outline)
-        return false;
-
+        outline = &empty;
     tg_buffer *out = &command->json;
     tg_json_document(out);
-    tg_json_string(out, "input", path);
-    tg_json_string(out, "container", tg_container_name(model->checkpoint->container));
-    put_files(out, model->checkpoint);
+    if (failure)
+        tg_json_error(out, failure->code, failure->message);
+    tg_json_string(out, "input", checkpoint->path);
+    tg_json_string(out, "container", tg_container_name(checkpoint->container));
+    put_files(out, checkpoint);
     tg_json_string(out, "family", outline->family);
     tg_json_string(out, "architecture", outline->architecture);
     put_components(out, outline);
     put_summary(out, outline);
-    put_metadata(out, &model->checkpoint->metadata);
+    put_metadata(out, &checkpoint->metadata);
     if (!command->settings.brief)
         put_tensors(out, outline);
-    tg_json_notices(out, &outline->notices);
+    tg_json_notices(out, failure ? &checkpoint->notices : &outline->notices);
     tg_json_close(out, '}');
-    return true;
+}
+
+static const tg_outline *outline_of(tg_command *command, const tg_model *model, tg_error *err) {
+    tg_arena *arena = &command->arena;
+    tg_inputs inputs = tg_inputs_in(arena);
+    tg_request request;
+    return model && tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
+                                        &request, err)
+               ? tg_outline_as_is(arena, model, &request, err)
+               : NULL;
+}
+
+// Shows the tensors as they are stored, and the metadata, as far as the headers can be read.
+static void put_refused(tg_command *command, const char *path) {
+    tg_arena *arena = &command->arena;
+    tg_checkpoint checkpoint;
+    tg_error err = {0};
+    if (!tg_checkpoint_read(arena, NULL, path, &checkpoint, &err) && err.code == TG_ERROR_MEMORY)
+        return;
+    const tg_outline *outline = NULL;
+    if (checkpoint.tensors.count > 0)
+        outline = outline_of(command, tg_model_as_stored(arena, &checkpoint, &err), &err);
+    if (outline || (checkpoint.tensors.count == 0 && checkpoint.metadata.pairs.count > 0))
+        put_document(command, &checkpoint, outline, &command->error);
+}
+
+static bool inspect(tg_command *command, const char *path) {
+    tg_error *err = &command->error;
+    const tg_model *model = tg_model_open(&command->arena, NULL, path, command->pool.kernels, err);
+    if (!model && err->code != TG_ERROR_MEMORY && err->code != TG_ERROR_IO)
+        put_refused(command, path);
+    const tg_outline *outline = outline_of(command, model, err);
+    if (outline)
+        put_document(command, model->checkpoint, outline, NULL);
+    return outline != NULL;
 }
 
 togguf_report *togguf_inspect(const char *path, const togguf_options *options) {

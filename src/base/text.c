@@ -24,6 +24,26 @@ bool tg_equal_ignoring_case(const char *a, const char *b) {
     return *a == *b;
 }
 
+size_t tg_length_within(const char *text, size_t limit) {
+    const char *end = memchr(text, '\0', limit);
+    return end ? (size_t)(end - text) : limit;
+}
+
+static bool is_letter(char c) {
+    return lower(c) >= 'a' && lower(c) <= 'z';
+}
+
+bool tg_has_word(const char *text, size_t length, const char *word) {
+    for (size_t start = 0, end; start < length; start = end + 1) {
+        bool same = true;
+        for (end = start; end < length && is_letter(text[end]); end++)
+            same = same && lower(text[end]) == word[end - start];
+        if (same && word[end - start] == '\0')
+            return true;
+    }
+    return false;
+}
+
 size_t tg_utf8_sequence(const char *text, size_t size) {
     static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;

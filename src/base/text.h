@@ -11,6 +11,12 @@ bool tg_ends_with(const char *text, const char *suffix);
 // Ignores the case of ASCII letters.
 bool tg_equal_ignoring_case(const char *a, const char *b);
 
+// The length of `text`, or `limit` if that is less. It reads no further.
+size_t tg_length_within(const char *text, size_t limit);
+// Whether the first `length` bytes have the lower-case `word`, in any case, with no letter on
+// either side of it.
+bool tg_has_word(const char *text, size_t length, const char *word);
+
 // The length of the well-formed UTF-8 sequence at `text`, or 0. `size` is at least 1.
 size_t tg_utf8_sequence(const char *text, size_t size);
 bool tg_utf8_valid(const char *text, size_t size);

@@ -1,2 +1,2 @@
-target_sources(togguf PRIVATE bpe.c checkpoint.c companions.c folder.c imatrix.c open.c pipeline.c
-                              sentencepiece.c shards.c)
+target_sources(togguf PRIVATE bpe.c checkpoint.c companions.c ema.c folder.c imatrix.c open.c
+                              pipeline.c sentencepiece.c shards.c unwrap.c)

@@ -35,10 +35,13 @@ bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const ch
                        "each by itself",
                        path);
 
-    tg_reading reading = {
-        arena, {.file = file, .prefix = prefix}, &checkpoint->tensors, &checkpoint->notices};
-    return tg_container_read(container, &reading, err) &&
-           add_header(arena, checkpoint, &reading.header, err);
+    tg_reading reading = {arena,
+                          {.file = file, .prefix = prefix},
+                          &checkpoint->tensors,
+                          &checkpoint->notices,
+                          &checkpoint->dropped};
+    bool ok = tg_container_read(container, &reading, err);
+    return add_header(arena, checkpoint, &reading.header, err) && ok;
 }
 
 uint64_t tg_checkpoint_bytes(const tg_checkpoint *checkpoint) {

@@ -4,7 +4,7 @@
 
 #include "container/container.h"
 
-typedef struct {
+typedef struct tg_checkpoint {
     const char *path;        // as the user gave it
     const char *folder_name; // of the folder that holds the model; empty if the path names none
     tg_source_log *log;      // NULL, or where every file that contributes to it is recorded
@@ -15,9 +15,12 @@ typedef struct {
     tg_raw_tensors tensors;
     tg_metadata metadata; // of all headers; for a repeated key, the first value is kept
     tg_notices notices;
+    tg_dropped_list dropped;              // what the files hold besides `tensors`
+    const struct tg_checkpoint *as_saved; // NULL, or what tg_checkpoint_unwrap made this from
 } tg_checkpoint;
 
-// Adds the tensors of one file, with `prefix` before their names.
+// Adds the tensors of one file, with `prefix` before their names. If the file is damaged, as much
+// of its header as could be read is still added.
 bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const char *path,
                             const char *prefix, tg_error *err);
 

@@ -34,20 +34,21 @@ static bool add_path(tg_arena *arena, tg_checkpoint *checkpoint, const char *pat
                         : tg_checkpoint_add_folder(arena, checkpoint, path, "", err));
 }
 
+bool tg_checkpoint_read(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_checkpoint *checkpoint, tg_error *err) {
+    *checkpoint = (tg_checkpoint){
+        .path = tg_arena_format(arena, err, "%s", path), .folder_name = "", .log = log};
+    if (!checkpoint->path || !add_path(arena, checkpoint, path, err))
+        return false;
+    if (checkpoint->tensors.count == 0)
+        return tg_fail(err, TG_ERROR_NOT_A_MODEL,
+                       "%s: it holds no tensors; pass the file that has the model's weights", path);
+    checkpoint->folder_name = find_folder_name(arena, checkpoint->headers.items[0].file->path, err);
+    return checkpoint->folder_name != NULL;
+}
+
 const tg_checkpoint *tg_checkpoint_open(tg_arena *arena, tg_source_log *log, const char *path,
                                         tg_error *err) {
     tg_checkpoint *checkpoint = TG_NEW(arena, tg_checkpoint, 1, err);
-    if (!checkpoint)
-        return NULL;
-    checkpoint->log = log;
-    checkpoint->path = tg_arena_format(arena, err, "%s", path);
-    if (!checkpoint->path || !add_path(arena, checkpoint, path, err))
-        return NULL;
-    if (checkpoint->tensors.count == 0) {
-        tg_error_set(err, TG_ERROR_NOT_A_MODEL,
-                     "%s: it holds no tensors; pass the file that has the model's weights", path);
-        return NULL;
-    }
-    checkpoint->folder_name = find_folder_name(arena, checkpoint->headers.items[0].file->path, err);
-    return checkpoint->folder_name ? checkpoint : NULL;
+    return checkpoint && tg_checkpoint_read(arena, log, path, checkpoint, err) ? checkpoint : NULL;
 }

@@ -10,4 +10,9 @@
 const tg_checkpoint *tg_checkpoint_open(tg_arena *arena, tg_source_log *log, const char *path,
                                         tg_error *err);
 
+// The same, into a checkpoint of the caller's. After a failure, that still lists the headers,
+// tensors and metadata that could be read, but the tensors' data must not be read.
+bool tg_checkpoint_read(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_checkpoint *checkpoint, tg_error *err);
+
 #endif

@@ -56,16 +56,17 @@ static bool add_shards(shard_search *search, const tg_strings *paths, const char
             missing = paths->items[i];
             missing_count++;
         }
-    if (missing)
-        return tg_fail(err, TG_ERROR_TRUNCATED,
-                       "%s: the shard '%s' is missing (%zu of %zu are there); download every shard "
-                       "into the same folder",
-                       given, tg_path_name(missing), paths->count - missing_count, paths->count);
+    bool ok = !missing ||
+              tg_fail(err, TG_ERROR_TRUNCATED,
+                      "%s: the shard '%s' is missing (%zu of %zu are there); download every shard "
+                      "into the same folder",
+                      given, tg_path_name(missing), paths->count - missing_count, paths->count);
+    // After a failure the other shards are still read, so that they can be shown.
+    tg_error later;
     for (size_t i = 0; i < paths->count; i++)
-        if (!tg_checkpoint_add_file(search->arena, search->checkpoint, paths->items[i],
-                                    search->prefix, err))
-            return false;
-    return true;
+        ok &= tg_checkpoint_add_file(search->arena, search->checkpoint, paths->items[i],
+                                     search->prefix, ok ? err : &later);
+    return ok;
 }
 
 static int compare_texts(const void *left, const void *right) {
@@ -232,7 +233,8 @@ static bool add_gguf(shard_search *search, const char *path, tg_error *err) {
     if (split) {
         // A whole model may have kept the name of the shard that it was converted from.
         tg_checkpoint alone = {0};
-        if (!tg_checkpoint_add_file(&search->scratch, &alone, path, "", err))
+        if (!tg_checkpoint_add_file(&search->scratch, &alone, path, "", err) &&
+            (err->code == TG_ERROR_MEMORY || err->code == TG_ERROR_IO))
             return false;
         split = integer_key(&alone.metadata, TG_KEY_SPLIT_COUNT, 1) > 1;
     }

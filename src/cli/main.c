@@ -72,10 +72,14 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
         return status;
     }
     cJSON *document = cJSON_Parse(togguf_report_json(report));
-    bool has_results = document && !cli_member(document, "error");
+    bool failed = cli_member(document, "error") != NULL;
+    // inspect shows what it can of a file that it refuses.
+    bool has_results = document && (!failed || cli_member(document, "container"));
     if (has_results) {
         print_document(command, document,
                        &(cli_display){arguments->quiet, arguments->verbose, seconds});
+        if (failed)
+            cli_print_message("error", togguf_report_message(report));
     } else if (status != TOGGUF_OK) {
         cli_print_message("error", togguf_report_message(report));
     } else {

@@ -72,7 +72,8 @@ void cli_print_inspection(const cJSON *document, const cli_display *display) {
     static const char *const tensors[] = {"tensor", "shape", "format", ">size", NULL};
     if (!display->quiet) {
         cli_print(stdout, CLI_BOLD, "%s", cli_text(document, "input"));
-        cli_print(stdout, CLI_PLAIN, ": %s, %s, %s", cli_text(document, "family"),
+        const char *family = cli_text(document, "family");
+        cli_print(stdout, CLI_PLAIN, ": %s, %s, %s", *family ? family : "no tensors read",
                   cli_text(document, "container"),
                   tg_format_size((uint64_t)cli_number(document, "bytes")).text);
         int files = cJSON_GetArraySize(cli_member(document, "files"));

@@ -1,2 +1,3 @@
-target_sources(togguf PRIVATE container.c diagnose.c gguf.c pickle.c pytorch.c raw_tensor.c reader.c
-                              safetensors.c storage.c stream.c torch_tensor.c zero_tail.c zip.c)
+target_sources(togguf PRIVATE adapter.c container.c diagnose.c gguf.c pickle.c pickle_walk.c
+                              pytorch.c raw_tensor.c reader.c safetensors.c storage.c stream.c
+                              torch_rest.c torch_tensor.c torch_weights.c zero_tail.c zip.c)

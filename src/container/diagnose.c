@@ -85,35 +85,3 @@ bool tg_diagnose_content(const tg_source *file, const tg_head *head, tg_error *e
                    "of those formats",
                    path);
 }
-
-static bool is_adapter_name(const char *name) {
-    static const char *const marks[] = {
-        "lora_A",    "lora_B",   "lora_a",  "lora_b",    "lora_up",
-        "lora_down", "lora_mid", "lora.up", "lora.down", "lora_linear_layer",
-        ".lokr_",    ".hada_",   ".oft_",
-    };
-    for (size_t i = 0; i < TG_COUNT(marks); i++)
-        if (strstr(name, marks[i]))
-            return true;
-    return tg_ends_with(name, ".diff") || tg_ends_with(name, ".diff_b");
-}
-
-// Whole models may have a few low-rank layers, so a checkpoint counts as an adapter only if adapter
-// tensors make up more than half of its bytes.
-bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_error *err) {
-    uint64_t adapter_bytes = 0;
-    uint64_t other_bytes = 0;
-    const char *example = NULL;
-    for (size_t i = 0; i < tensors->count; i++) {
-        const tg_raw_tensor *raw = &tensors->items[i];
-        bool adapter = is_adapter_name(raw->name);
-        *(adapter ? &adapter_bytes : &other_bytes) += tg_raw_size(raw);
-        if (adapter && !example)
-            example = raw->name;
-    }
-    return adapter_bytes <= other_bytes ||
-           tg_fail(err, TG_ERROR_NOT_A_MODEL,
-                   "%s: it is a LoRA, not a whole model (it has tensors like '%s'); convert the "
-                   "base model, and load the LoRA as it is on top of the result",
-                   path, example);
-}

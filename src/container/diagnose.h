@@ -11,7 +11,4 @@ bool tg_diagnose_content(const tg_source *file, const tg_head *head, tg_error *e
 // can't be weights. Warns if they are merely unlikely to be.
 bool tg_diagnose_zero_tail(tg_reading *reading, size_t first, tg_error *err);
 
-// Fails if the tensors are those of a LoRA or a similar adapter.
-bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_error *err);
-
 #endif

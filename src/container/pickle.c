@@ -3,6 +3,7 @@
 #include "container/pickle.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
 #include "container/reader.h"
 
 #include <string.h>
@@ -13,14 +14,18 @@ typedef enum {
     STOP,
     MARK,
     POP,
-    POP_MARK, // also what adds to a list or a set, whose contents are not kept
+    POP_MARK,
     DUP,
     GET,
     PUT,
     MEMOIZE,
     OTHER,
     OTHER_BYTES,
-    OTHER_FROM_MARK,
+    LIST,
+    LIST_FROM_MARK,
+    APPEND,
+    APPENDS,
+    BUILD,
     UNSIGNED,
     SIGNED,
     LONG,
@@ -41,61 +46,61 @@ typedef enum {
 static const struct {
     uint8_t operation, width, pop_count;
 } opcodes[256] = {
-    [0x80] = {IGNORE, 1, 0},          // PROTO
-    [0x95] = {IGNORE, 8, 0},          // FRAME
-    ['.'] = {STOP, 0, 1},             // STOP
-    ['('] = {MARK, 0, 0},             // MARK
-    ['0'] = {POP, 0, 1},              // POP
-    ['a'] = {POP, 0, 1},              // APPEND
-    ['b'] = {POP, 0, 1},              // BUILD
-    ['1'] = {POP_MARK, 0, 0},         // POP_MARK
-    ['e'] = {POP_MARK, 0, 0},         // APPENDS
-    [0x90] = {POP_MARK, 0, 0},        // ADDITEMS
-    ['2'] = {DUP, 0, 0},              // DUP
-    ['h'] = {GET, 1, 0},              // BINGET
-    ['j'] = {GET, 4, 0},              // LONG_BINGET
-    ['q'] = {PUT, 1, 0},              // BINPUT
-    ['r'] = {PUT, 4, 0},              // LONG_BINPUT
-    [0x94] = {MEMOIZE, 0, 0},         // MEMOIZE
-    ['N'] = {OTHER, 0, 0},            // NONE
-    [0x88] = {OTHER, 0, 0},           // NEWTRUE
-    [0x89] = {OTHER, 0, 0},           // NEWFALSE
-    ['G'] = {OTHER, 8, 0},            // BINFLOAT
-    [']'] = {OTHER, 0, 0},            // EMPTY_LIST
-    [0x8F] = {OTHER, 0, 0},           // EMPTY_SET
-    [0x82] = {OTHER, 1, 0},           // EXT1
-    [0x83] = {OTHER, 2, 0},           // EXT2
-    [0x84] = {OTHER, 4, 0},           // EXT4
-    ['C'] = {OTHER_BYTES, 1, 0},      // SHORT_BINBYTES
-    ['B'] = {OTHER_BYTES, 4, 0},      // BINBYTES
-    [0x8E] = {OTHER_BYTES, 8, 0},     // BINBYTES8
-    [0x96] = {OTHER_BYTES, 8, 0},     // BYTEARRAY8
-    ['l'] = {OTHER_FROM_MARK, 0, 0},  // LIST
-    [0x91] = {OTHER_FROM_MARK, 0, 0}, // FROZENSET
-    ['K'] = {UNSIGNED, 1, 0},         // BININT1
-    ['M'] = {UNSIGNED, 2, 0},         // BININT2
-    ['J'] = {SIGNED, 4, 0},           // BININT
-    [0x8A] = {LONG, 1, 0},            // LONG1
-    [0x8B] = {LONG, 4, 0},            // LONG4
-    [0x8C] = {TEXT, 1, 0},            // SHORT_BINUNICODE
-    ['X'] = {TEXT, 4, 0},             // BINUNICODE
-    [0x8D] = {TEXT, 8, 0},            // BINUNICODE8
-    ['U'] = {TEXT, 1, 0},             // SHORT_BINSTRING
-    ['T'] = {TEXT, 4, 0},             // BINSTRING
-    ['c'] = {GLOBAL, 0, 0},           // GLOBAL
-    [0x93] = {STACK_GLOBAL, 0, 2},    // STACK_GLOBAL
-    [')'] = {TUPLE, 0, 0},            // EMPTY_TUPLE
-    [0x85] = {TUPLE, 0, 1},           // TUPLE1
-    [0x86] = {TUPLE, 0, 2},           // TUPLE2
-    [0x87] = {TUPLE, 0, 3},           // TUPLE3
-    ['t'] = {TUPLE_FROM_MARK, 0, 0},  // TUPLE
-    ['}'] = {EMPTY_DICT, 0, 0},       // EMPTY_DICT
-    ['s'] = {SETITEM, 0, 2},          // SETITEM
-    ['u'] = {SETITEMS, 0, 0},         // SETITEMS
-    ['R'] = {CALL, 0, 2},             // REDUCE
-    [0x81] = {CALL, 0, 2},            // NEWOBJ
-    [0x92] = {CALL, 0, 3},            // NEWOBJ_EX
-    ['Q'] = {PERSISTENT, 0, 1},       // BINPERSID
+    [0x80] = {IGNORE, 1, 0},         // PROTO
+    [0x95] = {IGNORE, 8, 0},         // FRAME
+    ['.'] = {STOP, 0, 1},            // STOP
+    ['('] = {MARK, 0, 0},            // MARK
+    ['0'] = {POP, 0, 1},             // POP
+    ['a'] = {APPEND, 0, 1},          // APPEND
+    ['b'] = {BUILD, 0, 1},           // BUILD
+    ['1'] = {POP_MARK, 0, 0},        // POP_MARK
+    ['e'] = {APPENDS, 0, 0},         // APPENDS
+    [0x90] = {APPENDS, 0, 0},        // ADDITEMS
+    ['2'] = {DUP, 0, 0},             // DUP
+    ['h'] = {GET, 1, 0},             // BINGET
+    ['j'] = {GET, 4, 0},             // LONG_BINGET
+    ['q'] = {PUT, 1, 0},             // BINPUT
+    ['r'] = {PUT, 4, 0},             // LONG_BINPUT
+    [0x94] = {MEMOIZE, 0, 0},        // MEMOIZE
+    ['N'] = {OTHER, 0, 0},           // NONE
+    [0x88] = {OTHER, 0, 0},          // NEWTRUE
+    [0x89] = {OTHER, 0, 0},          // NEWFALSE
+    ['G'] = {OTHER, 8, 0},           // BINFLOAT
+    [']'] = {LIST, 0, 0},            // EMPTY_LIST
+    [0x8F] = {LIST, 0, 0},           // EMPTY_SET
+    [0x82] = {OTHER, 1, 0},          // EXT1
+    [0x83] = {OTHER, 2, 0},          // EXT2
+    [0x84] = {OTHER, 4, 0},          // EXT4
+    ['C'] = {OTHER_BYTES, 1, 0},     // SHORT_BINBYTES
+    ['B'] = {OTHER_BYTES, 4, 0},     // BINBYTES
+    [0x8E] = {OTHER_BYTES, 8, 0},    // BINBYTES8
+    [0x96] = {OTHER_BYTES, 8, 0},    // BYTEARRAY8
+    ['l'] = {LIST_FROM_MARK, 0, 0},  // LIST
+    [0x91] = {LIST_FROM_MARK, 0, 0}, // FROZENSET
+    ['K'] = {UNSIGNED, 1, 0},        // BININT1
+    ['M'] = {UNSIGNED, 2, 0},        // BININT2
+    ['J'] = {SIGNED, 4, 0},          // BININT
+    [0x8A] = {LONG, 1, 0},           // LONG1
+    [0x8B] = {LONG, 4, 0},           // LONG4
+    [0x8C] = {TEXT, 1, 0},           // SHORT_BINUNICODE
+    ['X'] = {TEXT, 4, 0},            // BINUNICODE
+    [0x8D] = {TEXT, 8, 0},           // BINUNICODE8
+    ['U'] = {TEXT, 1, 0},            // SHORT_BINSTRING
+    ['T'] = {TEXT, 4, 0},            // BINSTRING
+    ['c'] = {GLOBAL, 0, 0},          // GLOBAL
+    [0x93] = {STACK_GLOBAL, 0, 2},   // STACK_GLOBAL
+    [')'] = {TUPLE, 0, 0},           // EMPTY_TUPLE
+    [0x85] = {TUPLE, 0, 1},          // TUPLE1
+    [0x86] = {TUPLE, 0, 2},          // TUPLE2
+    [0x87] = {TUPLE, 0, 3},          // TUPLE3
+    ['t'] = {TUPLE_FROM_MARK, 0, 0}, // TUPLE
+    ['}'] = {EMPTY_DICT, 0, 0},      // EMPTY_DICT
+    ['s'] = {SETITEM, 0, 2},         // SETITEM
+    ['u'] = {SETITEMS, 0, 0},        // SETITEMS
+    ['R'] = {CALL, 0, 2},            // REDUCE
+    [0x81] = {CALL, 0, 2},           // NEWOBJ
+    [0x92] = {CALL, 0, 3},           // NEWOBJ_EX
+    ['Q'] = {PERSISTENT, 0, 1},      // BINPERSID
 };
 
 enum {
@@ -110,6 +115,7 @@ typedef struct {
     size_t marks[TG_MAX_PICKLE_DEPTH]; // heights of the stack
     size_t depth;
     uint64_t pushed;
+    uint32_t value_count;
     tg_pickled *other; // stands for every value whose contents don't matter
     const tg_pickled *result;
 } machine;
@@ -133,10 +139,16 @@ static bool push(machine *m, tg_pickled *value, tg_error *err) {
     return slot != NULL;
 }
 
-static bool push_new(machine *m, tg_pickled value, tg_error *err) {
+static tg_pickled *new_value(machine *m, tg_pickled value, tg_error *err) {
     tg_pickled *copy = TG_NEW(m->arena, tg_pickled, 1, err);
+    value.id = m->value_count++;
     if (copy)
         *copy = value;
+    return copy;
+}
+
+static bool push_new(machine *m, tg_pickled value, tg_error *err) {
+    tg_pickled *copy = new_value(m, value, err);
     return copy && push(m, copy, err);
 }
 
@@ -154,8 +166,8 @@ static tg_pickled *top(const machine *m, tg_error *err) {
 
 static bool pop_operands(machine *m, operation action, size_t count, popped *values,
                          tg_error *err) {
-    bool to_mark = action == POP_MARK || action == OTHER_FROM_MARK || action == TUPLE_FROM_MARK ||
-                   action == SETITEMS;
+    bool to_mark = action == POP_MARK || action == LIST_FROM_MARK || action == APPENDS ||
+                   action == TUPLE_FROM_MARK || action == SETITEMS;
     if (to_mark ? m->depth == 0 : count > count_above_mark(m))
         return fail_broken(m, "uses a value that is not there", err);
     values->count = to_mark ? count_above_mark(m) : count;
@@ -233,21 +245,28 @@ static text_slice take_line(tg_cursor *in) {
 }
 
 static text_slice text_of(const tg_pickled *value) {
-    text_slice found = {value->kind == TG_PICKLED_TEXT ? value->text : "", 0};
-    while (found.length <= LONGEST_GLOBAL_PART && found.text[found.length])
-        found.length++;
-    return found;
+    const char *text = value->kind == TG_PICKLED_TEXT ? value->text : "";
+    return (text_slice){text, tg_length_within(text, LONGEST_GLOBAL_PART + 1)};
 }
 
-static bool push_tuple(machine *m, popped values, tg_error *err) {
+static bool push_sequence(machine *m, tg_pickled_kind kind, popped values, tg_error *err) {
     tg_pickled **items = TG_NEW(m->arena, tg_pickled *, values.count, err);
     if (!items)
         return false;
     for (size_t i = 0; i < values.count; i++)
         items[i] = values.items[i];
-    return push_new(
-        m, (tg_pickled){.kind = TG_PICKLED_TUPLE, .items = {items, values.count, values.count}},
-        err);
+    return push_new(m, (tg_pickled){.kind = kind, .items = {items, values.count, values.count}},
+                    err);
+}
+
+static bool add_items(machine *m, tg_pickled *target, popped values, tg_error *err) {
+    for (size_t i = 0; i < values.count; i++) {
+        tg_pickled **slot = TG_PUSH(m->arena, &target->items, err);
+        if (!slot)
+            return false;
+        *slot = values.items[i];
+    }
+    return true;
 }
 
 static bool set_items(machine *m, popped values, tg_error *err) {
@@ -256,13 +275,22 @@ static bool set_items(machine *m, popped values, tg_error *err) {
         return false;
     if (target->kind != TG_PICKLED_OBJECT || values.count % 2 != 0)
         return fail_broken(m, "builds a malformed dictionary", err);
-    for (size_t i = 0; i < values.count; i++) {
-        tg_pickled **slot = TG_PUSH(m->arena, &target->items, err);
-        if (!slot)
-            return false;
-        *slot = values.items[i];
-    }
-    return true;
+    return add_items(m, target, values, err);
+}
+
+// Appends to a list or a set, or to an object that acts as one, or sets an object's attributes.
+static bool extend(machine *m, operation action, popped values, tg_error *err) {
+    tg_pickled *target = top(m, err);
+    if (!target)
+        return false;
+    if (target->kind == TG_PICKLED_LIST)
+        return add_items(m, target, values, err);
+    if (target->kind != TG_PICKLED_OBJECT)
+        return true;
+    tg_pickled **list = action == BUILD ? &target->state : &target->appended;
+    if (!*list)
+        *list = new_value(m, (tg_pickled){.kind = TG_PICKLED_LIST}, err);
+    return *list && add_items(m, *list, values, err);
 }
 
 // The operations that pop as many values as the table of opcodes says.
@@ -303,7 +331,6 @@ static bool execute(machine *m, operation action, uint64_t number, popped values
         tg_cursor_take(&m->in, number);
         return push(m, m->other, err);
     case OTHER:
-    case OTHER_FROM_MARK:
         return push(m, m->other, err);
     case UNSIGNED:
         return push_integer(m, (int64_t)number, err);
@@ -319,7 +346,14 @@ static bool execute(machine *m, operation action, uint64_t number, popped values
     }
     case TUPLE:
     case TUPLE_FROM_MARK:
-        return push_tuple(m, values, err);
+        return push_sequence(m, TG_PICKLED_TUPLE, values, err);
+    case LIST:
+    case LIST_FROM_MARK:
+        return push_sequence(m, TG_PICKLED_LIST, values, err);
+    case APPEND:
+    case APPENDS:
+    case BUILD:
+        return extend(m, action, values, err);
     case EMPTY_DICT:
         return push_new(m, (tg_pickled){.kind = TG_PICKLED_OBJECT}, err);
     case SETITEM:
@@ -339,10 +373,10 @@ static bool check_protocol(const machine *m, uint8_t code, tg_error *err) {
                    m->path);
 }
 
-const tg_pickled *tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t size,
-                                  const char *path, tg_error *err) {
+bool tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t size, const char *path,
+                     tg_pickle *pickle, tg_error *err) {
     machine m = {.arena = arena, .path = path, .in = {.next = bytes, .left = size}};
-    m.other = TG_NEW(arena, tg_pickled, 1, err);
+    m.other = new_value(&m, (tg_pickled){.kind = TG_PICKLED_OTHER}, err);
     for (bool ok = m.other != NULL; ok && !m.result;) {
         uint8_t code = (uint8_t)tg_cursor_le(&m.in, 1);
         operation action = opcodes[code].operation;
@@ -353,5 +387,6 @@ const tg_pickled *tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t 
              pop_operands(&m, action, opcodes[code].pop_count, &values, err) &&
              execute(&m, action, number, values, err);
     }
-    return m.result;
+    *pickle = (tg_pickle){m.result, m.value_count};
+    return m.result != NULL;
 }

@@ -8,11 +8,12 @@
 #include <stdint.h>
 
 typedef enum {
-    TG_PICKLED_OTHER, // None, a bool, a float, bytes, a list, a set, a very large integer
+    TG_PICKLED_OTHER, // None, a bool, a float, bytes, a very large integer
     TG_PICKLED_INTEGER,
     TG_PICKLED_TEXT,
     TG_PICKLED_GLOBAL, // a class or function; `text` is "module.name"
     TG_PICKLED_TUPLE,
+    TG_PICKLED_LIST,       // or a set
     TG_PICKLED_PERSISTENT, // a reference to data outside the pickle; `arguments` is its id
     // A dictionary, or the result of `callee(*arguments)`. An OrderedDict is both.
     TG_PICKLED_OBJECT,
@@ -21,18 +22,26 @@ typedef enum {
 // Values may be shared, and may contain themselves.
 typedef struct tg_pickled {
     tg_pickled_kind kind;
+    uint32_t id; // unique within its pickle, and less than the pickle's `value_count`
     union {
         int64_t integer;
         const char *text;
         struct {
             const struct tg_pickled *callee, *arguments; // NULL for a plain dictionary
+            // NULL, or lists: what was set as its attributes, and what was appended to it.
+            struct tg_pickled *state, *appended;
         };
     };
-    TG_LIST(struct tg_pickled *) items; // of a tuple, or an object's alternating keys and values
+    TG_LIST(struct tg_pickled *) items; // its elements, or an object's keys and values in turn
 } tg_pickled;
 
+typedef struct {
+    const tg_pickled *root;
+    size_t value_count;
+} tg_pickle;
+
 // Reads a pickle of protocol 2 to 5. `path` is for messages.
-const tg_pickled *tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t size,
-                                  const char *path, tg_error *err);
+bool tg_pickle_parse(tg_arena *arena, const uint8_t *bytes, size_t size, const char *path,
+                     tg_pickle *pickle, tg_error *err);
 
 #endif

@@ -1,10 +1,9 @@
 // What torch.save writes: a zip archive whose one top folder holds `data.pkl`, a pickle of the
 // saved object, and `data/KEY`, the bytes of each storage.
-#include "base/text.h"
 #include "container/reader.h"
 #include "container/storage.h"
 #include "container/torch_tensor.h"
-#include "os/path.h"
+#include "container/torch_weights.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +17,8 @@ typedef struct {
     tg_zip zip;
     const char *folder; // with its slash
     tg_storage_cache *cache;
-    tg_storage **storages; // for each member of the zip; NULL until a tensor uses it
+    // For each member of the zip, NULL until a tensor uses it. A truncated archive has no list.
+    tg_storage **storages;
 } archive;
 
 static bool recognises(const tg_head *head) {
@@ -78,6 +78,9 @@ static bool add_tensor(archive *torch, const char *name, const tg_pickled *value
     tg_torch_tensor tensor;
     if (!tg_torch_tensor_parse(value, torch->path, name, &tensor, err))
         return false;
+    tg_raw_tensor raw = {.name = name, .type = tensor.type, .shape = tensor.shape};
+    if (!torch->storages)
+        return tg_reading_add(torch->reading, raw, err);
     size_t position = find_member(torch, "data/", tensor.storage_key);
     if (position == TG_NOT_FOUND)
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, torch->path, name,
@@ -86,128 +89,47 @@ static bool add_tensor(archive *torch, const char *name, const tg_pickled *value
     tg_storage **storage = &torch->storages[position];
     if (!*storage)
         *storage = tg_storage_new(arena, torch->cache, &torch->zip.members.items[position], err);
-    tg_raw_tensor raw = {.name = name, .type = tensor.type, .shape = tensor.shape};
     return *storage &&
            tg_storage_attach(arena, *storage, tensor.first, tensor.strides, &raw, err) &&
            tg_reading_add(torch->reading, raw, err);
 }
 
-// The number of entries in a dictionary; 0 for any other value.
-static size_t entry_count(const tg_pickled *value) {
-    return value->kind == TG_PICKLED_OBJECT ? value->items.count / 2 : 0;
-}
-
-static const char *entry_key(const tg_pickled *dictionary, size_t position) {
-    const tg_pickled *key = dictionary->items.items[2 * position];
-    return key->kind == TG_PICKLED_TEXT ? key->text : "";
-}
-
-static const tg_pickled *entry_value(const tg_pickled *dictionary, size_t position) {
-    return dictionary->items.items[2 * position + 1];
-}
-
-static size_t count_tensors(const tg_pickled *dictionary) {
-    size_t count = 0;
-    for (size_t i = 0; i < entry_count(dictionary); i++)
-        count += tg_is_torch_tensor(entry_value(dictionary, i));
-    return count;
-}
-
-// Trainers save the weights beside an epoch, a loss and an optimizer's state. Like ComfyUI, this
-// takes "state_dict" if it is there. Otherwise it takes the one inner dictionary that has more
-// tensors than the top level, or else the top level.
-static const tg_pickled *find_weights(const archive *torch, const tg_pickled *root, tg_error *err) {
-    for (size_t i = 0; i < entry_count(root); i++)
-        if (strcmp(entry_key(root, i), "state_dict") == 0 && entry_count(entry_value(root, i)) > 0)
-            return entry_value(root, i);
-    size_t own = count_tensors(root);
-    size_t chosen = TG_NOT_FOUND;
-    // One dictionary can be the value of any number of entries, so the work needs a bound.
-    size_t budget = TG_MAX_PICKLE_VALUES;
-    for (size_t i = 0; i < entry_count(root) && entry_count(entry_value(root, i)) <= budget; i++) {
-        budget -= entry_count(entry_value(root, i));
-        if (count_tensors(entry_value(root, i)) <= own)
-            continue;
-        if (chosen != TG_NOT_FOUND) {
-            tg_error_set(err, TG_ERROR_UNSUPPORTED,
-                         "%s: it holds several sets of weights, such as '%.100s' and '%.100s'; "
-                         "load it with torch and save the one that you want",
-                         torch->path, entry_key(root, chosen), entry_key(root, i));
-            return NULL;
-        }
-        chosen = i;
-    }
-    if (chosen == TG_NOT_FOUND)
-        return root;
-    bool ok = own == 0 ||
-              tg_notice_add(
-                  torch->reading->arena, torch->reading->notices, err, TG_NOTE, "weights-chosen",
-                  "%s: the weights under '%.100s' are read, and the tensors beside them are not",
-                  torch->path, entry_key(root, chosen));
-    return ok ? entry_value(root, chosen) : NULL;
-}
-
-static bool add_entries(archive *torch, const tg_pickled *weights, tg_error *err) {
-    const char *left_out = NULL;
-    for (size_t i = 0; i < entry_count(weights); i++) {
-        const char *name = entry_key(weights, i);
-        const tg_pickled *value = entry_value(weights, i);
-        if (!tg_is_torch_tensor(value)) {
-            if (entry_count(value) > 0 && tg_is_torch_tensor(entry_value(value, 0)))
-                left_out = name;
-        } else if (!*name || !tg_utf8_valid(name, strlen(name))) {
-            return tg_fail(err, TG_ERROR_UNSUPPORTED,
-                           "%s: one of its tensors has a key that is not text; save the model's "
-                           "state_dict() instead",
-                           torch->path);
-        } else if (!add_tensor(torch, name, value, err)) {
+static bool add_weights(archive *torch, const uint8_t *bytes, size_t size, tg_error *err) {
+    tg_pickle pickle;
+    tg_torch_weights weights;
+    if (!tg_pickle_parse(&torch->scratch, bytes, size, torch->path, &pickle, err) ||
+        !tg_torch_weights_find(&torch->scratch, &pickle, torch->path, &weights, err))
+        return false;
+    for (size_t i = 0; i < weights.list.count; i++)
+        if (!add_tensor(torch, weights.list.items[i].name, weights.list.items[i].tensor, err))
             return false;
-        }
-    }
-    return !left_out ||
-           tg_notice_add(torch->reading->arena, torch->reading->notices, err, TG_WARNING,
-                         "left-out", "%s: the tensors nested under '%.100s' were left out",
-                         torch->path, left_out);
+    return tg_torch_report_rest(&torch->scratch, &pickle, &weights, torch->reading, err);
 }
 
-// A tensor that was saved alone takes the name of its file.
-static bool add_bare_tensor(archive *torch, const tg_pickled *value, tg_error *err) {
-    const char *file_name = tg_path_name(torch->path);
-    const char *dot = strrchr(file_name, '.');
-    size_t length = dot && dot > file_name ? (size_t)(dot - file_name) : strlen(file_name);
-    const char *name = tg_utf8_valid(file_name, length)
-                           ? tg_arena_text(&torch->scratch, file_name, length, err)
-                           : "tensor";
-    return name && add_tensor(torch, name, value, err);
-}
-
-static bool add_saved_object(archive *torch, const tg_pickled *root, tg_error *err) {
-    if (tg_is_torch_tensor(root))
-        return add_bare_tensor(torch, root, err);
-    const tg_pickled *class = root->kind == TG_PICKLED_OBJECT ? root->callee : NULL;
-    if (entry_count(root) == 0 && class && class->kind == TG_PICKLED_GLOBAL &&
-        !tg_starts_with(class->text, "collections."))
-        return tg_fail(err, TG_ERROR_UNSUPPORTED,
-                       "%s: it holds a Python object (%s), not a dictionary of tensors; save the "
-                       "model's state_dict() instead",
-                       torch->path, class->text);
-    const tg_pickled *weights = find_weights(torch, root, err);
-    return weights && add_entries(torch, weights, err);
+// The pickle is the first member, so it usually lists the tensors of an archive that was cut off.
+static void list_truncated(archive *torch) {
+    tg_error ignored;
+    size_t size;
+    const uint8_t *bytes = tg_zip_load_start(&torch->scratch, torch->reading->header.file,
+                                             TG_MAX_HEADER_BYTES, &size, &ignored);
+    if (bytes)
+        (void)add_weights(torch, bytes, size, &ignored);
 }
 
 static bool read_archive(archive *torch, tg_error *err) {
-    if (!tg_zip_open(&torch->scratch, torch->reading->header.file, &torch->zip, err) ||
-        !find_folder(torch, err) || !check_byte_order(torch, err))
+    if (!tg_zip_open(&torch->scratch, torch->reading->header.file, &torch->zip, err)) {
+        if (err->code == TG_ERROR_TRUNCATED)
+            list_truncated(torch);
+        return false;
+    }
+    if (!find_folder(torch, err) || !check_byte_order(torch, err))
         return false;
     size_t size;
-    const uint8_t *pickle = load_member(torch, find_member(torch, "", PICKLE_NAME), &size, err);
-    const tg_pickled *root =
-        pickle ? tg_pickle_parse(&torch->scratch, pickle, size, torch->path, err) : NULL;
-    if (!root)
-        return false;
-    torch->storages = TG_NEW(&torch->scratch, tg_storage *, torch->zip.members.count, err);
+    const uint8_t *bytes = load_member(torch, find_member(torch, "", PICKLE_NAME), &size, err);
+    torch->storages =
+        bytes ? TG_NEW(&torch->scratch, tg_storage *, torch->zip.members.count, err) : NULL;
     torch->cache = torch->storages ? tg_storage_cache_new(torch->reading->arena, err) : NULL;
-    return torch->cache && add_saved_object(torch, root, err);
+    return torch->cache && add_weights(torch, bytes, size, err);
 }
 
 static bool read_pytorch(tg_reading *reading, tg_error *err) {

@@ -30,6 +30,14 @@ typedef struct {
     tg_index index; // name to position in `items`
 } tg_raw_tensors;
 
+// A tensor of the input that is left out.
+typedef struct {
+    const char *name;
+    const char *reason;
+} tg_dropped;
+
+typedef TG_LIST(tg_dropped) tg_dropped_list;
+
 static inline uint64_t tg_raw_size(const tg_raw_tensor *raw) {
     return tg_type_bytes(raw->type, tg_shape_count(&raw->shape));
 }

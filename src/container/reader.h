@@ -10,6 +10,10 @@
 // The remedy for a file that breaks the rules of its format.
 #define TG_DAMAGED "the file is damaged, download it again"
 
+// Why an exponential moving average of the weights is left out, and how to get it instead.
+#define TG_EMA_REASON "an EMA copy of the weights"
+#define TG_EMA_ADVICE "; to convert the EMA copy instead, save it in a file of its own"
+
 // The first bytes of a file, followed by zeros.
 typedef struct {
     char bytes[512 + 1];
@@ -32,12 +36,14 @@ typedef struct {
     tg_file_header header;
     tg_raw_tensors *tensors; // may already hold those of other shards
     tg_notices *notices;
+    tg_dropped_list *dropped;
 } tg_reading;
 
 typedef struct {
     const char *name;
     bool (*recognises)(const tg_head *head);
-    // Fills in `reading->header` and adds the file's tensors.
+    // Fills in `reading->header` and adds the file's tensors. If it fails, what it has read so far
+    // stays there to be shown, but the tensors' data must not be read.
     bool (*read)(tg_reading *reading, tg_error *err);
 } tg_container_reader;
 

@@ -9,24 +9,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    // Threads are still finishing one tensor while others start the next.
+    FEWEST_RANGES = 2,
+    MOST_RANGES = 64,
+    // A storage that is loaded in vain this many times in a row takes turns with others.
+    MOST_WASTED_LOADS = 2,
+};
+
 // Bytes of a storage that are in memory: a whole deflated storage, or the range that a strided view
 // spans.
 typedef struct {
-    const tg_storage *storage;
+    tg_storage *storage;
     uint64_t start, size;
     uint8_t *bytes;
+    uint64_t served; // how many bytes have been read from it
 } cached_range;
 
-// Two ranges are cached, since threads are still finishing one tensor while others start the next.
+// A quantized layer reads several storages for each chunk. If they did not all fit, each chunk
+// would load them again, so the cache makes room for one more range whenever it sees that happen.
 struct tg_storage_cache {
     tg_mutex *lock;
-    cached_range recent, older;
+    cached_range ranges[MOST_RANGES]; // the most recently used first
+    size_t count, room;
 };
 
 struct tg_storage {
     tg_zip_member member;
     tg_storage_cache *cache;
-    atomic_bool checked; // its CRC-32 has been checked, or is being checked
+    atomic_bool checked;   // its CRC-32 has been checked, or is being checked
+    unsigned wasted_loads; // how many times in a row it left the cache mostly unread
 };
 
 typedef struct {
@@ -37,14 +49,15 @@ typedef struct {
 
 static void release_cache(void *object) {
     tg_storage_cache *cache = object;
-    free(cache->recent.bytes);
-    free(cache->older.bytes);
+    for (size_t i = 0; i < cache->count; i++)
+        free(cache->ranges[i].bytes);
 }
 
 tg_storage_cache *tg_storage_cache_new(tg_arena *arena, tg_error *err) {
     tg_storage_cache *cache = TG_NEW(arena, tg_storage_cache, 1, err);
     if (!cache)
         return NULL;
+    cache->room = FEWEST_RANGES;
     cache->lock = tg_mutex_new(arena, err);
     return cache->lock && tg_arena_defer(arena, release_cache, cache, err) ? cache : NULL;
 }
@@ -93,27 +106,45 @@ static bool covers(const cached_range *have, const view *values) {
            values->start + values->size <= have->start + have->size;
 }
 
-// Loads the view if it is not cached, and returns its first byte. The pointer is valid only while
-// the cache stays locked.
-static const uint8_t *get_cached(const tg_raw_tensor *raw, const view *values, tg_error *err) {
-    const tg_storage *storage = values->storage;
-    tg_storage_cache *cache = storage->cache;
-    if (!covers(&cache->recent, values)) {
-        cached_range wanted = cache->older;
-        if (!covers(&wanted, values)) {
-            free(cache->older.bytes);
-            cache->older = (cached_range){0};
-            wanted = tg_zip_is_deflated(&storage->member)
-                         ? (cached_range){.storage = storage, .size = storage->member.size}
-                         : (cached_range){
-                               .storage = storage, .start = values->start, .size = values->size};
-            if (!load(raw, &wanted, err))
-                return NULL;
-        }
-        cache->older = cache->recent;
-        cache->recent = wanted;
+static void make_room(tg_storage_cache *cache, tg_storage *storage) {
+    if (cache->count < cache->room)
+        return;
+    if (storage->wasted_loads >= MOST_WASTED_LOADS && cache->room < MOST_RANGES) {
+        storage->wasted_loads = 0;
+        cache->room++;
+        return;
     }
-    return cache->recent.bytes + (values->start - cache->recent.start);
+    cached_range *oldest = &cache->ranges[--cache->count];
+    bool wasted = oldest->served < oldest->size / 2;
+    oldest->storage->wasted_loads = wasted ? oldest->storage->wasted_loads + 1 : 0;
+    free(oldest->bytes);
+}
+
+// Loads the view if it is not cached, and returns its first byte. The caller reads `size` bytes,
+// and the pointer is valid only while the cache stays locked.
+static const uint8_t *get_cached(const tg_raw_tensor *raw, const view *values, size_t size,
+                                 tg_error *err) {
+    tg_storage *storage = values->storage;
+    tg_storage_cache *cache = storage->cache;
+    size_t position = 0;
+    while (position < cache->count && !covers(&cache->ranges[position], values))
+        position++;
+    if (position == cache->count) {
+        make_room(cache, storage);
+        position = cache->count;
+        cache->ranges[position] =
+            tg_zip_is_deflated(&storage->member)
+                ? (cached_range){.storage = storage, .size = storage->member.size}
+                : (cached_range){.storage = storage, .start = values->start, .size = values->size};
+        if (!load(raw, &cache->ranges[position], err))
+            return NULL;
+        cache->count++;
+    }
+    cached_range found = cache->ranges[position];
+    found.served += size;
+    memmove(&cache->ranges[1], &cache->ranges[0], position * sizeof found);
+    cache->ranges[0] = found;
+    return found.bytes + (values->start - found.start);
 }
 
 // Copies `size` of the tensor's row-major bytes from `offset`, a row at a time.
@@ -149,7 +180,7 @@ static bool read_view(const tg_raw_tensor *raw, uint64_t offset, void *bytes, si
                                   size, err);
     }
     tg_mutex_lock(storage->cache->lock);
-    const uint8_t *source = get_cached(raw, values, err);
+    const uint8_t *source = get_cached(raw, values, size, err);
     if (source && values->strides)
         gather(raw, values->strides, source, offset, bytes, size);
     else if (source)

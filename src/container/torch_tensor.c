@@ -57,6 +57,14 @@ bool tg_is_torch_tensor(const tg_pickled *value) {
            tg_starts_with(torch_name(value->callee), "_rebuild_");
 }
 
+const tg_pickled *tg_torch_tensor_attributes(const tg_pickled *tensor) {
+    const char *function = torch_name(tensor->callee);
+    const tg_pickled *state = item(tensor->arguments, 3);
+    bool has_state = tg_starts_with(function, "_rebuild_from_type") ||
+                     strcmp(function, "_rebuild_parameter_with_state") == 0;
+    return has_state && state != &absent ? state : NULL;
+}
+
 typedef struct {
     const char *function;
     const tg_pickled *arguments;

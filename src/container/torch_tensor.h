@@ -16,6 +16,9 @@ typedef struct {
 // Whether the value is a tensor of any kind, even one that tg_torch_tensor_parse refuses.
 bool tg_is_torch_tensor(const tg_pickled *value);
 
+// The Python attributes that were saved with a tensor, or NULL.
+const tg_pickled *tg_torch_tensor_attributes(const tg_pickled *tensor);
+
 // `path` and `name` are for messages.
 bool tg_torch_tensor_parse(const tg_pickled *value, const char *path, const char *name,
                            tg_torch_tensor *tensor, tg_error *err);

@@ -147,6 +147,22 @@ bool tg_zip_is_deflated(const tg_zip_member *member) {
     return member->method == DEFLATED;
 }
 
+static uint64_t local_header_size(const uint8_t record[LOCAL_BYTES]) {
+    return LOCAL_BYTES + tg_load_le(record + 26, 2) + tg_load_le(record + 28, 2);
+}
+
+const uint8_t *tg_zip_load_start(tg_arena *arena, const tg_source *file, size_t limit, size_t *size,
+                                 tg_error *err) {
+    uint8_t record[LOCAL_BYTES];
+    if (!tg_source_read(file, 0, record, sizeof record, err) ||
+        !tg_check_length(file, local_header_size(record), err))
+        return NULL;
+    *size = (size_t)tg_min(file->size - local_header_size(record), limit);
+    uint8_t *bytes = tg_arena_alloc(arena, *size, 1, err);
+    return bytes && tg_source_read(file, local_header_size(record), bytes, *size, err) ? bytes
+                                                                                       : NULL;
+}
+
 bool tg_zip_locate(tg_zip_member *member, tg_error *err) {
     const tg_source *file = member->file;
     if ((member->flags & ENCRYPTED_FLAG) ||
@@ -160,7 +176,7 @@ bool tg_zip_locate(tg_zip_member *member, tg_error *err) {
         return fail_damaged(file, "a member outside the file", err);
     if (!tg_source_read(file, member->offset, record, sizeof record, err))
         return false;
-    member->offset += sizeof record + tg_load_le(record + 26, 2) + tg_load_le(record + 28, 2);
+    member->offset += local_header_size(record);
     if (memcmp(record, "PK\3\4", 4) != 0 || member->offset > file->size ||
         member->stored_size > file->size - member->offset)
         return fail_damaged(file, "a member that is not where its directory says", err);

@@ -35,15 +35,10 @@ typedef struct {
 } tg_tensor;
 
 typedef struct {
-    const char *name;
-    const char *reason;
-} tg_dropped;
-
-typedef struct {
     const tg_checkpoint *checkpoint;
-    TG_LIST(tg_tensor) tensors;  // in the checkpoint's order
-    tg_index index;              // name to position in `tensors`
-    TG_LIST(tg_dropped) dropped; // markers and activation scales; not sidecars that were joined
+    TG_LIST(tg_tensor) tensors; // in the checkpoint's order
+    tg_index index;             // name to position in `tensors`
+    tg_dropped_list dropped;    // the checkpoint's, markers and activation scales; not sidecars
     // The checkpoint's metadata, without the keys that only describe how its tensors are stored.
     tg_metadata metadata;
     tg_notices notices; // the checkpoint's and the schemes'

@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 #include "checkpoint/open.h"
-#include "container/diagnose.h"
+#include "checkpoint/unwrap.h"
+#include "container/adapter.h"
 #include "scheme/scheme.h"
 
 #include <string.h>
@@ -129,6 +130,9 @@ tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg
     if (!model)
         return NULL;
     model->checkpoint = checkpoint;
+    // With no spare room, the list is copied before anything is added to it.
+    model->dropped = checkpoint->dropped;
+    model->dropped.capacity = model->dropped.count;
     // GGUF has no sidecars: its blocks hold their own scales.
     bool gguf = checkpoint->container == TG_GGUF;
     bool ok = tg_diagnose_adapter(checkpoint->path, &checkpoint->tensors, err) &&
@@ -139,8 +143,18 @@ tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg
     return ok ? model : NULL;
 }
 
+tg_model *tg_model_as_stored(tg_arena *arena, const tg_checkpoint *checkpoint, tg_error *err) {
+    tg_model *model = TG_NEW(arena, tg_model, 1, err);
+    if (!model)
+        return NULL;
+    *model = (tg_model){.checkpoint = checkpoint, .metadata = checkpoint->metadata};
+    return start_plain(arena, model, err) && index_tensors(arena, model, err) ? model : NULL;
+}
+
 tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
                         const tg_kernels *kernels, tg_error *err) {
     const tg_checkpoint *checkpoint = tg_checkpoint_open(arena, log, path, err);
+    if (checkpoint)
+        checkpoint = tg_checkpoint_unwrap(arena, checkpoint, err);
     return checkpoint ? tg_model_of(arena, checkpoint, kernels, err) : NULL;
 }

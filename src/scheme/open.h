@@ -12,4 +12,8 @@ tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
 tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
                       tg_error *err);
 
+// A model with one plain tensor for each raw one, to describe a checkpoint that the functions above
+// refuse. It reads no data, and must not be decoded.
+tg_model *tg_model_as_stored(tg_arena *arena, const tg_checkpoint *checkpoint, tg_error *err);
+
 #endif

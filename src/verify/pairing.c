@@ -4,9 +4,11 @@
 #include "verify/verifier.h"
 
 #include "arrange/arrange.h"
+#include "checkpoint/unwrap.h"
 #include "outline/lookup.h"
 #include "run/prepare.h"
 #include "runtime/runtime.h"
+#include "scheme/open.h"
 
 static const tg_finding missing = {TG_NOTICE_ERROR, "missing-tensor", TG_CHECK_SOURCE};
 static const tg_finding unrelated = {TG_NOTICE_ERROR, "missing-tensor",
@@ -121,10 +123,22 @@ static bool check_pair(tg_verifier *v, size_t index) {
                               tg_format_shape(&source->shape).text);
 }
 
+// Version 0.1.0 and other converters keep a trainer's wrappers and EMA copies, so a file that has
+// them is compared with the source as it was saved.
+static const tg_model *choose_source(tg_verifier *v) {
+    const tg_checkpoint *as_saved = v->job->source->checkpoint->as_saved;
+    bool wrapped = false;
+    if (as_saved && !tg_checkpoint_is_wrapped(v->file->checkpoint, &wrapped, v->err))
+        return NULL;
+    return wrapped ? tg_model_of(v->scratch, as_saved, v->pool->kernels, v->err) : v->job->source;
+}
+
 static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *unchanged) {
     const tg_verify_job *job = v->job;
     tg_error *err = v->err;
-    const tg_outline *as_is = tg_outline_as_is(v->scratch, job->source, job->request, err);
+    const tg_model *source = choose_source(v);
+    const tg_outline *as_is =
+        source ? tg_outline_as_is(v->scratch, source, job->request, err) : NULL;
     if (!as_is)
         return false;
     // The names depend on the runtime that the file was made for, not on the one it is checked for.
@@ -132,7 +146,7 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     const char *made_for = tg_metadata_string(&v->file->metadata, TG_KEY_RUNTIME);
     if (made_for || as_is->main->keeps_layout)
         request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
-    const tg_outline *outline = tg_prepare_outline(v->scratch, job->source, &request, err);
+    const tg_outline *outline = tg_prepare_outline(v->scratch, source, &request, err);
     if (!outline && (err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
         return false;
     // What togguf would refuse to convert, another converter may have taken as it stands. And a

@@ -10,6 +10,7 @@ import gguf
 import numpy as np
 
 STORAGE_CLASSES = {"float32": "FloatStorage", "float16": "HalfStorage", "int64": "LongStorage"}
+STORAGE_CLASSES |= {"int8": "CharStorage", "uint8": "ByteStorage", "bfloat16": "BFloat16Storage"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Global:
 class Call:
     function: Global
     arguments: tuple
+    state: object = None  # the attributes of the object that the call builds
 
 
 @dataclass
@@ -42,6 +44,11 @@ def view(storage, first, shape, strides):
 def dense(key, values):
     strides = tuple(stride // values.itemsize for stride in values.strides)
     return view(Storage(key, values), 0, values.shape, strides)
+
+
+def state_dict(tensors, key_prefix=""):
+    """Gives each array a storage of its own."""
+    return {name: dense(key_prefix + name, array.copy("C")) for name, array in tensors.items()}
 
 
 class TorchPickler(pickle._Pickler):
@@ -63,6 +70,9 @@ class TorchPickler(pickle._Pickler):
             self.save(value.function)
             self.save(value.arguments)
             self.write(pickle.REDUCE)
+            if value.state is not None:
+                self.save(value.state)
+                self.write(pickle.BUILD)
         else:
             super().save(value, save_persistent_id)
 

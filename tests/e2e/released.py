@@ -89,6 +89,7 @@ FILES = {
     ),
     "0.1.0-sd1-comfyui.gguf": (WHOLE_SD1, "--component denoiser --runtime comfyui -t q8_0"),
     "0.1.0-wan.gguf": (floats(WAN), ""),
+    "0.1.0-wrapped.gguf": (floats(WAN, "module._orig_mod.") | floats(WAN, "ema."), ""),
     "0.1.0-acestep-dit.gguf": (
         {name: tensor for layer in DIT_LAYERS for name, tensor in rotated_int8(layer).items()},
         "--rotation keep",

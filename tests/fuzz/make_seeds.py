@@ -65,6 +65,15 @@ def pytorch_seeds(folder):
     without_checksums(c.save_torch(folder / "views", views))
     without_checksums(c.save_torch(folder / "trained", trained, protocol=4))
     without_checksums(c.save_torch(folder / "wrapped", {"model": views}, zip64=True))
+    layers = {f"module._orig_mod.{i}.weight": views["a"] for i in range(3)}
+    copies = {"model": layers, "ema": dict(layers), "optimizer": {"state": {0: views}}}
+    flat = layers | {f"ema.{name}": views["a"] for name in layers}
+    adapted = {"a.base_layer.weight": views["a"], "a.lora_B.weight": views["a"], "b": views["b"]}
+    held = c.Call(c.Global("nets", "Net"), (), {"w": views["b"]})
+    tree = {"params": {"blocks": [{"w": views["a"]}, (views["a"],)], "held": held}}
+    for name, saved in dict(copies=copies, flat=flat, adapted=adapted, tree=tree).items():
+        without_checksums(c.save_torch(folder / name, saved))
+    (folder / "cut").write_bytes((folder / "views").read_bytes()[:-30])
     without_checksums(c.save_torch(folder / "bare", views["a"]))
     without_checksums(c.save_torch(folder / "deflated", views, compression=zipfile.ZIP_DEFLATED))
 
