@@ -50,7 +50,7 @@ bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source);
 // rename.c: gives a whole source tensor its output name, and the values that its rule calls for.
 // Sets `*absorbed` if it is part of a fused tensor that another source tensor makes.
 bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed);
-// Gives a tensor that keeps a layout's name the local name that its family's patterns expect.
+// Where the output's name is not the family's, sets the local name to the family's.
 bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor);
 
 // interleave.c: adds the step that puts the tensor's rows in the order that the runtimes expect.

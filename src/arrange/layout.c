@@ -34,6 +34,7 @@ bool tg_settle_layout(const tg_arranger *a, tg_submodel *submodel) {
         !check_runtime_name(a, layout, layout->only_for))
         return false;
     if (layout->only_for && !is_for(a, layout->only_for)) {
+        submodel->renamed_only_for = layout->only_for;
         submodel->layout = NULL;
         return true;
     }

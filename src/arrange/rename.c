@@ -191,6 +191,9 @@ bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed) 
 
 bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor) {
     const tg_name_layout *layout = tensor->submodel->layout;
+    if (layout && layout->only_for && !a->outline->as_is)
+        tensor->local_name =
+            tg_submodel_local_name(tensor->submodel, tg_values_origin(&tensor->values)->name);
     if (!layout || !layout->kept_for || !(a->outline->as_is || tensor->submodel->keeps_layout))
         return true;
     tg_renaming renaming;

@@ -17,6 +17,7 @@ typedef struct {
     const tg_family *family;
     const tg_name_layout *layout; // NULL if the tensors have the family's own names
     bool keeps_layout;            // the runtimes load that layout, so nothing is renamed
+    const char *renamed_only_for; // NULL, or a runtime that would need other names than it gets
     tg_near_miss near_miss;
     // The source's names start with `prefix`, and most of them with the longer `full_prefix`.
     const char *prefix, *full_prefix;
@@ -51,8 +52,8 @@ enum {
 // One tensor of the output, before it has a type.
 typedef struct {
     const char *name;
-    // `name` without the submodel's prefix. Where the names of a layout stay, it is the name that
-    // the family would give the tensor, which the parts of a fused layer share.
+    // `name` without the submodel's prefix. Where a runtime has names of its own, it is the name
+    // that the family would give the tensor, which the parts of a fused layer share.
     const char *local_name;
     tg_shape shape; // the true one
     tg_values values;

@@ -127,7 +127,10 @@ static const char *find_obstacle(const tg_outline *outline) {
             !tg_runtimes_all(outline->runtimes, TG_TAKES_ANY_RANK))
             return "diffusers can't load the 5-D kernels, which are folded for ggml";
     }
-    return check_prefix(outline);
+    const char *runtime = outline->main->renamed_only_for;
+    return runtime && strcmp(runtime, "diffusers") == 0
+               ? "diffusers can't load some of this model's tensors under the publisher's names"
+               : check_prefix(outline);
 }
 
 static bool note_conflicts(const tg_review *review) {

@@ -277,6 +277,15 @@ def test_comfyuis_names_for_hunyuan_video_are_changed_only_for_diffusers(tmp_pat
     assert block + "self_attn_qkv.weight" in plan(tmp_path, model, *FOR_DIFFUSERS).types
 
 
+def test_a_name_that_diffusers_does_not_translate_is_translated_for_it(tmp_path):
+    layers = ["patchify_proj", "audio_adaln_single.linear", "audio_prompt_adaln_single.linear"]
+    model = matrices(*layers)
+    default = plan(tmp_path, model, "-t", "q8_0")
+    assert set(default.types) == set(model) and "not-for-diffusers" in default.codes
+    types = plan(tmp_path, model, "-t", "q8_0", *FOR_DIFFUSERS).types
+    assert types["audio_prompt_adaln.linear.weight"] in ("BF16", "F32")
+
+
 def test_blocks_that_diffusers_lacks_are_not_copied(tmp_path):
     name, kind = "double_blocks.0.img_attn.proj.weight", gguf.GGMLQuantizationType.MXFP4
     model = {key: values.astype("f") for key, values in tensors(FLUX).items()}
