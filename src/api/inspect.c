@@ -173,7 +173,8 @@ static void put_refused(tg_command *command, const char *path) {
 
 static bool inspect(tg_command *command, const char *path) {
     tg_error *err = &command->error;
-    const tg_model *model = tg_model_open(&command->arena, NULL, path, command->pool.kernels, err);
+    const tg_model *model =
+        tg_model_open_with_leftovers(&command->arena, NULL, path, command->pool.kernels, err);
     if (!model && err->code != TG_ERROR_MEMORY && err->code != TG_ERROR_IO)
         put_refused(command, path);
     const tg_outline *outline = outline_of(command, model, err);

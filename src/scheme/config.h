@@ -1,5 +1,5 @@
-// How ComfyUI's checkpoints declare a quantized layer: as JSON, in a table in the file's metadata
-// or in a tensor named `comfy_quant` beside the weight.
+// How ComfyUI's checkpoints declare a quantized layer: as JSON, in a table in the file's metadata,
+// in a tensor named `comfy_quant` beside the weight, or in a GGUF key that names the weight.
 #ifndef TG_SCHEME_CONFIG_H
 #define TG_SCHEME_CONFIG_H
 
@@ -12,8 +12,9 @@ typedef struct {
     const char *format; // NULL if none is named
     bool rotated;
     uint64_t rotation_group;
-    uint64_t group_size;    // 0 if not given
-    uint64_t rows, columns; // before padding; 0 if not given
+    uint64_t group_size;              // 0 if not given
+    uint64_t tile_rows, tile_columns; // that share a scale; both are 0 if not given
+    uint64_t rows, columns;           // before padding; 0 if not given
 } tg_layer_config;
 
 typedef struct {
@@ -21,7 +22,7 @@ typedef struct {
     const char *unmatched;             // an entry that names no layer of the checkpoint, or NULL
 } tg_layer_table;
 
-// Gathers the tables of all the checkpoint's files.
+// Gathers the tables of all the checkpoint's files, or the keys of a GGUF file.
 bool tg_layer_table_read(tg_arena *arena, const tg_checkpoint *checkpoint, tg_layer_table *table,
                          tg_error *err);
 
@@ -31,5 +32,9 @@ const cJSON *tg_config_tensor_parse(tg_arena *arena, const tg_raw_tensor *config
 
 const tg_layer_config *tg_layer_config_read(tg_arena *arena, const tg_raw_tensor *config_tensor,
                                             tg_error *err);
+
+// Reads a tile size, [rows, columns] or one number for both, if `json` has that key. Returns false
+// if its value is invalid.
+bool tg_layer_config_read_tile_size(const cJSON *json, const char *key, tg_layer_config *config);
 
 #endif

@@ -15,7 +15,7 @@ bool tg_gguf_key_is_storage(const char *key) {
     for (size_t i = 0; i < TG_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;
-    return tg_starts_with(key, TG_KEY_TRUE_SHAPE);
+    return tg_starts_with(key, TG_KEY_TRUE_SHAPE) || tg_starts_with(key, TG_KEY_LAYER_CONFIG);
 }
 
 static bool parse_shape(const tg_pair *pair, tg_shape *shape) {
@@ -46,6 +46,11 @@ static bool apply_true_shape(const tg_metadata *metadata, tg_tensor *tensor, tg_
                               "its " TG_KEY_TRUE_SHAPE "* key does not match its stored shape %s; "
                               "convert the original checkpoint again",
                               tg_format_shape(&tensor->shape).text);
+    // A scheme has set the shape to which its scales and its rotation apply.
+    if (tensor->plain_type == TG_TYPE_NONE && !tg_shape_equal(&shape, &tensor->shape))
+        return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, tensor->raw->file->path, tensor->name,
+                              "it has both a scale and a " TG_KEY_TRUE_SHAPE "* key that reshapes "
+                              "it; convert the original checkpoint instead");
     tensor->shape = shape;
     return true;
 }
@@ -58,6 +63,7 @@ static bool apply_rotation(tg_arena *arena, tg_model *model, const char *entry, 
                           ? tg_index_find_joined(&model->index, entry, (size_t)(colon - entry), "")
                           : TG_NOT_FOUND;
     if (position == TG_NOT_FOUND || model->tensors.items[position].rotation != 0 ||
+        model->tensors.items[position].plain_type == TG_TYPE_NONE ||
         tg_type_is_integer(model->tensors.items[position].plain_type))
         return tg_fail(
             err, TG_ERROR_MALFORMED,

@@ -2,6 +2,7 @@
 #include "scheme/scheme.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
 #include "container/container.h"
 
 #include <inttypes.h>
@@ -24,10 +25,34 @@ static const struct {
     {"nvfp4", &tg_nvfp4_scheme},
     {"mxfp4", &tg_mxfp4_scheme},
     {"convrot_w4a4", &tg_w4a4_scheme},
+    {"w3a8_int8", &tg_w3a8_scheme},
     {"asym_w4a8_int8", &tg_w4a8_scheme},
+    {"w5a8_int8", &tg_w5a8_scheme},
     {"w6a8_int8", &tg_w6a8_scheme},
     {"awq_w4a16", &tg_awq_scheme},
 };
+
+size_t tg_leaf_start(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot ? (size_t)(dot - name) + 1 : 0;
+}
+
+bool tg_is_named_weight(const char *name) {
+    return strcmp(name + tg_leaf_start(name), "weight") == 0;
+}
+
+bool tg_tensor_is_plain_fp8(const tg_tensor *tensor) {
+    tg_type type = tensor->plain_type;
+    return tg_type_of(type)->kind == TG_KIND_FLOAT && tg_type_bits(type) == 8 &&
+           type != TG_F8_E8M0 && tensor->shape.rank >= 2;
+}
+
+tg_layer tg_layer_at(tg_layer blank, size_t position) {
+    blank.tensor = &blank.model->tensors.items[position];
+    const char *name = blank.tensor->name;
+    blank.stem_length = tg_is_named_weight(name) ? tg_leaf_start(name) : strlen(name);
+    return blank;
+}
 
 static size_t find_position(const tg_layer *layer, size_t stem_length, const char *suffix) {
     return tg_index_find_joined(&layer->model->checkpoint->tensors.index, layer->tensor->name,
@@ -35,6 +60,11 @@ static size_t find_position(const tg_layer *layer, size_t stem_length, const cha
 }
 
 const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix) {
+    if (layer->tensor->name[layer->stem_length] == '\0') {
+        if (!tg_starts_with(suffix, "weight"))
+            return NULL;
+        suffix += strlen("weight");
+    }
     size_t position = find_position(layer, layer->stem_length, suffix);
     return position == TG_NOT_FOUND ? NULL : &layer->model->checkpoint->tensors.items[position];
 }
@@ -118,7 +148,7 @@ static bool choose_declared(const tg_layer *layer, const tg_scheme **scheme, tg_
 }
 
 // Leaves `scheme` unchanged if the weight needs none. Any scale of that layer then stays unclaimed,
-// and tg_leftover_check refuses it.
+// and is refused as a leftover.
 static bool choose_undeclared(const tg_layer *layer, const tg_scheme **scheme, tg_error *err) {
     const tg_raw_tensor *weight = layer->tensor->raw;
     const tg_raw_tensor *scale = tg_layer_find(layer, "weight_scale");

@@ -34,11 +34,20 @@ typedef struct {
     const void *scheme_state;
 } tg_tensor;
 
+// A scale that no scheme claims, or codes that have no scale. Converting it would give a file that
+// loads, with weights that are wrong.
+typedef struct {
+    const tg_raw_tensor *raw;
+    tg_error_code code;
+    const char *cause, *remedy;
+} tg_leftover;
+
 typedef struct {
     const tg_checkpoint *checkpoint;
-    TG_LIST(tg_tensor) tensors; // in the checkpoint's order
-    tg_index index;             // name to position in `tensors`
-    tg_dropped_list dropped;    // the checkpoint's, markers and activation scales; not sidecars
+    TG_LIST(tg_tensor) tensors;     // in the checkpoint's order
+    tg_index index;                 // name to position in `tensors`
+    tg_dropped_list dropped;        // the checkpoint's, markers and activation scales; not sidecars
+    TG_LIST(tg_leftover) leftovers; // each is also among `tensors`
     // The checkpoint's metadata, without the keys that only describe how its tensors are stored.
     tg_metadata metadata;
     tg_notices notices; // the checkpoint's and the schemes'

@@ -4,11 +4,14 @@
 
 #include "scheme/model.h"
 
-// Opens a checkpoint and joins its sidecars, reading configs and scales but no weights. Every raw
+// Opens a checkpoint and joins its sidecars, reading only samples of the weights. Every raw
 // tensor becomes a tensor, a sidecar of one or an item of `dropped`; anything else is an error.
 tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
                         const tg_kernels *kernels, tg_error *err);
-// The same for a checkpoint that is open already, and that outlives the model.
+// The same, but the leftovers of a GGUF file are only listed, so that it can be inspected.
+tg_model *tg_model_open_with_leftovers(tg_arena *arena, tg_source_log *log, const char *path,
+                                       const tg_kernels *kernels, tg_error *err);
+// The latter, for a checkpoint that is open already and that outlives the model.
 tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
                       tg_error *err);
 

@@ -1,7 +1,6 @@
-// int8 and fp8 codes that are multiplied by a scale. The scale's shape alone says which values it
-// covers, since producers give one format name to several layouts. Every layout is a grid of
-// tiles over the weight's rows: one tile, a tile per row, or tiles of some rows by some columns.
-#include "scheme/scheme.h"
+// int8 and fp8 codes that are multiplied by a scale. The format's name does not say which values
+// a scale covers, since producers give one name to several layouts.
+#include "scheme/tiles.h"
 
 #include "base/bytes.h"
 #include "base/text.h"
@@ -19,67 +18,22 @@ static const double max_rounding_error = 0.001;
 
 typedef struct {
     const tg_raw_tensor *scale;
-    tg_type code_type;
-    uint64_t row_length;
-    uint64_t tile_rows, tile_columns;
-} grid;
-
-static uint64_t scales_per_row(const grid *tiles) {
-    return tiles->row_length / tiles->tile_columns;
-}
-
-// Whether the scale's shape, without trailing 1s, is a prefix of the weight's: [], [N], [N, 1], [E,
-// N], [O, 1, 1, 1].
-static bool covers_leading_axes(const tg_shape *scale, const tg_shape *weight) {
-    unsigned rank = scale->rank;
-    while (rank > 0 && scale->extents[rank - 1] == 1)
-        rank--;
-    for (unsigned i = 0; i < rank; i++)
-        if (i >= weight->rank || scale->extents[i] != weight->extents[i])
-            return false;
-    return true;
-}
-
-// Fits [R, C] or [N, C, 1] to a matrix, or with a leading E to a stack of them.
-static bool fit_tiles(grid *tiles, const tg_shape *weight) {
-    const tg_shape *scale = &tiles->scale->shape;
-    unsigned rank = weight->rank;
-    if (rank < 2 || rank > 3 || (rank == 3 && scale->extents[0] != weight->extents[0]) ||
-        (scale->rank != rank && (scale->rank != rank + 1 || scale->extents[rank] != 1)))
-        return false;
-    uint64_t down = scale->extents[rank - 2];
-    uint64_t across = scale->extents[rank - 1];
-    tiles->row_length = weight->extents[rank - 1];
-    if (down == 0 || across == 0 || across > TG_MAX_SPAN || weight->extents[rank - 2] % down != 0 ||
-        tiles->row_length % across != 0)
-        return false;
-    tiles->tile_rows = weight->extents[rank - 2] / down;
-    tiles->tile_columns = tiles->row_length / across;
-    return true;
-}
-
-static bool fit_grid(grid *tiles, const tg_shape *weight) {
-    if (!covers_leading_axes(&tiles->scale->shape, weight))
-        return fit_tiles(tiles, weight);
-    // The values that share a scale are contiguous, so they can be treated as one row.
-    tiles->row_length = tg_shape_count(weight) / tg_max(tg_shape_count(&tiles->scale->shape), 1);
-    tiles->tile_columns = tiles->row_length;
-    tiles->tile_rows = 1;
-    return true;
-}
+    tg_type scale_type, code_type;
+    tg_tiles tiles;
+} scaling;
 
 // Sets the tensor's `repack` from the error of rounding its scales to f16. A NaN or infinite scale
 // gives TG_REPACK_COARSE, so that the tensor is decoded and its non-finite values are detected.
-static bool classify_repack(tg_layer *layer, const grid *tiles, tg_error *err) {
+static bool classify_repack(tg_layer *layer, const scaling *joined, tg_error *err) {
     const tg_kernels *kernels = layer->decoder->kernels;
     float *exact = layer->decoder->factors;
     float *rounded = exact + TG_MAX_SPAN;
     double norm = 0;
     double error = 0;
-    uint64_t total = tg_shape_count(&tiles->scale->shape);
+    uint64_t total = tg_shape_count(&joined->scale->shape);
     for (uint64_t first = 0; first < total; first += TG_MAX_SPAN) {
         size_t count = (size_t)tg_min(total - first, TG_MAX_SPAN);
-        if (!tg_read_floats(layer->decoder, tiles->scale, tiles->scale->type, first, count, exact,
+        if (!tg_read_floats(layer->decoder, joined->scale, joined->scale_type, first, count, exact,
                             err))
             return false;
         kernels->encode[TG_F16](exact, layer->decoder->codes, count, TG_EFFORT_FAST, NULL);
@@ -109,10 +63,10 @@ static bool join_unscaled(tg_layer *layer, tg_error *err) {
     tg_tensor *tensor = layer->tensor;
     tg_type type = tensor->raw->type;
     if (tg_type_is_integer(type) || layer->config.rotated)
-        return tg_layer_fail(layer, err, TG_ERROR_MALFORMED,
-                             "it is declared as quantized, but its scale '%.*sweight_scale' is "
-                             "missing; " TG_DAMAGED,
-                             (int)layer->stem_length, tensor->name);
+        return tg_layer_fail(
+            layer, err, TG_ERROR_MALFORMED,
+            "it is declared as quantized, but its scale '%s_scale' is missing; " TG_DAMAGED,
+            tensor->name);
     tensor->scheme = &tg_plain_scheme;
     tensor->plain_type = type;
     const tg_notices *notices = &layer->model->notices;
@@ -133,36 +87,44 @@ static const char *name_format(tg_type code_type, bool rotated) {
     return rotated ? "float-convrot" : "float-scaled";
 }
 
-static bool join(tg_layer *layer, tg_error *err) {
+bool tg_scaled_join(tg_layer *layer, const tg_raw_tensor *scale, tg_type scale_type,
+                    tg_error *err) {
     tg_tensor *tensor = layer->tensor;
-    const tg_raw_tensor *scale = tg_layer_claim(layer, "weight_scale");
-    if (!scale)
-        scale = tg_layer_claim(layer, "scale_weight");
-    if (!scale)
-        return join_unscaled(layer, err);
-    grid *tiles = TG_NEW(layer->arena, grid, 1, err);
-    if (!tiles || !tg_layer_check_float(layer, scale, err))
+    if (tg_type_of(scale_type)->kind != TG_KIND_FLOAT)
+        return tg_layer_fail_mismatch(layer, scale, err);
+    scaling *joined = TG_NEW(layer->arena, scaling, 1, err);
+    if (!joined)
         return false;
-    *tiles = (grid){.scale = scale, .code_type = find_code_type(layer)};
-    if (tiles->code_type == TG_TYPE_NONE)
+    *joined =
+        (scaling){.scale = scale, .scale_type = scale_type, .code_type = find_code_type(layer)};
+    if (joined->code_type == TG_TYPE_NONE)
         return tg_layer_fail(
             layer, err, TG_ERROR_UNSUPPORTED,
             "it is %s with a scale, which is not a known format; " TG_USE_OTHER_RELEASE,
             tg_type_name(tensor->raw->type));
-    if (!fit_grid(tiles, &tensor->shape))
-        return tg_layer_fail_mismatch(layer, scale, err);
+    if (!tg_tiles_fit(layer, scale, &joined->tiles, err))
+        return false;
     if (layer->config.rotated && !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
         return false;
-    tensor->scheme_state = tiles;
-    tensor->format = name_format(tiles->code_type, layer->config.rotated);
+    tensor->scheme = &tg_scaled_scheme;
+    tensor->scheme_state = joined;
+    tensor->plain_type = TG_TYPE_NONE;
+    tensor->format = name_format(joined->code_type, layer->config.rotated);
     bool whole_blocks = tg_shape_row_length(&tensor->shape) % Q8_0_VALUES == 0 &&
-                        tiles->tile_columns % Q8_0_VALUES == 0;
-    return tiles->code_type != TG_I8 || !whole_blocks || classify_repack(layer, tiles, err);
+                        joined->tiles.tile_columns % Q8_0_VALUES == 0;
+    return joined->code_type != TG_I8 || !whole_blocks || classify_repack(layer, joined, err);
+}
+
+static bool join(tg_layer *layer, tg_error *err) {
+    const tg_raw_tensor *scale = tg_layer_claim(layer, "weight_scale");
+    if (!scale)
+        scale = tg_layer_claim(layer, "scale_weight");
+    return scale ? tg_scaled_join(layer, scale, scale->type, err) : join_unscaled(layer, err);
 }
 
 // Iterates over a span in segments that share a scale.
 typedef struct {
-    const grid *tiles;
+    const tg_tiles *tiles;
     const float *scales; // the rows of scales that the span touches
     uint64_t next, end;  // flat positions
     uint64_t first_scale_row;
@@ -171,33 +133,31 @@ typedef struct {
 } segment_iterator;
 
 static bool start_segments(segment_iterator *segment, const tg_span *span, tg_error *err) {
-    const grid *tiles = span->tensor->scheme_state;
-    uint64_t band = tiles->row_length * tiles->tile_rows;
+    const scaling *joined = span->tensor->scheme_state;
+    const tg_tiles *tiles = &joined->tiles;
     *segment = (segment_iterator){.tiles = tiles,
                                   .scales = span->decoder->factors,
                                   .next = span->first,
                                   .end = span->first + span->count,
-                                  .first_scale_row = span->first / band};
+                                  .first_scale_row = tg_tiles_scale_row(tiles, span->first)};
     // At most a scale per value, and a row of them more at each end.
-    uint64_t scale_rows = (segment->end - 1) / band - segment->first_scale_row + 1;
-    return tg_read_floats(span->decoder, tiles->scale, tiles->scale->type,
-                          segment->first_scale_row * scales_per_row(tiles),
-                          (size_t)(scale_rows * scales_per_row(tiles)), span->decoder->factors,
-                          err);
+    uint64_t rows = tg_tiles_scale_row(tiles, segment->end - 1) - segment->first_scale_row + 1;
+    return tg_read_floats(span->decoder, joined->scale, joined->scale_type,
+                          segment->first_scale_row * tiles->across, (size_t)(rows * tiles->across),
+                          span->decoder->factors, err);
 }
 
 static bool next_segment(segment_iterator *segment) {
-    const grid *tiles = segment->tiles;
+    const tg_tiles *tiles = segment->tiles;
     if (segment->next == segment->end)
         return false;
-    uint64_t scale_row = segment->next / tiles->row_length / tiles->tile_rows;
+    uint64_t scale_row = tg_tiles_scale_row(tiles, segment->next) - segment->first_scale_row;
     uint64_t column = segment->next % tiles->row_length;
-    segment->scale =
-        segment->scales[(scale_row - segment->first_scale_row) * scales_per_row(tiles) +
-                        column / tiles->tile_columns];
+    uint64_t tile = column / tiles->tile_columns;
+    uint64_t tile_end = tg_min((tile + 1) * tiles->tile_columns, tiles->row_length);
+    segment->scale = segment->scales[scale_row * tiles->across + tile];
     segment->offset += segment->count;
-    segment->count = (size_t)tg_min(segment->end - segment->next,
-                                    tiles->tile_columns - column % tiles->tile_columns);
+    segment->count = (size_t)tg_min(segment->end - segment->next, tile_end - column);
     segment->next += segment->count;
     return true;
 }
@@ -209,7 +169,7 @@ static bool read_codes(const tg_span *span, segment_iterator *segment, tg_error 
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     tg_decoder *decoder = span->decoder;
-    tg_type type = ((const grid *)span->tensor->scheme_state)->code_type;
+    tg_type type = ((const scaling *)span->tensor->scheme_state)->code_type;
     segment_iterator segment;
     if (tg_type_bits(type) > 8) {
         if (!tg_read_floats(decoder, span->tensor->raw, type, span->first, span->count, values,
@@ -229,10 +189,10 @@ static bool decode(const tg_span *span, float *values, tg_error *err) {
 }
 
 static bool decode_unrotated(const tg_span *span, float *values, tg_error *err) {
-    const grid *tiles = span->tensor->scheme_state;
+    const scaling *joined = span->tensor->scheme_state;
     const tg_kernels *kernels = span->decoder->kernels;
     size_t group = span->tensor->rotation;
-    if (tiles->code_type != TG_I8 || tiles->tile_columns % group != 0) {
+    if (joined->code_type != TG_I8 || joined->tiles.tile_columns % group != 0) {
         if (!decode(span, values, err))
             return false;
         kernels->rotate(values, span->count, group);

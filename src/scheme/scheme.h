@@ -11,7 +11,8 @@
 #define TG_NF4_STATE "weight.quant_state.bitsandbytes__nf4"
 #define TG_FP4_STATE "weight.quant_state.bitsandbytes__fp4"
 
-// A tensor named STEM + "weight", while its sidecars, named STEM + something, are being joined.
+// A tensor named STEM + "weight", while its sidecars, named STEM + something, are being joined. For
+// a weight with another name, that name stands for STEM + "weight" in the names of its sidecars.
 typedef struct {
     tg_arena *arena;
     tg_model *model;
@@ -43,11 +44,29 @@ typedef struct tg_scheme {
 } tg_scheme;
 
 extern const tg_scheme tg_plain_scheme, tg_scaled_scheme, tg_mxfp8_scheme, tg_nvfp4_scheme,
-    tg_mxfp4_scheme, tg_w4a4_scheme, tg_w4a8_scheme, tg_w6a8_scheme, tg_awq_scheme,
-    tg_bitsandbytes_scheme;
+    tg_mxfp4_scheme, tg_w4a4_scheme, tg_w3a8_scheme, tg_w4a8_scheme, tg_w5a8_scheme, tg_w6a8_scheme,
+    tg_awq_scheme, tg_bitsandbytes_scheme;
+
+// The offset of a name's last component, which follows its last dot.
+size_t tg_leaf_start(const char *name);
+// Whether that component is "weight".
+bool tg_is_named_weight(const char *name);
+
+// Whether it is an fp8 matrix, or a tensor of higher rank, that has been given no scale.
+bool tg_tensor_is_plain_fp8(const tg_tensor *tensor);
+
+// The layer of the tensor at `position`. `blank` holds what all layers of the model share.
+tg_layer tg_layer_at(tg_layer blank, size_t position);
 
 // Finds the layer's scheme, if it needs one, and joins it.
 bool tg_layer_join(tg_layer *layer, tg_error *err);
+
+// Gives an int8 or fp8 weight a scale whose bytes are of type `scale_type`.
+bool tg_scaled_join(tg_layer *layer, const tg_raw_tensor *scale, tg_type scale_type, tg_error *err);
+// These give scales to the model's fp8 weights that still have none: from Transformers'
+// `weight_scale_inv`, and from Tencent's NAME_map.pt.
+bool tg_fine_grained_join(tg_layer blank, tg_error *err);
+bool tg_scale_maps_join(tg_layer blank, tg_error *err);
 
 // The sidecar STEM + `suffix`, or NULL.
 const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix);
@@ -77,7 +96,8 @@ bool tg_gguf_key_is_storage(const char *key);
 
 // Why a tensor that no layer claimed is dropped, or NULL to keep it.
 const char *tg_leftover_drop_reason(const tg_checkpoint *checkpoint, const tg_raw_tensor *raw);
-// Fails if such a tensor is a sidecar, or belongs to a format that togguf does not decode.
-bool tg_leftover_check(const tg_checkpoint *checkpoint, const tg_raw_tensor *raw, tg_error *err);
+// Lists, in the model, the unclaimed tensors that show a format which togguf does not decode. The
+// model must still have a tensor for each raw one.
+bool tg_leftovers_find(tg_layer blank, tg_error *err);
 
 #endif

@@ -1,5 +1,5 @@
-// ConvRot W4A8 and W6A8. A code selects a level. The level times its group's scale is rounded to an
-// int8, and that times its row's scale is the rotated weight:
+// ConvRot W3A8, W4A8, W5A8 and W6A8. A code selects a level. The level times its group's scale is
+// rounded to an int8, and that times its row's scale is the rotated weight:
 //
 //     clamp(round(level * s_rel), -127, 127) * s_channel + correction
 //
@@ -7,7 +7,6 @@
 #include "scheme/packed.h"
 
 #include <math.h>
-#include <string.h>
 
 enum {
     DEFAULT_GROUP = 16
@@ -17,7 +16,8 @@ typedef struct {
     const tg_raw_tensor *group_scales, *row_scales;
     const tg_raw_tensor *correction; // may be NULL
     uint64_t group;
-    float levels[16]; // for 4 bits
+    unsigned bits;
+    float levels[64];
 } sidecars;
 
 static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
@@ -27,6 +27,9 @@ static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
         !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
         return NULL;
     tensor->scheme_state = joined;
+    joined->bits = bits;
+    for (int code = 0; code < 1 << bits; code++)
+        joined->levels[code] = (float)(code - (1 << (bits - 1)));
     joined->group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
     if (!joined->group)
         return NULL;
@@ -40,25 +43,34 @@ static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
     return joined->row_scales ? joined : NULL;
 }
 
-static bool join_codebook(tg_layer *layer, float levels[16], tg_error *err) {
-    if (!tg_layer_find(layer, "weight_codebook")) {
-        memcpy(levels, tg_offset_binary_levels, sizeof tg_offset_binary_levels);
-        return true;
-    }
-    const tg_raw_tensor *codebook = tg_layer_require_floats(layer, "weight_codebook", 16, err);
-    return codebook && tg_read_floats(layer->decoder, codebook, codebook->type, 0, 16, levels, err);
+static bool join_codebook(tg_layer *layer, sidecars *joined, tg_error *err) {
+    size_t count = (size_t)1 << joined->bits;
+    const tg_raw_tensor *codebook = tg_layer_require_floats(layer, "weight_codebook", count, err);
+    return codebook &&
+           tg_read_floats(layer->decoder, codebook, codebook->type, 0, count, joined->levels, err);
+}
+
+static bool join_3_bits(tg_layer *layer, tg_error *err) {
+    layer->tensor->format = "w3a8-convrot";
+    sidecars *joined = join_scales(layer, 3, err);
+    return joined && join_codebook(layer, joined, err);
 }
 
 static bool join_4_bits(tg_layer *layer, tg_error *err) {
     layer->tensor->format = "w4a8-convrot";
     sidecars *joined = join_scales(layer, 4, err);
-    if (!joined || !join_codebook(layer, joined->levels, err))
+    if (!joined || (tg_layer_find(layer, "weight_codebook") && !join_codebook(layer, joined, err)))
         return false;
     if (!tg_layer_find(layer, "weight_correction"))
         return true;
     joined->correction = tg_layer_require_groups(layer, "weight_correction", joined->group,
                                                  TG_TRANSPOSED, TG_TYPE_NONE, err);
     return joined->correction != NULL;
+}
+
+static bool join_5_bits(tg_layer *layer, tg_error *err) {
+    layer->tensor->format = "w5a8-convrot";
+    return join_scales(layer, 5, err) != NULL;
 }
 
 static bool join_6_bits(tg_layer *layer, tg_error *err) {
@@ -100,12 +112,26 @@ static bool decode_4_bits(const tg_span *span, float *values, tg_error *err) {
            scale_levels(span, values, err);
 }
 
-// A row of K codes is K/2 bytes of their low nibbles, then K/4 bytes of their top two bits, each
-// with the lowest column in the lowest bits. A span starts and ends at multiples of 4, since no
-// rotation group is smaller.
-static bool decode_6_bits(const tg_span *span, float *values, tg_error *err) {
+// Views the bytes that hold `count` fields of `width` bits from `column`, in a plane that starts at
+// byte `plane`.
+static const uint8_t *view_fields(tg_window *window, uint64_t plane, unsigned width,
+                                  uint64_t column, size_t count, tg_error *err) {
+    return tg_window_view(window, plane + column * width / 8,
+                          plane + ((column + count) * width + 7) / 8, err);
+}
+
+static unsigned field_at(const uint8_t *bytes, size_t bit, unsigned width) {
+    return bytes[bit / 8] >> bit % 8 & ((1U << width) - 1);
+}
+
+// A row is two planes: the low bits of all its codes, then their top bits, each with the lowest
+// column in the lowest bits of a byte. The widths are 2 + 1, 4 + 1 or 4 + 2.
+static bool decode_planes(const tg_span *span, float *values, tg_error *err) {
+    const sidecars *joined = span->tensor->scheme_state;
+    unsigned low_width = joined->bits == 3 ? 2 : 4;
+    unsigned top_width = joined->bits - low_width;
     uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
-    uint64_t row_bytes = row_length / 4 * 3;
+    uint64_t row_bytes = row_length * joined->bits / 8;
     uint64_t first_row = span->first / row_length;
     uint64_t read_ahead_end = (first_row + tg_groups_touched(span, row_length)) * row_bytes;
     tg_window low_plane = {
@@ -115,20 +141,25 @@ static bool decode_6_bits(const tg_span *span, float *values, tg_error *err) {
                            .read_ahead_end = read_ahead_end};
     for (tg_segment row = {0}; tg_next_segment(span, row_length, &row);) {
         uint64_t column = (span->first + row.offset) % row_length;
-        uint64_t low_start = (first_row + row.index) * row_bytes + column / 2;
-        uint64_t top_start = (first_row + row.index) * row_bytes + row_length / 2 + column / 4;
-        const uint8_t *low = tg_window_view(&low_plane, low_start, low_start + row.count / 2, err);
+        uint64_t low_start = (first_row + row.index) * row_bytes;
+        uint64_t top_start = low_start + row_length * low_width / 8;
+        const uint8_t *low = view_fields(&low_plane, low_start, low_width, column, row.count, err);
         const uint8_t *top =
-            low ? tg_window_view(&top_plane, top_start, top_start + row.count / 4, err) : NULL;
+            low ? view_fields(&top_plane, top_start, top_width, column, row.count, err) : NULL;
         if (!top)
             return false;
+        size_t low_bit = column * low_width % 8;
+        size_t top_bit = column * top_width % 8;
         for (size_t k = 0; k < row.count; k++) {
-            int code = (low[k / 2] >> k % 2 * 4 & 15) | (top[k / 4] >> k % 4 * 2 & 3) << 4;
-            values[row.offset + k] = (float)(code - 32);
+            unsigned code = field_at(low, low_bit + k * low_width, low_width) |
+                            field_at(top, top_bit + k * top_width, top_width) << low_width;
+            values[row.offset + k] = joined->levels[code];
         }
     }
     return scale_levels(span, values, err);
 }
 
+const tg_scheme tg_w3a8_scheme = {.join = join_3_bits, .decode = decode_planes};
 const tg_scheme tg_w4a8_scheme = {.join = join_4_bits, .decode = decode_4_bits};
-const tg_scheme tg_w6a8_scheme = {.join = join_6_bits, .decode = decode_6_bits};
+const tg_scheme tg_w5a8_scheme = {.join = join_5_bits, .decode = decode_planes};
+const tg_scheme tg_w6a8_scheme = {.join = join_6_bits, .decode = decode_planes};

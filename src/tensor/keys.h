@@ -21,6 +21,8 @@
 
 // Followed by a tensor's name: its true shape, as an array of integers in PyTorch order.
 #define TG_KEY_TRUE_SHAPE "comfy.gguf.orig_shape."
+// Followed by a weight's name: its quantization config, in the files of molbal's ComfyUI-GGUF.
+#define TG_KEY_LAYER_CONFIG "comfy.gguf.quant."
 // "name:group" for each tensor that is stored rotated, joined by ";".
 #define TG_KEY_ROTATION_MAP "acestep.convrot_map"
 

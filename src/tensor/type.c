@@ -55,6 +55,7 @@ static const tg_type_facts facts[TG_TYPE_COUNT] = {
     [TG_MXFP4]       = {"MXFP4",       "mxfp4",       TG_KIND_BLOCK,    39,  32,  17,   0, 0,   0, 0},
     [TG_NVFP4]       = {"NVFP4",       "nvfp4",       TG_KIND_BLOCK,    40,  64,  36,   0, 0,   0, 0},
     [TG_Q1_0]        = {"Q1_0",        "q1_0",        TG_KIND_BLOCK,    41, 128,  18,   0, 1,   0, 0},
+    [TG_Q2_0]        = {"Q2_0",        "q2_0",        TG_KIND_BLOCK,    42,  64,  18,   0, 1,   0, 0},
 };
 // clang-format on
 

@@ -56,6 +56,7 @@ typedef enum {
     TG_MXFP4,
     TG_NVFP4,
     TG_Q1_0,
+    TG_Q2_0,
     TG_TYPE_COUNT
 } tg_type;
 

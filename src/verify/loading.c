@@ -27,11 +27,15 @@ static const tg_finding other_names = {TG_WARNING, "runtime-conflict",
                                        "convert the file again to use it in the other runtimes"};
 static const tg_finding unapplied_rotation = {
     TG_NOTICE_ERROR, "unloadable", "it would give noise, so convert it with --rotation undo"};
+static const tg_finding separate_scales = {
+    TG_NOTICE_ERROR, "unloadable",
+    "molbal's fork of ComfyUI-GGUF loads its own Q8_CR and Q4_CR files; for any other loader, "
+    "convert this file with togguf"};
 static const tg_finding regrouped = {TG_WARNING, "comfyui-only",
                                      "convert the file again to use it in stable-diffusion.cpp"};
 static const tg_finding leftover_scale = {
     TG_NOTICE_ERROR, "leftover-scale",
-    "no runtime applies it, so the weights beside it are probably wrong; " CONVERT_AGAIN};
+    "no runtime applies such a scale, so the weights are probably wrong; " CONVERT_AGAIN};
 static const tg_finding leftover_marker = {TG_WARNING, "leftover-scale",
                                            "it is harmless if the weights' scales were applied"};
 
@@ -87,13 +91,13 @@ static bool check_leftovers(tg_verifier *v) {
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
         const tg_raw_tensor *raw = &checkpoint->tensors.items[i];
         const char *marker = tg_leftover_drop_reason(checkpoint, raw);
-        tg_error refusal;
         if (marker && !tg_verifier_report(v, &leftover_marker, raw->name,
                                           "it is left over from the source (%s)", marker))
             return false;
-        if (!marker && !tg_leftover_check(checkpoint, raw, &refusal) &&
-            !tg_verifier_report(v, &leftover_scale, raw->name,
-                                "it is a scale or config left over from a quantized checkpoint"))
+    }
+    for (size_t i = 0; i < v->file->leftovers.count; i++) {
+        const tg_leftover *leftover = &v->file->leftovers.items[i];
+        if (!tg_verifier_report(v, &leftover_scale, leftover->raw->name, "%s", leftover->cause))
             return false;
     }
     return true;
@@ -110,6 +114,11 @@ static bool is_for_llama_cpp(const tg_verifier *v, const char *architecture) {
 static bool check_tensor(tg_verifier *v, const tg_output_tensor *output, const tg_tensor *tensor) {
     const tg_raw_tensor *raw = tensor->raw;
     const tg_outline *outline = v->outline;
+    if (tensor->plain_type == TG_TYPE_NONE)
+        return tg_verifier_report(v, &separate_scales, raw->name,
+                                  "it is %s with its scales in another tensor, which neither "
+                                  "ComfyUI-GGUF nor ggml applies",
+                                  tensor->format);
     if (tensor->rotation > 0 && (outline->engine->rotated.count == 0 ||
                                  !tg_runtimes_rotation_caveat(outline->runtimes, tensor->rotation)))
         return tg_verifier_report(v, &unapplied_rotation, raw->name,

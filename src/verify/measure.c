@@ -42,7 +42,7 @@ typedef struct {
 
 tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
                                      const tg_kernels *kernels) {
-    if (!source)
+    if (!source || tensor->plain_type == TG_TYPE_NONE)
         return TG_INCOMPARABLE;
     tg_stored_form form = tg_values_stored_form(&source->values);
     if (kernels->decode[tensor->raw->type] && !form.undecodable)
@@ -129,7 +129,22 @@ static bool compare_values(const span *s, tg_error *err) {
     return true;
 }
 
+// For a weight whose scales are in another tensor, so that its own bytes say nothing.
+static bool measure_decoded(const span *s, tg_error *err) {
+    float *values = s->buffers->values;
+    if (!tg_tensor_decode(s->buffers->decoder, s->tensor, s->first, s->count, true, values, err))
+        return false;
+    for (size_t i = 0; i < s->count; i++) {
+        if (!isfinite(values[i]))
+            tg_occurrences_add(&s->measured->non_finite, (tg_occurrences){1, s->first + i});
+        s->measured->non_zero |= values[i] != 0;
+    }
+    return true;
+}
+
 static bool measure_span(const span *s, tg_error *err) {
+    if (s->tensor->plain_type == TG_TYPE_NONE)
+        return measure_decoded(s, err);
     tg_type type = s->tensor->raw->type;
     if (!tg_raw_read(s->tensor->raw, tg_type_bytes(type, s->first), s->buffers->stored,
                      (size_t)tg_type_bytes(type, s->count), err))

@@ -112,10 +112,10 @@ static bool check_tensor(tg_verifier *v, size_t index, const tg_measurements *me
         return false;
     if (tg_comparability_of(tensor, source, v->pool->kernels) != TG_INCOMPARABLE)
         return check_comparison(v, tensor, measured);
-    if (source &&
-        !tg_verifier_report(v, &not_compared, tensor->name,
-                            "it is %s and its source %s, and togguf can't decode both",
-                            tg_type_name(type), tg_values_origin(&source->values)->format))
+    if (source && !tg_verifier_report(v, &not_compared, tensor->name,
+                                      "it is %s and its source %s, which togguf can't compare",
+                                      tensor->plain_type ? tg_type_name(type) : tensor->format,
+                                      tg_values_origin(&source->values)->format))
         return false;
     return measured->non_zero || !is_suspicious_zero(&v->outline->tensors.items[index]) ||
            tg_verifier_report(v, &all_zero, tensor->name, "all its %" PRIu64 " values are zero",

@@ -4,6 +4,8 @@ Each maker takes a random generator and the true shape, [N, K] or [E, N, K]. It 
 tensors, named without the layer's prefix, and the values as NumPy computes them.
 """
 
+import json
+
 import numpy as np
 from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn, float8_e5m2
 from support import json_blob
@@ -58,6 +60,21 @@ def scaled(dtype, grid_shape, stored_shape=None, rotation=None):
             return tensors, values
         declaration = config(format="int8_tensorwise", convrot=True, convrot_groupsize=rotation)
         return tensors | declaration, unrotate(values, rotation)
+
+    return make
+
+
+def tiled(dtype, tile, sidecar="weight_scale", **settings):
+    """int8 or fp8 in tiles of a fixed size, of which the last ones may be partial."""
+
+    def make(rng, shape):
+        codes = rng.integers(-128, 128, shape).astype(F32).astype(dtype)
+        rows, columns = (np.arange(shape[axis]) // tile[axis] for axis in (-2, -1))
+        grid = scales(rng, *shape[:-2], rows[-1] + 1, columns[-1] + 1)
+        values = codes.astype(F32) * grid[..., rows[:, None], columns]
+        if settings.get("convrot"):
+            values = unrotate(values, settings["convrot_groupsize"])
+        return {"weight": codes, sidecar: grid} | (config(**settings) if settings else {}), values
 
     return make
 
@@ -138,12 +155,31 @@ def w4a8(rng, shape):
     return tensors, unrotate(values + spread(correction, shape), 16)
 
 
-def w6a8(rng, shape):
-    codes = rng.integers(0, 64, shape)
-    top = sum(codes[..., i::4] >> 4 << 2 * i for i in range(4)).astype(np.uint8)
-    tensors, values = scale_to_int8(rng, codes - 32)
-    tensors["weight"] = np.concatenate([pack(codes & 15), top], -1).view(np.int8)
-    return tensors | config(format="w6a8_int8", convrot_groupsize=16), unrotate(values, 16)
+def bit_plane(fields, width):
+    """Fields of `width` bits, the lowest column in the lowest bits of each byte."""
+    bits = (fields[..., None] >> np.arange(width) & 1).astype(np.uint8)
+    return np.packbits(bits.reshape(*fields.shape[:-1], -1), -1, bitorder="little")
+
+
+def two_planes(low, top):
+    """W3A8, W5A8 or W6A8, by the widths of the two parts of a code."""
+
+    def make(rng, shape):
+        bits = low + top
+        codes = rng.integers(0, 2**bits, shape)
+        levels = np.arange(2**bits) - 2 ** (bits - 1)
+        if bits == 3:
+            levels = np.sort(rng.uniform(-8, 8, 8)).astype(F32)
+        tensors, values = scale_to_int8(rng, levels[codes])
+        planes = [bit_plane(codes, low), bit_plane(codes >> low, top)]
+        tensors["weight"] = np.concatenate(planes, -1).view(np.int8)
+        if bits == 3:
+            tensors["weight_codebook"] = levels
+        return tensors | config(format=f"w{bits}a8_int8", convrot_groupsize=16), unrotate(
+            values, 16
+        )
+
+    return make
 
 
 def awq(rng, shape):
@@ -214,16 +250,42 @@ MAKERS = {
         "fp8-scaled",
         scaled(float8_e5m2, lambda *shape: groups(shape, 16), lambda *grid: (*grid, 1)),
     ),
+    "int8-partial-tiles": (
+        "int8",
+        tiled(np.int8, (64, 64), format="int8_blockwise", group_size=64),
+    ),
+    "e4m3-partial-tiles": ("fp8-scaled", tiled(float8_e4m3fn, (48, 20), block_size=[48, 20])),
+    "fine-grained": ("fp8-scaled", tiled(float8_e4m3fn, (2, 32), "weight_scale_inv")),
     "mxfp8": ("mxfp8", mxfp8),
     "nvfp4": ("nvfp4", nvfp4),
     "mxfp4": ("mxfp4", mxfp4),
     "w4a4": ("w4a4-convrot", w4a4),
     "w4a8": ("w4a8-convrot", w4a8),
-    "w6a8": ("w6a8-convrot", w6a8),
+    "w3a8": ("w3a8-convrot", two_planes(2, 1)),
+    "w5a8": ("w5a8-convrot", two_planes(4, 1)),
+    "w6a8": ("w6a8-convrot", two_planes(4, 2)),
     "awq": ("awq", awq),
     "nf4-nested": ("nf4", bitsandbytes("nf4", nested=True)),
     "fp4": ("fp4", bitsandbytes("fp4", nested=False)),
 }
+
+
+def in_gguf(tensors):
+    """int8 and W4A4 layers as Q8_CR and Q4_CR store them: the tensors, and the metadata."""
+    kept, metadata = {}, {}
+    for name, tensor in tensors.items():
+        if not name.endswith("comfy_quant"):
+            kept[name] = tensor
+            continue
+        weight = name.removesuffix("comfy_quant") + "weight"
+        settings = json.loads(tensor.tobytes())
+        if settings["format"] == "convrot_w4a4":
+            rows, pairs = tensors[weight].shape[-2:]
+            settings |= dict(format="int4_cr", backing="w4a4", orig_shape=[rows, 2 * pairs])
+        else:
+            settings["weight_rotated"] = settings.get("convrot", False)
+        metadata["comfy.gguf.quant." + weight] = json.dumps(settings)
+    return kept, metadata
 
 
 def layer(kind, shape, stem="blocks.0.proj.", seed=0):

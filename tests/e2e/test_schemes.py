@@ -162,7 +162,9 @@ def test_f64_beyond_f32_is_refused(save):
     assert_refused(save({WEIGHT: np.array([[1.0, 1e300]])}), "unsupported", WEIGHT, "1e+300")
 
 
-@pytest.mark.parametrize("kind", ["int8-regular", "mxfp8", "nvfp4", "w4a4", "w6a8", "awq", "fp4"])
+@pytest.mark.parametrize(
+    "kind", ["int8-regular", "mxfp8", "nvfp4", "w4a4", "w3a8", "w5a8", "w6a8", "awq", "fp4"]
+)
 def test_missing_or_wrong_sized_sidecar_is_refused(kind, save):
     tensors, _ = layer(kind, (6, 64))
     for name in tensors:
@@ -201,7 +203,6 @@ def test_faulty_int8_layer_is_refused(changes, code, word, save):
 @pytest.mark.parametrize(
     ("sidecar", "word"),
     [
-        ("weight_scale_inv", "fine-grained fp8"),
         ("wscales", "Nunchaku"),
         ("SCB", "bitsandbytes"),
         ("scale", "scale"),

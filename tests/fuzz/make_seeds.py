@@ -7,11 +7,12 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import float8_e4m3fn
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import containers as c
-from layers import MAKERS, layer
+from layers import MAKERS, in_gguf, layer
 from support import ROOT, builtin_families, save_safetensors, weights
 
 ENDS_IN_ZEROS = np.pad(weights(0, 100), (0, 1180)).reshape(20, 64)
@@ -32,6 +33,10 @@ def safetensors_seeds(folder):
         "a.scale_input": np.float32(1),
     }
     save_safetensors(folder / "legacy", legacy)
+    for kind in ("int8-partial-tiles", "e4m3-partial-tiles"):
+        save_safetensors(folder / f"{kind}-grid", layer(kind, (2, 66, 96), "a.")[0])
+    cast = {name: weights(0, 4, 8).astype(float8_e4m3fn) for name in ("a.0.weight", "b.up")}
+    save_safetensors(folder / "cast", cast | {"a.0.bias": weights(0, 4), "b.x": weights(0, 4)})
     save_safetensors(folder / "zeros", {"a": ENDS_IN_ZEROS})
     (folder / "index").write_text(json.dumps({"weight_map": {"a.weight": "a.safetensors"}}))
 
@@ -46,6 +51,8 @@ def gguf_seeds(folder):
     }
     c.save_gguf(folder / "keys", tensors, metadata)
     c.save_gguf(folder / "blocks", {"a": c.quantized(weights(0, 1, 256), "Q4_1")})
+    for kind in ("int8-regular", "int8-sylvester", "w4a4"):
+        c.save_gguf(folder / kind, *in_gguf(layer(kind, (2, 32), "a.")[0]))
     c.save_gguf(folder / "zeros", {"a": ENDS_IN_ZEROS})
     c.save_gguf(folder / "split", {"a": np.arange(4)}, {"split.count": 1, "split.no": 0})
 

@@ -1,0 +1,78 @@
+#include "scheme/unscaled.h"
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    SAMPLE_VALUES = 4096, // a multiple of every ggml block
+    // The first read of a PyTorch tensor checks or inflates all of it, so only this many are read.
+    MAX_COSTLY_SAMPLES = 8,
+};
+
+// Half of the codes of a weight scaled to E4M3 exceed this, unless its peak is over 150 times its
+// standard deviation.
+static const float large_value = 2;
+
+bool tg_looks_like_codes(tg_decoder *decoder, const tg_raw_tensor *raw, bool *codes,
+                         tg_error *err) {
+    *codes = false;
+    if (!decoder->kernels->decode[raw->type])
+        return true;
+    uint64_t total = tg_shape_count(&raw->shape);
+    size_t count = (size_t)tg_min(total, SAMPLE_VALUES);
+    // From the middle, since the first and last rows may be padding.
+    uint64_t first = total / 2 / SAMPLE_VALUES * SAMPLE_VALUES;
+    float *values = decoder->factors;
+    if (!tg_read_floats(decoder, raw, raw->type, first + count <= total ? first : 0, count, values,
+                        err))
+        return false;
+    size_t large = 0;
+    size_t small = 0;
+    for (size_t i = 0; i < count; i++) {
+        large += fabsf(values[i]) >= large_value;
+        small += fabsf(values[i]) < large_value && values[i] != 0;
+    }
+    *codes = large > small;
+    return true;
+}
+
+// Some tables, such as T5's token embedding and its attention biases, really hold large values.
+// They are either outside the numbered blocks or small.
+static bool is_layer_of_a_block(const tg_tensor *tensor) {
+    bool numbered = false;
+    for (const char *dot = strchr(tensor->name, '.'); dot; dot = strchr(dot + 1, '.'))
+        numbered |= dot[1] >= '0' && dot[1] <= '9';
+    return numbered && tg_ends_with(tensor->name, "weight") &&
+           tg_shape_count(&tensor->shape) >= SAMPLE_VALUES;
+}
+
+bool tg_warn_of_unscaled_fp8(tg_layer blank, tg_error *err) {
+    const tg_tensor *example = NULL;
+    size_t sampled = 0, costly = 0, suspect = 0;
+    bool in_block = false;
+    for (size_t i = 0; !in_block && i < blank.model->tensors.count; i++) {
+        const tg_tensor *tensor = &blank.model->tensors.items[i];
+        if (blank.claimed[i] || !tg_tensor_is_plain_fp8(tensor) ||
+            (tensor->raw->reader && ++costly > MAX_COSTLY_SAMPLES))
+            continue;
+        bool codes;
+        if (!tg_looks_like_codes(blank.decoder, tensor->raw, &codes, err))
+            return false;
+        sampled++;
+        if (codes) {
+            suspect++;
+            example = tensor;
+            in_block = is_layer_of_a_block(tensor);
+        }
+    }
+    return !example || !(in_block || 2 * suspect > sampled) ||
+           tg_notice_add(blank.arena, &blank.model->notices, err, TG_WARNING, "unscaled-fp8",
+                         "%s: fp8 weights such as '%s' fill the range of their type, as scaled "
+                         "weights do, but have no scale, so they are probably far too large; if "
+                         "the model came with a file of scales, put that beside it under its "
+                         "original name, or else use a BF16 release",
+                         example->raw->file->path, example->name);
+}
