@@ -36,6 +36,7 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
 find_library(CJSON_LIBRARY cjson REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED) # only its header is used
 
 add_subdirectory(src)
 include(tools/cmake/install.cmake)

@@ -1,5 +1,6 @@
 #include "api/command.h"
 #include "api/conversion_json.h"
+#include "job/execute.h"
 #include "job/schedule.h"
 #include "os/path.h"
 
@@ -31,7 +32,7 @@ static void put_failure(tg_buffer *out, const char *input, tg_error_code code,
 static void put_success(tg_buffer *out, const tg_conversion *conversion) {
     bool skipped = true;
     for (size_t i = 0; i < conversion->target_count; i++)
-        skipped &= conversion->skipped[i];
+        skipped &= tg_conversion_skips(conversion, i);
     tg_json_document(out);
     tg_json_string(out, "status", skipped ? "skipped" : "converted");
     tg_json_conversion(out, conversion);
@@ -39,7 +40,8 @@ static void put_success(tg_buffer *out, const tg_conversion *conversion) {
 }
 
 // Adds the job's document to the list, and returns how the job ended.
-static tg_error_code run_job(tg_command *command, const tg_scheduled_job *scheduled) {
+static tg_error_code run_job(tg_command *command, tg_batch *shared,
+                             const tg_scheduled_job *scheduled) {
     const tg_job *job = &scheduled->job;
     if (scheduled->refusal != TG_OK) {
         put_failure(&command->json, job->input, scheduled->refusal, scheduled->refusal_message);
@@ -48,15 +50,15 @@ static tg_error_code run_job(tg_command *command, const tg_scheduled_job *schedu
     tg_error *err = &command->error;
     tg_pool pool = command->pool;
     pool.threads = job->settings->threads;
-    tg_conversion conversion = {.input = job->input, .settings = job->settings, .updating = true};
-    bool ok = tg_conversion_run(&conversion, &pool, put_success, &command->json, err);
+    tg_conversion conversion = {.input = job->input, .settings = job->settings, .batch = shared};
+    bool ok = tg_conversion_execute(&conversion, &pool, put_success, &command->json, err);
     if (!ok)
         put_failure(&command->json, job->input, err->code, err->message);
     tg_conversion_free(&conversion);
     return ok ? TG_OK : err->code;
 }
 
-static bool run_jobs(tg_command *command, const tg_schedule *schedule) {
+static bool run_jobs(tg_command *command, tg_schedule *schedule) {
     size_t total = 0, started = 0, failed = 0;
     for (size_t i = 0; i < schedule->count; i++)
         total += schedule->jobs[i].in_shard;
@@ -68,7 +70,7 @@ static bool run_jobs(tg_command *command, const tg_schedule *schedule) {
             continue;
         (void)snprintf(command->subject, sizeof command->subject, " %zu/%zu %s", ++started, total,
                        tg_path_name(job->job.input));
-        tg_error_code code = run_job(command, job);
+        tg_error_code code = run_job(command, &schedule->batch, job);
         if (code == TG_ERROR_INTERRUPTED)
             return false;
         failed += code != TG_OK;

@@ -21,7 +21,10 @@ static bool relay_progress(void *context, const char *stage, uint64_t done, uint
     const togguf_options *options = command->options;
     char described[512];
     (void)snprintf(described, sizeof described, "%s%s", stage, command->subject);
-    return options->progress(options->progress_context, described, done, total) == 0;
+    tg_locale_suspend(command->locale);
+    int stop = options->progress(options->progress_context, described, done, total);
+    tg_locale_resume(command->locale);
+    return stop == 0;
 }
 
 bool tg_command_begin(tg_command *command, const togguf_options *options, unsigned which) {
@@ -30,7 +33,9 @@ bool tg_command_begin(tg_command *command, const togguf_options *options, unsign
     command->report = malloc(sizeof *command->report);
     if (!command->report || !options || options->out_of_memory)
         return tg_fail_memory(err);
-    if (!tg_settings_apply(&command->arena, &command->settings, &options->list, which, err))
+    command->locale = tg_locale_enter(&command->arena, err);
+    if (!command->locale ||
+        !tg_settings_apply(&command->arena, &command->settings, &options->list, which, err))
         return false;
     command->pool = (tg_pool){
         .kernels = tg_kernels_select(err),

@@ -4,6 +4,7 @@
 
 #include "base/json_writer.h"
 #include "options/settings.h"
+#include "os/locale.h"
 #include "togguf.h"
 
 struct togguf_options {
@@ -17,6 +18,7 @@ struct togguf_options {
 typedef struct {
     const togguf_options *options;
     tg_arena arena;
+    tg_locale *locale;
     tg_settings settings;
     tg_pool pool;
     char subject[256]; // what the progress function is told after the stage; usually empty

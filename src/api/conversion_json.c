@@ -40,14 +40,12 @@ static void put_tensors(tg_buffer *out, const tg_plan *plan) {
 
 static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t index) {
     const tg_target *target = &conversion->targets[index];
-    bool skipped = conversion->skipped[index];
     tg_json_open(out, NULL, '{');
     tg_json_string(out, "path", target->path);
     tg_json_string(out, "type", target->layout.plan->type_name);
-    tg_json_integer(out, "bytes",
-                    skipped ? conversion->existing_bytes[index] : target->layout.size);
-    if (conversion->updating)
-        tg_json_bool(out, "skipped", skipped);
+    tg_json_integer(out, "bytes", target->layout.size);
+    if (conversion->batch)
+        tg_json_bool(out, "skipped", tg_conversion_skips(conversion, index));
     put_summary(out, target->layout.plan);
     if (!conversion->settings->brief)
         put_tensors(out, target->layout.plan);

@@ -1,5 +1,6 @@
 #include "api/command.h"
 #include "api/conversion_json.h"
+#include "job/execute.h"
 
 static void put_document(tg_buffer *out, const tg_conversion *conversion) {
     tg_json_document(out);
@@ -10,8 +11,8 @@ static void put_document(tg_buffer *out, const tg_conversion *conversion) {
 
 static bool convert(tg_command *command, const char *input) {
     tg_conversion conversion = {.input = input, .settings = &command->settings};
-    bool ok = tg_conversion_run(&conversion, &command->pool, put_document, &command->json,
-                                &command->error);
+    bool ok = tg_conversion_execute(&conversion, &command->pool, put_document, &command->json,
+                                    &command->error);
     tg_conversion_free(&conversion);
     return ok;
 }

@@ -57,14 +57,17 @@ static bool verify(tg_command *command, const char *path) {
     tg_request request;
     if (!tg_settings_request(arena, settings, command->pool.kernels, &inputs, &request, err))
         return false;
-    tg_verify_job job = {.path = path, .request = &request, .max_error = settings->max_error};
+    tg_verify_job job = {
+        .path = path, .log = &inputs.data, .request = &request, .max_error = settings->max_error};
     if (settings->source) {
-        job.source = tg_model_open(arena, NULL, settings->source, command->pool.kernels, err);
+        job.source =
+            tg_model_open(arena, &inputs.data, settings->source, command->pool.kernels, err);
         if (!job.source)
             return false;
     }
     tg_verify_result result;
-    if (!tg_verify(arena, &job, &command->pool, &result, err))
+    if (!tg_verify(arena, &job, &command->pool, &result, err) ||
+        !tg_source_check_unchanged(&inputs.data, err))
         return false;
     bool ok = passes(&result, path, settings->strict, err);
     write_result(command, path, &result, ok);

@@ -17,11 +17,11 @@ static bool add_header(tg_arena *arena, tg_checkpoint *checkpoint, const tg_file
     return true;
 }
 
-bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const char *path,
-                            const char *prefix, tg_error *err) {
-    const tg_source *file = tg_source_open(arena, checkpoint->log, path, err);
+static bool add_source(tg_arena *arena, tg_checkpoint *checkpoint, const tg_source *file,
+                       const char *prefix, tg_error *err) {
+    const char *path = file->path;
     tg_head head;
-    if (!file || !tg_head_read(file, &head, err))
+    if (!tg_head_read(file, &head, err))
         return false;
     tg_container container = tg_container_recognise(&head);
     if (container == TG_CONTAINER_COUNT)
@@ -42,6 +42,21 @@ bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const ch
                           &checkpoint->dropped};
     bool ok = tg_container_read(container, &reading, err);
     return add_header(arena, checkpoint, &reading.header, err) && ok;
+}
+
+bool tg_checkpoint_add_file(tg_arena *arena, tg_checkpoint *checkpoint, const char *path,
+                            const char *prefix, tg_error *err) {
+    const tg_source *file = tg_source_open(arena, checkpoint->log, path, err);
+    return file && add_source(arena, checkpoint, file, prefix, err);
+}
+
+const tg_checkpoint *tg_checkpoint_of_source(tg_arena *arena, const tg_source *file,
+                                             tg_error *err) {
+    tg_checkpoint *checkpoint = TG_NEW(arena, tg_checkpoint, 1, err);
+    if (!checkpoint)
+        return NULL;
+    *checkpoint = (tg_checkpoint){.path = file->path, .folder_name = ""};
+    return add_source(arena, checkpoint, file, "", err) ? checkpoint : NULL;
 }
 
 uint64_t tg_checkpoint_bytes(const tg_checkpoint *checkpoint) {

@@ -129,7 +129,7 @@ static bool load_index(shard_search *search, const char *path, const char *shard
     size_t size;
     const char *text =
         tg_source_load_text(&search->scratch, NULL, path, TG_MAX_HEADER_BYTES, &size, err);
-    if (!text)
+    if (!text || !tg_source_log_consult(search->checkpoint->log, path, err))
         return false;
     if (!strstr(text, "\"weight_map\"") || (shard && !strstr(text, shard)))
         return true;
@@ -148,12 +148,26 @@ static bool load_index(shard_search *search, const char *path, const char *shard
 // Looks beside a file for an index that names it.
 static bool find_index(shard_search *search, const char *path, const char **index_path,
                        const cJSON **map, tg_error *err) {
+    // The usual name comes first, since a folder may hold the indexes of many models.
+    const char *name = tg_path_name(path);
+    tg_shard_number shard;
+    if (tg_shard_number_find(name, &shard)) {
+        *index_path = tg_arena_format(&search->scratch, err, "%.*s%s.index.json",
+                                      (int)((size_t)(name - path) + shard.start - 1), path,
+                                      strchr(name + shard.end, '.'));
+        if (!*index_path || (tg_source_probe(*index_path) == TG_PATH_FILE &&
+                             !load_index(search, *index_path, name, map, err)))
+            return false;
+        if (*map)
+            return true;
+    }
     tg_strings names = {0};
     const char *folder = tg_path_beside(&search->scratch, path, ".", err);
     if (!folder)
         return false;
     // A file may be readable in a folder that can't be listed.
-    if (!tg_source_list(&search->scratch, folder, &names, err))
+    if (!tg_source_list_containing(&search->scratch, search->checkpoint->log, folder, ".index.",
+                                   &names, err))
         return err->code != TG_ERROR_MEMORY;
     for (size_t i = 0; i < names.count && !*map; i++) {
         if (!tg_is_index_name(names.items[i]))

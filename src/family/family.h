@@ -177,7 +177,8 @@ typedef struct {
 
 // The built-in families, and those of a user's --policy file.
 typedef struct tg_policy {
-    const char *path; // NULL without a user's file
+    const char *path;             // NULL without a user's file
+    const struct cJSON *document; // that file's contents
     tg_type_rules rules;
     TG_LIST(tg_component_prefix) prefixes;
     tg_strings wrappers; // what may stand between such a prefix and a network's own names

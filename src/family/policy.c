@@ -175,6 +175,8 @@ static bool read_document(tg_arena *arena, policy_loader *loader, const char *te
             err->code = TG_ERROR_POLICY;
         return false;
     }
+    if (path == loader->policy->path)
+        loader->policy->document = json;
     top->document = (tg_document){arena, path, err};
     top->root = (tg_field){.document = &top->document, .json = json};
     top->families = tg_field_member(&top->root, "families");

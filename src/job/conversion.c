@@ -8,22 +8,26 @@
 #include "runtime/runtime.h"
 #include "scheme/open.h"
 #include "verify/k_norms.h"
-#include "verify/verify.h"
 
 #include <string.h>
 
+static bool add_read_file(tg_conversion *c, const char *path, tg_error *err) {
+    return !path || tg_file_set_add(&c->arena, &c->read_files, path, path, err);
+}
+
 static bool add_logged(tg_conversion *c, const tg_source_log *log, tg_error *err) {
     for (size_t i = 0; i < log->records.count; i++)
-        if (!tg_strings_add(&c->arena, &c->read_paths, log->records.items[i].path, err))
+        if (!add_read_file(c, log->records.items[i].path, err))
+            return false;
+    for (size_t i = 0; i < log->consulted.count; i++)
+        if (!add_read_file(c, log->consulted.items[i], err))
             return false;
     return true;
 }
 
-static bool list_read_paths(tg_conversion *c, tg_error *err) {
-    const char *job_file = c->settings->jobs;
+static bool list_read_files(tg_conversion *c, tg_error *err) {
     return add_logged(c, &c->inputs.data, err) && add_logged(c, &c->inputs.settings, err) &&
-           tg_strings_add(&c->arena, &c->read_paths, c->input, err) &&
-           (!job_file || tg_strings_add(&c->arena, &c->read_paths, job_file, err));
+           add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
 }
 
 // The output's stem, as the UTF-8 that GGUF demands.
@@ -43,7 +47,7 @@ static const char *default_name(tg_arena *arena, const char *path, tg_error *err
 
 // The file's name may depend on the plan, and the plan holds the name, so it may be made twice.
 static bool plan_target(tg_conversion *c, tg_target *target, tg_error *err) {
-    target->path = c->pattern.path;
+    target->path = c->pattern.shown;
     if (tg_output_pattern_has_type(&c->pattern)) {
         tg_request request = target->request;
         target->request.name = request.name ? request.name : "";
@@ -58,41 +62,30 @@ static bool plan_target(tg_conversion *c, tg_target *target, tg_error *err) {
     return target->path && target->request.name && tg_target_plan(target, c->outline, NULL, err);
 }
 
-static bool is_repeat(const tg_conversion *c, const tg_target *target, const tg_target **twin) {
-    for (*twin = c->targets; *twin < target; ++*twin)
-        if (strcmp((*twin)->path, target->path) == 0)
-            return true;
-    return false;
-}
-
-// Starts the list afresh, because a plan that is made again may say other things than the first.
-static bool gather_notices(tg_conversion *c, tg_error *err) {
-    c->notices = (tg_notices){0};
-    if (!tg_notices_merge(&c->arena, &c->notices, &c->outline->notices, err))
+static bool plan_targets(tg_conversion *c, const tg_request *request, tg_hash_fn *hash,
+                         tg_error *err) {
+    uint64_t shared;
+    if (!tg_hash_shared_recipe(&c->inputs.data, request, c->settings->encoding, hash, &shared, err))
         return false;
-    for (size_t i = 0; i < c->target_count; i++)
-        if (!tg_notices_merge(&c->arena, &c->notices, &c->targets[i].layout.plan->notices, err))
-            return false;
-    return tg_notices_merge(&c->arena, &c->notices, &c->value_notices, err);
-}
-
-static bool plan_targets(tg_conversion *c, const tg_request *request, tg_error *err) {
-    uint64_t sources_hash;
-    if (!tg_fingerprint_sources(&c->inputs.data, &sources_hash, err))
-        return false;
+    tg_index places = {0};
     for (size_t i = 0; i < c->settings->mix_count; i++) {
-        tg_target *target = &c->targets[c->target_count++];
+        size_t index = c->target_count++;
+        tg_target *target = &c->targets[index];
         *target = (tg_target){.request = *request};
         target->request.mix = c->settings->mixes[i];
         if (!plan_target(c, target, err) ||
-            !tg_fingerprint_target(target, sources_hash, c->settings->encoding, err))
+            !tg_hash_recipe(target, shared, hash, &c->recipes[index], err))
             return false;
-        const tg_target *twin;
-        if (!is_repeat(c, target, &twin))
+        const char *place = tg_place_key(&c->arena, target->path, err);
+        size_t twin = place ? tg_index_find(&places, place) : TG_NOT_FOUND;
+        if (twin == TG_NOT_FOUND) {
+            if (!place || !tg_index_put(&c->arena, &places, place, index, err))
+                return false;
             continue;
+        }
         // A component that does not follow --type gives the same file for several types. It is
         // written once.
-        if (strcmp(twin->fingerprint.text, target->fingerprint.text) != 0)
+        if (c->recipes[twin] != c->recipes[index])
             return tg_fail(err, TG_ERROR_USAGE,
                            "%s: two of the types would both get this name; leave auto out of "
                            "--type, or convert them one at a time with -o",
@@ -105,28 +98,35 @@ static bool plan_targets(tg_conversion *c, const tg_request *request, tg_error *
 
 static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
     const tg_settings *settings = c->settings;
-    if (!tg_output_pattern_make(&c->arena, c->input, settings->output, c->updating, &c->pattern,
-                                err))
+    if (!tg_output_pattern_make(&c->arena, c->input, settings, c->batch != NULL, &c->pattern, err))
         return false;
     if (settings->mix_count > 1 && !tg_output_pattern_has_type(&c->pattern))
         return tg_fail(err, TG_ERROR_USAGE,
                        "%s: several types need several names; put {type} in the name, or end it "
                        "with a slash to name a folder",
-                       c->pattern.path);
-    c->inputs = tg_inputs_in(&c->arena);
+                       c->pattern.shown);
     const tg_model *model = tg_model_open(&c->arena, &c->inputs.data, c->input, kernels, err);
     tg_request request;
     if (!model || !tg_settings_request(&c->arena, settings, kernels, &c->inputs, &request, err))
         return false;
-    if (tg_names_safetensors(c->pattern.path))
+    if (!request.policy && c->batch)
+        request.policy = c->batch->builtin_policy;
+    if (tg_names_safetensors(c->pattern.shown))
         request.runtimes = tg_runtimes_for_safetensors();
     c->outline = tg_prepare_outline(&c->arena, model, &request, err);
-    return c->outline && list_read_paths(c, err) && plan_targets(c, &request, err) &&
-           tg_check_k_norms(&c->arena, c->outline, kernels, &c->value_notices, err) &&
-           gather_notices(c, err);
+    return c->outline && plan_targets(c, &request, kernels->hash, err) &&
+           tg_check_k_norms(&c->arena, c->outline, kernels, &c->value_notices, err);
 }
 
-static bool check_warnings(const tg_conversion *c, tg_error *err) {
+bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
+    c->notices = (tg_notices){0};
+    if (!tg_notices_merge(&c->arena, &c->notices, &c->outline->notices, err))
+        return false;
+    for (size_t i = 0; i < c->target_count; i++)
+        if (!tg_notices_merge(&c->arena, &c->notices, &c->targets[i].layout.plan->notices, err))
+            return false;
+    if (!tg_notices_merge(&c->arena, &c->notices, &c->value_notices, err))
+        return false;
     const tg_notice *warning = tg_notices_first(&c->notices, TG_WARNING);
     return !c->settings->strict || !warning ||
            tg_fail(err, TG_ERROR_STRICT,
@@ -134,123 +134,69 @@ static bool check_warnings(const tg_conversion *c, tg_error *err) {
                    warning->message);
 }
 
-static bool check_target(tg_conversion *c, size_t index, tg_error *err) {
-    const tg_target *target = &c->targets[index];
-    if (!tg_destination_check(target->path, &c->read_paths, err))
-        return false;
-    if (!c->updating) {
-        if (c->settings->force || c->settings->dry_run ||
-            tg_path_probe(target->path) == TG_PATH_MISSING)
-            return true;
+bool tg_conversion_check_replaceable(const tg_conversion *c, size_t index, tg_error *err) {
+    const char *path = c->targets[index].path;
+    // The schedule has compared the jobs' paths, but only the file system knows all the names that
+    // it takes for one, such as two forms of an accented letter.
+    const char *owner = c->batch ? tg_file_set_find(&c->batch->outputs, path) : NULL;
+    if (owner)
         return tg_fail(err, TG_ERROR_EXISTS,
-                       "%s: it already exists; pass --force to replace it, or choose another name "
-                       "with -o",
+                       "%s: it is the output of %s under another name; rename one input, or give "
+                       "each an \"output\" in a job file",
+                       path, owner);
+    return (!c->batch || tg_destination_spare_inputs(path, &c->batch->inputs, err)) &&
+           tg_destination_check_replaceable(path, err);
+}
+
+static bool check_single_target(const tg_conversion *c, size_t index, tg_error *err) {
+    const char *path = c->targets[index].path;
+    if (c->settings->dry_run && !c->settings->force)
+        return true;
+    if (c->settings->force || tg_path_probe(path) == TG_PATH_MISSING || tg_path_is_link(path))
+        return tg_conversion_check_replaceable(c, index, err);
+    return tg_fail(err, TG_ERROR_EXISTS,
+                   "%s: it already exists; pass --force to replace it, or choose another name "
+                   "with -o",
+                   path);
+}
+
+static bool check_batch_target(tg_conversion *c, size_t index, tg_error *err) {
+    const tg_target *target = &c->targets[index];
+    tg_existing_output *existing = &c->existing[index];
+    if (!tg_output_examine(&c->arena, target, c->recipes[index], existing, err))
+        return false;
+    if (c->settings->force && existing->state != TG_OUTPUT_ABSENT)
+        existing->state = TG_OUTPUT_STALE;
+    if (existing->state == TG_OUTPUT_FOREIGN)
+        return tg_fail(err, TG_ERROR_EXISTS,
+                       "%s: it already exists and togguf did not write it; move it, or pass "
+                       "--force to replace it",
                        target->path);
-    }
-    tg_output_state state;
-    if (!tg_output_state_of(target, &c->inputs.data, &state, &c->existing_bytes[index], err))
-        return false;
-    c->skipped[index] = state == TG_OUTPUT_CURRENT && !c->settings->force;
-    return state != TG_OUTPUT_FOREIGN || c->settings->force ||
-           tg_fail(err, TG_ERROR_EXISTS,
-                   "%s: it already exists and togguf did not write it; move it, or pass --force to "
-                   "replace it",
-                   target->path);
+    if (existing->state == TG_OUTPUT_OTHER_COMPONENT)
+        return tg_fail(err, TG_ERROR_EXISTS,
+                       "%s: it already exists and was made with --component %s; give each "
+                       "component a folder of its own with -o, or pass --force to replace it",
+                       target->path, existing->component);
+    return existing->state == TG_OUTPUT_SAME_RECIPE ||
+           tg_conversion_check_replaceable(c, index, err);
 }
 
-static bool check_targets(tg_conversion *c, tg_error *err) {
-    for (size_t i = 0; i < c->target_count; i++)
-        if (!check_target(c, i, err))
-            return false;
-    return check_warnings(c, err);
-}
-
-static bool create_files(tg_conversion *c, tg_target *const *targets, size_t count, tg_error *err) {
-    tg_reservations reservations = {0};
-    for (size_t i = 0; i < count; i++)
-        if (!tg_destination_clear(targets[i]->path, err) ||
-            !tg_destination_reserve(&c->arena, &reservations, targets[i]->path,
-                                    targets[i]->layout.size, 0, err))
-            return false;
-    for (size_t i = 0; i < count; i++) {
-        if (c->pattern.makes_folders && !tg_destination_make_folders(targets[i]->path, err))
-            return false;
-        targets[i]->file = tg_output_create(&c->arena, targets[i]->path, err);
-        if (!targets[i]->file)
-            return false;
-    }
-    return true;
-}
-
-static bool verify_target(tg_conversion *c, const tg_target *target, const tg_pool *pool,
-                          tg_error *err) {
-    tg_verify_job job = {
-        .path = target->file->partial_path,
-        .shown_path = target->path,
-        .plan = target->layout.plan,
-        .request = &target->request,
-        .max_error = c->settings->max_error,
-    };
-    tg_arena scratch = {0};
-    tg_verify_result result;
-    bool ok = tg_verify(&scratch, &job, pool, &result, err);
-    const tg_notice *fault = ok ? tg_notices_first(&result.notices, TG_NOTICE_ERROR) : NULL;
-    if (fault)
-        ok = tg_fail(err, TG_ERROR_VERIFY, "%s: not converted, because verification failed:\n%s",
-                     c->input, fault->message);
-    ok = ok && tg_notices_merge(&c->arena, &c->value_notices, &result.notices, err);
-    tg_arena_free(&scratch);
-    return ok;
-}
-
-static bool write_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
-    tg_target *targets[TG_MAX_TARGETS];
-    size_t count = 0;
-    for (size_t i = 0; i < c->target_count; i++)
-        if (!c->skipped[i])
-            targets[count++] = &c->targets[i];
-
-    if (!create_files(c, targets, count, err) ||
-        !tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err))
-        return false;
-    for (size_t i = 0; c->settings->verify && i < count; i++)
-        if (!verify_target(c, targets[i], pool, err))
-            return false;
-    c->verified = c->settings->verify && count > 0;
-    if (!gather_notices(c, err))
-        return false;
-    // Syncing can take long, so the caller gets one more chance to stop before the renames.
-    return check_warnings(c, err) && tg_pool_report(pool, "finishing", 0, 0, err);
-}
-
-static bool commit_outputs(tg_conversion *c, tg_error *err) {
-    for (size_t i = 0; i < c->target_count; i++) {
-        bool replace = c->settings->force || c->existing_bytes[i] > 0;
-        if (c->targets[i].file && !tg_output_commit(c->targets[i].file, replace, err))
-            return false;
-    }
-    return true;
-}
-
-bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
+                           tg_error *err) {
+    c->inputs = tg_inputs_in(&c->arena);
+    c->inputs.data.hash = hashing ? kernels->hash : NULL;
+    c->inputs.data.listings = c->batch ? &c->batch->listings : NULL;
     c->planned = plan_conversion(c, kernels, err);
-    return c->planned && check_targets(c, err);
-}
-
-bool tg_conversion_run(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
-                       tg_buffer *out, tg_error *err) {
-    if (out->failed)
-        return tg_fail_memory(err);
-    size_t size_before = out->size;
-    bool ok = tg_conversion_prepare(c, pool->kernels, err) &&
-              (c->settings->dry_run || write_outputs(c, pool, err));
-    // The report comes before the renames, so that running out of memory for it changes no file.
-    if (ok)
-        report(out, c);
-    ok = ok && (!out->failed || tg_fail_memory(err)) && commit_outputs(c, err);
-    if (!ok)
-        tg_buffer_truncate(out, size_before);
-    return ok;
+    if (!list_read_files(c, err) || !c->planned)
+        return false;
+    for (size_t i = 0; i < c->target_count; i++) {
+        const char *path = c->targets[i].path;
+        if (!tg_destination_check_kind(path, err) ||
+            !tg_destination_spare_inputs(path, &c->read_files, err) ||
+            !(c->batch ? check_batch_target(c, i, err) : check_single_target(c, i, err)))
+            return false;
+    }
+    return tg_conversion_check_notices(c, err);
 }
 
 void tg_conversion_free(tg_conversion *c) {

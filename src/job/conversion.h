@@ -1,46 +1,60 @@
-// One input and its outputs, from opening the input to renaming the finished outputs.
+// One input and its outputs: what is known of them, and the checks that are made both before and
+// after the work. job/execute.h does the work.
 #ifndef TG_JOB_CONVERSION_H
 #define TG_JOB_CONVERSION_H
 
+#include "job/file_identity.h"
 #include "job/freshness.h"
 #include "job/naming.h"
-#include "options/settings.h"
+
+// What the jobs of a batch share.
+typedef struct {
+    tg_arena *arena;
+    const tg_policy *builtin_policy;
+    tg_listings listings;
+    tg_file_set inputs;  // of every job, labelled with their paths
+    tg_file_set outputs; // of the jobs that have run, labelled with the job's input
+} tg_batch;
 
 // Set the first three fields and zero the rest.
 typedef struct {
     const char *input;
     const tg_settings *settings;
-    // As in a batch: an output that is up to date is skipped, and a stale one of ours is replaced.
-    bool updating;
+    // NULL outside a batch. In one, an output that is up to date is skipped, and a stale one of
+    // ours is replaced.
+    tg_batch *batch;
 
     tg_arena arena;
     const tg_outline *outline;
     tg_output_pattern pattern;
     tg_target targets[TG_MAX_TARGETS];
+    uint64_t recipes[TG_MAX_TARGETS]; // see job/fingerprint.h
     size_t target_count;
     bool planned; // the fields above are complete
     tg_inputs inputs;
-    tg_strings read_paths; // of `inputs`, the input itself and the job file: none may be replaced
-    // Whether each output is up to date, and the size of the file that is already there.
-    bool skipped[TG_MAX_TARGETS];
-    uint64_t existing_bytes[TG_MAX_TARGETS];
-    bool verified;            // the outputs that were written passed verification
-    tg_notices value_notices; // what reading the values showed
-    tg_notices notices;       // those, after the outline's and the plans'
+    tg_file_set read_files; // of `inputs`, the input itself and the job file: none may be replaced
+    tg_existing_output existing[TG_MAX_TARGETS]; // in a batch
+    bool verified;                               // every output passed verification
+    tg_notices value_notices;                    // what reading the values showed
+    tg_notices notices;                          // those, after the outline's and the plans'
 } tg_conversion;
 
-// Opens the input, plans and names every output, and decides which of them to write. Fails if that
-// would harm a file or if --strict forbids it. Changes nothing on disk.
-bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, tg_error *err);
+// Opens the input, plans and names every output, and examines the files that have those names.
+// Fails if writing would harm a file or if --strict forbids it. Changes nothing on disk. Only a
+// conversion that is prepared with `hashing` can be carried out.
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
+                           tg_error *err);
 
-// Appends the description of a conversion that succeeded.
-typedef void tg_conversion_reporter(tg_buffer *out, const tg_conversion *c);
+// Fails if the file at an output's path, if there is one, must not or can't be replaced.
+bool tg_conversion_check_replaceable(const tg_conversion *c, size_t index, tg_error *err);
 
-// Prepares the conversion, writes and verifies its outputs under temporary names, reports, and
-// renames them. On failure `out` is as it was, and so is every file, except that the outputs before
-// a failed rename keep their new names.
-bool tg_conversion_run(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
-                       tg_buffer *out, tg_error *err);
+// Makes `notices` afresh, because a plan that is made again may say other things than the first.
+// Fails if --strict forbids one of them.
+bool tg_conversion_check_notices(tg_conversion *c, tg_error *err);
+
+static inline bool tg_conversion_skips(const tg_conversion *c, size_t index) {
+    return c->existing[index].state == TG_OUTPUT_CURRENT;
+}
 
 // Also removes unfinished outputs.
 void tg_conversion_free(tg_conversion *c);

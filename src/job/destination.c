@@ -6,21 +6,36 @@
 
 #include <string.h>
 
-bool tg_destination_check(const char *path, const tg_strings *inputs, tg_error *err) {
+bool tg_destination_check_kind(const char *path, tg_error *err) {
     tg_path_kind kind = tg_path_probe(path);
     if (kind == TG_PATH_FOLDER || kind == TG_PATH_OTHER)
         return tg_fail(err, TG_ERROR_EXISTS, "%s: it is a %s; choose a file's name with -o", path,
                        kind == TG_PATH_FOLDER ? "folder" : "device or a pipe");
+    return true;
+}
+
+bool tg_destination_spare_inputs(const char *path, const tg_file_set *inputs, tg_error *err) {
     tg_arena arena = {0};
     const char *partial = tg_arena_format(&arena, err, "%s" TG_PARTIAL_SUFFIX, path);
-    bool ok = partial != NULL;
-    for (size_t i = 0; ok && i < inputs->count; i++)
-        if (tg_path_same(path, inputs->items[i]) || tg_path_same(partial, inputs->items[i]))
-            ok = tg_fail(err, TG_ERROR_EXISTS,
-                         "%s: writing it would destroy the input %s; choose another name with -o",
-                         path, inputs->items[i]);
+    if (!partial)
+        return false;
+    const char *input = tg_file_set_find(inputs, path);
+    if (!input)
+        input = tg_file_set_find(inputs, partial);
     tg_arena_free(&arena);
-    return ok;
+    return !input ||
+           tg_fail(err, TG_ERROR_EXISTS,
+                   "%s: writing it would destroy the input %s; choose another name with -o", path,
+                   input);
+}
+
+bool tg_destination_check_replaceable(const char *path, tg_error *err) {
+    if (tg_path_is_link(path))
+        return tg_fail(err, TG_ERROR_EXISTS,
+                       "%s: it is a link, and togguf replaces only regular files; remove the link, "
+                       "or choose another name with -o",
+                       path);
+    return tg_path_probe(path) == TG_PATH_MISSING || tg_output_check_replaceable(path, err);
 }
 
 bool tg_destination_clear(const char *path, tg_error *err) {
@@ -71,9 +86,19 @@ bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, cons
     if (!folder)
         return false;
 
+    if (bytes > tg_file_size_limit())
+        return tg_fail(err, TG_ERROR_IO,
+                       "%s: it needs %s, but this process may write no file over %s; raise the "
+                       "file-size limit (ulimit -f)",
+                       path, tg_format_size(bytes).text, tg_format_size(tg_file_size_limit()).text);
     tg_volume found;
     if (!tg_folder_volume(folder, &found))
         return true;
+    if (found.is_fat && bytes > UINT32_MAX)
+        return tg_fail(err, TG_ERROR_IO,
+                       "%s: it needs %s, but its disk is FAT32, which holds no file of 4 GiB or "
+                       "more; choose another disk with -o, or a smaller file with --max-size 4.29G",
+                       path, tg_format_size(bytes).text);
 
     size_t at = 0;
     while (at < reservations->count && reservations->items[at].id != found.id)

@@ -2,10 +2,17 @@
 #ifndef TG_JOB_DESTINATION_H
 #define TG_JOB_DESTINATION_H
 
+#include "job/file_identity.h"
 #include "os/output.h"
 
-// Refuses a path that is one of the files being read, a folder or a device.
-bool tg_destination_check(const char *path, const tg_strings *inputs, tg_error *err);
+// Refuses a folder, a pipe or a device.
+bool tg_destination_check_kind(const char *path, tg_error *err);
+
+// Refuses a path if it or its partial file is one of `inputs`, which are labelled with their paths.
+bool tg_destination_spare_inputs(const char *path, const tg_file_set *inputs, tg_error *err);
+
+// Refuses a link, and a file that the system would not let togguf replace.
+bool tg_destination_check_replaceable(const char *path, tg_error *err);
 
 // Removes the partial file that a killed run left for this output, if there is one.
 bool tg_destination_clear(const char *path, tg_error *err);
@@ -17,7 +24,7 @@ bool tg_destination_make_folders(const char *path, tg_error *err);
 typedef TG_LIST(tg_volume) tg_reservations;
 
 // Reserves `bytes` for an output that then replaces a file of `replaced_bytes`, or says that they
-// do not fit beside what is already reserved.
+// do not fit in one file there, or beside what is already reserved.
 bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, const char *path,
                             uint64_t bytes, uint64_t replaced_bytes, tg_error *err);
 

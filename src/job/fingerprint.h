@@ -1,15 +1,27 @@
-// The hash that each output carries, in place of any time or path. It covers togguf's version, the
-// header as first planned, the options that the header does not show, and samples of each source.
+// The fingerprint that each output carries, in place of any time or path. It is two hashes:
+//
+// - The recipe is known before any work. It covers togguf's version, the first plan, the policy,
+//   the options that the header does not show, and samples of each source file. It tells most stale
+//   outputs from current ones at once.
+// - The contents are known once the sources have been read. They cover every byte that was read.
 #ifndef TG_JOB_FINGERPRINT_H
 #define TG_JOB_FINGERPRINT_H
 
 #include "run/run.h"
 
-// Hashes the contents, and not the paths, of the files.
-bool tg_fingerprint_sources(const tg_source_log *sources, uint64_t *hash, tg_error *err);
+// The part of the recipe that all targets of a conversion share.
+bool tg_hash_shared_recipe(const tg_source_log *sources, const tg_request *request,
+                           tg_encoding encoding, tg_hash_fn *hash, uint64_t *shared, tg_error *err);
 
-// Sets the fingerprint of a planned target.
-bool tg_fingerprint_target(tg_target *target, uint64_t sources_hash, tg_encoding encoding,
-                           tg_error *err);
+// The recipe of a target that has its first plan.
+bool tg_hash_recipe(const tg_target *target, uint64_t shared, tg_hash_fn *hash, uint64_t *recipe,
+                    tg_error *err);
+
+// The contents, after a run, from a log that keeps digests. `imatrix` is the path of the importance
+// matrix, or NULL.
+bool tg_hash_contents(const tg_source_log *sources, const char *imatrix, uint64_t *contents,
+                      tg_error *err);
+
+tg_fingerprint tg_fingerprint_of(uint64_t recipe, uint64_t contents);
 
 #endif

@@ -1,55 +1,108 @@
 #include "job/freshness.h"
 
 #include "base/bytes.h"
-#include "checkpoint/open.h"
+#include "base/text.h"
+#include "checkpoint/checkpoint.h"
+#include "job/fingerprint.h"
 
 #include <string.h>
 
-static bool contains(const char *bytes, size_t size, const char *text) {
-    for (size_t at = 0, length = strlen(text); at + length <= size; at++)
+static bool contains(const char *bytes, size_t size, const char *text, size_t length) {
+    for (size_t at = 0; at + length <= size; at++)
         if (memcmp(bytes + at, text, length) == 0)
             return true;
     return false;
 }
 
-static bool is_newest(const char *path, const tg_source_log *sources) {
-    uint64_t written = tg_path_change_time(path);
-    for (size_t i = 0; i < sources->records.count; i++)
-        if (sources->records.items[i].version > written)
-            return false;
-    return true;
+static const char *component_of(const tg_metadata *metadata) {
+    const char *component = tg_metadata_string(metadata, TG_KEY_COMPONENT);
+    return component ? component : "all";
 }
 
-static bool examine_file(tg_arena *arena, const tg_target *target, const tg_source_log *sources,
-                         tg_output_state *state, uint64_t *bytes, tg_error *err) {
+// Whether one --component can select just what another does: "text-encoder" and
+// "text-encoder:t5xxl" do, in a checkpoint that has one encoder.
+static bool includes(const char *wide, const char *narrow) {
+    return strcmp(wide, "all") == 0 ||
+           (tg_starts_with(narrow, wide) && narrow[strlen(wide)] == ':');
+}
+
+static bool has_planned_tensors(const tg_checkpoint *file, const tg_layout *layout) {
+    for (size_t i = 0; i < layout->outputs.count; i++)
+        if (tg_index_find(&file->tensors.index, layout->outputs.items[i].name) == TG_NOT_FOUND)
+            return false;
+    return file->tensors.count == layout->outputs.count;
+}
+
+// The default name of an output does not include its component. A damaged file stays stale.
+static bool find_other_component(tg_arena *arena, tg_arena *scratch, const tg_source *source,
+                                 const tg_layout *layout, tg_existing_output *existing,
+                                 tg_error *err) {
+    const tg_checkpoint *file = tg_checkpoint_of_source(scratch, source, err);
+    if (!file)
+        return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
+    const char *held = component_of(&file->metadata),
+               *wanted = component_of(&layout->plan->metadata);
+    if (strcmp(held, wanted) == 0 ||
+        ((includes(held, wanted) || includes(wanted, held)) && has_planned_tensors(file, layout)))
+        return true;
+    existing->state = TG_OUTPUT_OTHER_COMPONENT;
+    existing->component = tg_arena_text(arena, held, strlen(held), err);
+    return existing->component != NULL;
+}
+
+static bool examine_file(tg_arena *arena, tg_arena *scratch, const tg_target *target,
+                         uint64_t recipe, tg_existing_output *existing, tg_error *err) {
     // Both formats hold the fingerprint first, so that even a damaged file is known as ours.
     char start[96];
-    const tg_file *file = tg_file_open(arena, target->path, err);
+    const tg_source *file = tg_source_open(scratch, NULL, target->path, err);
     size_t size = file ? (size_t)tg_min(sizeof start, file->size) : 0;
-    if (!file || !tg_file_read(file, 0, start, size, err))
+    if (!file || !tg_source_read(file, 0, start, size, err))
         return false;
-    *bytes = file->size;
-    if (!contains(start, size, TG_KEY_FINGERPRINT))
+    existing->bytes = file->size;
+    if (!contains(start, size, TG_KEY_FINGERPRINT, strlen(TG_KEY_FINGERPRINT)))
         return true;
-    *state = TG_OUTPUT_STALE;
-    if (!contains(start, size, target->fingerprint.text) || !is_newest(target->path, sources))
+    tg_fingerprint expected = tg_fingerprint_of(recipe, 0);
+    if (contains(start, size, expected.text, strlen(expected.text) / 2)) {
+        existing->state = TG_OUTPUT_SAME_RECIPE;
         return true;
-    // The file may be larger than planned, if a tensor was widened, but not smaller.
-    tg_error damage;
-    if (file->size == target->layout.size ||
-        (file->size > target->layout.size &&
-         tg_checkpoint_open(arena, NULL, target->path, &damage)))
-        *state = TG_OUTPUT_CURRENT;
+    }
+    existing->state = TG_OUTPUT_STALE;
+    return find_other_component(arena, scratch, file, &target->layout, existing, err);
+}
+
+bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe,
+                       tg_existing_output *existing, tg_error *err) {
+    tg_path_kind kind = tg_path_probe(target->path);
+    *existing = (tg_existing_output){.state = kind == TG_PATH_MISSING ? TG_OUTPUT_ABSENT
+                                                                      : TG_OUTPUT_FOREIGN};
+    tg_arena scratch = {0};
+    bool ok = kind != TG_PATH_FILE || examine_file(arena, &scratch, target, recipe, existing, err);
+    tg_arena_free(&scratch);
+    return ok;
+}
+
+static bool compare_header(tg_arena *scratch, const tg_target *target, const tg_buffer *header,
+                           bool *same, tg_error *err) {
+    const tg_file *file = tg_file_open(scratch, target->path, err);
+    if (!file || file->size != target->layout.size)
+        return file != NULL;
+    char *held = tg_arena_alloc(scratch, header->size, 1, err);
+    if (!held || !tg_file_read(file, 0, held, header->size, err))
+        return false;
+    *same = memcmp(held, header->bytes, header->size) == 0;
     return true;
 }
 
-bool tg_output_state_of(const tg_target *target, const tg_source_log *sources,
-                        tg_output_state *state, uint64_t *bytes, tg_error *err) {
-    tg_path_kind kind = tg_path_probe(target->path);
-    *state = kind == TG_PATH_MISSING ? TG_OUTPUT_ABSENT : TG_OUTPUT_FOREIGN;
-    *bytes = 0;
-    tg_arena arena = {0};
-    bool ok = kind != TG_PATH_FILE || examine_file(&arena, target, sources, state, bytes, err);
-    tg_arena_free(&arena);
+bool tg_output_compare(const tg_target *target, const tg_fingerprint *fingerprint,
+                       tg_existing_output *existing, tg_error *err) {
+    tg_arena scratch = {0};
+    tg_buffer header = {0};
+    tg_layout_header(&target->layout, fingerprint, &header);
+    bool same = false;
+    bool ok =
+        header.failed ? tg_fail_memory(err) : compare_header(&scratch, target, &header, &same, err);
+    existing->state = same ? TG_OUTPUT_CURRENT : TG_OUTPUT_STALE;
+    tg_buffer_free(&header);
+    tg_arena_free(&scratch);
     return ok;
 }

@@ -1,5 +1,4 @@
-// Whether an existing output is up to date. Its fingerprint must match, and since that hashes only
-// samples of the sources, it must also have changed later than each of them.
+// Whether an existing output is up to date. Only contents decide it, never times or links.
 #ifndef TG_JOB_FRESHNESS_H
 #define TG_JOB_FRESHNESS_H
 
@@ -7,13 +6,27 @@
 
 typedef enum {
     TG_OUTPUT_ABSENT,
-    TG_OUTPUT_FOREIGN, // not written by togguf
-    TG_OUTPUT_STALE,   // ours, but from other sources or options, or cut short
+    TG_OUTPUT_FOREIGN,         // not written by togguf
+    TG_OUTPUT_OTHER_COMPONENT, // ours, but made with a --component that selects something else
+    TG_OUTPUT_STALE,           // ours, but from other sources or options, or cut short
+    TG_OUTPUT_SAME_RECIPE,     // stale or current; only reading the sources can tell
     TG_OUTPUT_CURRENT,
 } tg_output_state;
 
-// Examines the file at the target's path. `bytes` is its size.
-bool tg_output_state_of(const tg_target *target, const tg_source_log *sources,
-                        tg_output_state *state, uint64_t *bytes, tg_error *err);
+typedef struct {
+    tg_output_state state;
+    uint64_t bytes;
+    const char *component; // for TG_OUTPUT_OTHER_COMPONENT: its --component
+} tg_existing_output;
+
+// Examines the file at the path of a target that has its first plan. The state is never
+// TG_OUTPUT_CURRENT yet.
+bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe,
+                       tg_existing_output *existing, tg_error *err);
+
+// Settles TG_OUTPUT_SAME_RECIPE, once the target has been run. The file is current if it has the
+// size and the header, fingerprint included, that would be written now.
+bool tg_output_compare(const tg_target *target, const tg_fingerprint *fingerprint,
+                       tg_existing_output *existing, tg_error *err);
 
 #endif

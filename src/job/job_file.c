@@ -43,7 +43,8 @@ static const char *text_of(const reader *r, const char *key, const cJSON *value)
 
 static bool add_setting(const reader *r, tg_setting_list *list, const togguf_option_info *option,
                         const char *text) {
-    if (text && option->value && tg_glob_matches("{FILE,PATH}", option->value))
+    bool is_output = option == togguf_option_at(TG_OPTION_OUTPUT); // see apply_options
+    if (text && !is_output && option->value && tg_glob_matches("{FILE,PATH}", option->value))
         text = resolve(r, text);
     tg_setting *setting = text ? TG_PUSH(r->arena, list, r->err) : NULL;
     if (setting)
@@ -97,7 +98,16 @@ static bool apply_options(const reader *r, const cJSON *object, const cJSON *inp
     for (const cJSON *member = object->child; member; member = member->next)
         if (member != input && !is_comment(member) && !add_member(r, &list, member))
             return false;
-    return tg_settings_apply(r->arena, settings, &list, TOGGUF_CONVERT, r->err);
+    const char *inherited = settings->output;
+    if (!tg_settings_apply(r->arena, settings, &list, TOGGUF_CONVERT, r->err))
+        return false;
+    const char *given = settings->output;
+    if (given == inherited)
+        return true;
+    settings->output = resolve(r, given);
+    if (settings->output)
+        settings->output_literal_length = strlen(settings->output) - strlen(given);
+    return settings->output != NULL;
 }
 
 static bool add_job(const reader *r, const cJSON *job, const tg_settings *defaults,

@@ -1,7 +1,7 @@
 #include "job/naming.h"
 
 #include "base/buffer.h"
-
+#include "base/pattern.h"
 #include "base/text.h"
 #include "checkpoint/shards.h"
 #include "os/file.h"
@@ -35,17 +35,6 @@ bool tg_names_safetensors(const char *path) {
     return has_extension(path, "safetensors") || has_extension(path, "sft");
 }
 
-static const char *replace(tg_arena *arena, const char *text, const char *field, const char *value,
-                           size_t value_length, tg_error *err) {
-    tg_buffer result = {0};
-    for (const char *at; (at = strstr(text, field)) != NULL; text = at + strlen(field)) {
-        tg_buffer_append(&result, text, (size_t)(at - text));
-        tg_buffer_append(&result, value, value_length);
-    }
-    tg_buffer_text(&result, text);
-    return tg_buffer_finish(&result, arena, err);
-}
-
 static bool means_folder(const char *output, bool prefer_folder) {
     const char *name = tg_path_name(output);
     if (*name == '\0' || tg_path_probe(output) == TG_PATH_FOLDER)
@@ -53,34 +42,63 @@ static bool means_folder(const char *output, bool prefer_folder) {
     return prefer_folder && !has_extension(name, "gguf") && !tg_names_safetensors(name);
 }
 
-bool tg_output_pattern_make(tg_arena *arena, const char *input, const char *output,
+static bool has_field(const tg_output_pattern *pattern, const char *field) {
+    return strstr(pattern->path + pattern->literal_length, field) != NULL;
+}
+
+static const char *name_of(tg_arena *arena, const char *input, bool is_folder, tg_error *err) {
+    const char *name = tg_path_name(input);
+    const char *stem =
+        tg_arena_text(arena, name, is_folder ? strlen(name) : tg_stem_length(name), err);
+    // In "{name}/model.gguf", the stem of "...ckpt" would lead to another folder.
+    return stem && tg_glob_matches("{.,..}", stem) ? name : stem;
+}
+
+bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_settings *settings,
                             bool prefer_folder, tg_output_pattern *pattern, tg_error *err) {
     static const char usual_name[] = "{name}-{type}.gguf";
+    const char *output = settings->output;
+    if (output && strcmp(output + settings->output_literal_length, "-") == 0)
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "--output can't be '-': an output is written out of order, so it can't go "
+                       "to standard output; name a file");
     bool from_folder = tg_path_probe(input) == TG_PATH_FOLDER;
     if (from_folder)
         input = tg_folder_named_path(arena, input, err);
     if (!input)
         return false;
 
-    const char *path = output;
-    if (!output)
-        path = tg_path_beside(arena, input, usual_name, err);
-    else if (means_folder(output, prefer_folder))
-        path = tg_path_join(arena, output, usual_name, err);
-    if (!path)
+    *pattern =
+        (tg_output_pattern){.path = output, .literal_length = settings->output_literal_length};
+    if (!output) {
+        pattern->path = tg_path_beside(arena, input, usual_name, err);
+        pattern->literal_length = (size_t)(tg_path_name(input) - input);
+    } else if (means_folder(output, prefer_folder)) {
+        pattern->path = tg_path_join(arena, output, usual_name, err);
+    }
+    pattern->name = name_of(arena, input, from_folder, err);
+    if (!pattern->path || !pattern->name)
         return false;
-    const char *name = tg_path_name(input);
-    pattern->makes_folders = prefer_folder || strstr(path, "{name}") || strstr(path, "{type}");
-    pattern->path = replace(arena, path, "{name}", name,
-                            from_folder ? strlen(name) : tg_stem_length(name), err);
-    return pattern->path != NULL;
+    pattern->makes_folders =
+        prefer_folder || has_field(pattern, "{name}") || has_field(pattern, "{type}");
+    pattern->shown = tg_output_pattern_fill(arena, pattern, "{type}", err);
+    return pattern->shown != NULL;
 }
 
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern) {
-    return strstr(pattern->path, "{type}") != NULL;
+    return has_field(pattern, "{type}");
 }
 
 const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pattern,
                                    const char *type_name, tg_error *err) {
-    return replace(arena, pattern->path, "{type}", type_name, strlen(type_name), err);
+    tg_buffer path = {0};
+    tg_buffer_append(&path, pattern->path, pattern->literal_length);
+    for (const char *at = pattern->path + pattern->literal_length; *at;) {
+        const char *value = tg_starts_with(at, "{name}")   ? pattern->name
+                            : tg_starts_with(at, "{type}") ? type_name
+                                                           : NULL;
+        tg_buffer_append(&path, value ? value : at, value ? strlen(value) : 1);
+        at = value ? strchr(at, '}') + 1 : at + 1;
+    }
+    return tg_buffer_finish(&path, arena, err);
 }

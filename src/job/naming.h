@@ -2,7 +2,7 @@
 #ifndef TG_JOB_NAMING_H
 #define TG_JOB_NAMING_H
 
-#include "base/arena.h"
+#include "options/settings.h"
 
 // The length of a file name without its extension, a shard's "-00001-of-00003" or an index's
 // ".safetensors.index.json".
@@ -10,15 +10,19 @@ size_t tg_stem_length(const char *name);
 
 bool tg_names_safetensors(const char *path);
 
-// Where the outputs of one input go: `path`, with "{type}" still to be filled in.
+// Where the outputs of one input go. Only what the user wrote as --output is a template: the names
+// of files and folders are text, even if they contain "{type}".
 typedef struct {
-    const char *path;
+    const char *path;      // with "{name}" and "{type}" still to be filled in
+    size_t literal_length; // of the start of `path` in which they are not
+    const char *name;
+    const char *shown;  // `path` with only the name filled in
     bool makes_folders; // missing folders are meant, and no mistake
 } tg_output_pattern;
 
-// `output` is the value of --output, or NULL. With `prefer_folder`, a plain name with no model's
-// extension is a folder even if it does not exist yet.
-bool tg_output_pattern_make(tg_arena *arena, const char *input, const char *output,
+// With `prefer_folder`, a plain name with no model's extension is a folder even if it does not
+// exist yet.
+bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_settings *settings,
                             bool prefer_folder, tg_output_pattern *pattern, tg_error *err);
 
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern);

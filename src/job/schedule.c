@@ -10,7 +10,6 @@
 typedef struct {
     tg_arena *arena;
     tg_schedule *schedule;
-    tg_strings inputs; // of all jobs
     tg_error *err;
 } scheduler;
 
@@ -29,49 +28,41 @@ static bool refuse(const scheduler *s, tg_scheduled_job *job) {
     return job->refusal_message != NULL;
 }
 
+static bool add_input(const scheduler *s, const char *path) {
+    return tg_file_set_add(s->arena, &s->schedule->batch.inputs, path, path, s->err);
+}
+
 static bool keep_summary(scheduler *s, tg_scheduled_job *job, const tg_conversion *c) {
     job->input_bytes = tg_checkpoint_bytes(c->outline->model->checkpoint);
     for (size_t i = 0; i < c->target_count; i++) {
         tg_scheduled_output *output = TG_PUSH(s->arena, &job->outputs, s->err);
         if (!output)
             return false;
-        *output = (tg_scheduled_output){keep(s, c->targets[i].path), !c->skipped[i],
-                                        c->targets[i].layout.size, c->existing_bytes[i]};
+        *output = (tg_scheduled_output){keep(s, c->targets[i].path),
+                                        c->existing[i].state != TG_OUTPUT_SAME_RECIPE,
+                                        c->targets[i].layout.size, c->existing[i].bytes};
         if (!output->path)
             return false;
     }
-    for (size_t i = 0; i < c->read_paths.count; i++)
-        if (!tg_strings_add(s->arena, &s->inputs, keep(s, c->read_paths.items[i]), s->err))
+    return true;
+}
+
+// The files of a job that can't be planned are protected too, as far as it has opened them.
+static bool add_inputs(const scheduler *s, const tg_conversion *c) {
+    const tg_strings *read = &c->read_files.labels;
+    for (size_t i = 0; i < read->count; i++)
+        if (!add_input(s, read->items[i]))
             return false;
     return true;
 }
 
 static bool plan_job(scheduler *s, tg_scheduled_job *job, const tg_kernels *kernels) {
-    tg_conversion c = {.input = job->job.input, .settings = job->job.settings, .updating = true};
-    bool ok = (tg_conversion_prepare(&c, kernels, s->err) || refuse(s, job)) &&
-              (c.planned ? keep_summary(s, job, &c)
-                         : tg_strings_add(s->arena, &s->inputs, job->job.input, s->err));
+    tg_conversion c = {
+        .input = job->job.input, .settings = job->job.settings, .batch = &s->schedule->batch};
+    bool ok = (tg_conversion_prepare(&c, kernels, false, s->err) || refuse(s, job)) &&
+              add_inputs(s, &c) && (!c.planned || keep_summary(s, job, &c));
     tg_conversion_free(&c);
     return ok;
-}
-
-// The same key for paths that name one file. Letter case is folded on every system, because the
-// same batch must give the same files on those that ignore it.
-static const char *clash_key(const scheduler *s, const char *path) {
-    char *key = tg_arena_text(s->arena, path, strlen(path), s->err);
-    size_t length = 0;
-    for (const char *at = path; key && *at; at++) {
-        bool name_starts = length == 0 || key[length - 1] == '/';
-        if (name_starts && at[0] == '.' && tg_path_is_separator(at[1]))
-            at++;
-        else if (!tg_path_is_separator(*at))
-            key[length++] = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
-        else if (length == 0 || !name_starts)
-            key[length++] = '/';
-    }
-    if (key)
-        key[length] = '\0';
-    return key;
 }
 
 static bool refuse_clashes(const scheduler *s) {
@@ -79,7 +70,8 @@ static bool refuse_clashes(const scheduler *s) {
     for (size_t i = 0; i < s->schedule->count; i++) {
         tg_scheduled_job *job = &s->schedule->jobs[i];
         for (size_t j = 0; j < job->outputs.count; j++) {
-            const char *path = job->outputs.items[j].path, *key = clash_key(s, path);
+            const char *path = job->outputs.items[j].path,
+                       *key = tg_place_key(s->arena, path, s->err);
             size_t owner = key ? tg_index_find(&claimed, key) : TG_NOT_FOUND;
             if (!key || !tg_index_put(s->arena, &claimed, key, i, s->err))
                 return false;
@@ -145,10 +137,7 @@ static bool clean_folder(const scheduler *s, tg_index *cleaned, const char *outp
         const char *partial = tg_path_join(s->arena, folder, names.items[i], s->err);
         if (!partial)
             return false;
-        bool is_input = false;
-        for (size_t j = 0; j < s->inputs.count && !is_input; j++)
-            is_input = tg_path_same(partial, s->inputs.items[j]);
-        if (!is_input)
+        if (!tg_file_set_find(&s->schedule->batch.inputs, partial))
             tg_output_clear_partial(partial);
     }
     return tg_index_put(s->arena, cleaned, folder, 0, s->err);
@@ -169,8 +158,8 @@ static bool prepare_outputs(const scheduler *s, const tg_scheduled_job *job,
                             tg_reservations *reservations) {
     for (size_t i = 0; i < job->outputs.count; i++) {
         const tg_scheduled_output *output = &job->outputs.items[i];
-        bool replaces = output->needed && output->existing_bytes > 0;
-        if (replaces && !tg_destination_check(output->path, &s->inputs, s->err))
+        if (output->needed &&
+            !tg_destination_spare_inputs(output->path, &s->schedule->batch.inputs, s->err))
             return false;
         if (!job->job.settings->dry_run && !tg_destination_clear(output->path, s->err))
             return false;
@@ -184,9 +173,15 @@ static bool prepare_outputs(const scheduler *s, const tg_scheduled_job *job,
 
 bool tg_schedule_make(tg_arena *arena, const tg_job_list *jobs, const tg_settings *settings,
                       const tg_pool *pool, tg_schedule *schedule, tg_error *err) {
-    *schedule = (tg_schedule){TG_NEW(arena, tg_scheduled_job, jobs->count, err), jobs->count};
+    *schedule = (tg_schedule){
+        .jobs = TG_NEW(arena, tg_scheduled_job, jobs->count, err),
+        .count = jobs->count,
+        .batch = {.arena = arena,
+                  .builtin_policy = tg_policy_builtin(arena, err),
+                  .listings.arena = arena},
+    };
     scheduler s = {.arena = arena, .schedule = schedule, .err = err};
-    if (!schedule->jobs)
+    if (!schedule->jobs || !schedule->batch.builtin_policy)
         return false;
     for (size_t i = 0; i < jobs->count; i++) {
         schedule->jobs[i].job = jobs->items[i];

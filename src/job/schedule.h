@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *path;
-    bool needed; // not up to date
+    bool needed; // known not to be up to date
     uint64_t bytes, existing_bytes;
 } tg_scheduled_output;
 
@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     tg_scheduled_job *jobs; // in the order of the list
     size_t count;
+    tg_batch batch; // to be given to each job
 } tg_schedule;
 
 // Plans every job, refuses those whose outputs clash or do not fit their disks, and clears what

@@ -5,11 +5,12 @@ target_sources(togguf PRIVATE half.c search_grids.c select.c)
 
 # Compiles the kernel bodies for one instruction set, with the flags that follow its name.
 function(add_kernel_set name)
-  set(bodies compare floats integers rotate scan table
+  set(bodies compare floats hash integers rotate scan table
              affine symmetric sub_blocks iq4 q2_k q3_k q4_q5 q4_q5_k q6_k q8_0)
   list(TRANSFORM bodies REPLACE ".+" "body/\\0.c")
   add_library(kernels_${name} OBJECT ${bodies})
   target_include_directories(kernels_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(kernels_${name} SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
   target_compile_definitions(kernels_${name} PRIVATE TG_SET=${name}
                                                      TG_LANES="kernels/lanes/${name}.h")
   target_compile_options(kernels_${name} PRIVATE -fno-math-errno ${ARGN})

@@ -23,6 +23,9 @@ typedef void tg_decode_fn(const void *stored, float *values, size_t count);
 typedef void tg_encode_fn(const float *values, void *stored, size_t count, tg_effort effort,
                           const float *importance);
 
+// The 64-bit XXH3 hash.
+typedef uint64_t tg_hash_fn(const void *bytes, size_t size, uint64_t seed);
+
 typedef struct {
     float peak;        // the largest magnitude; non-finite if any value is NaN or infinite
     float sum_squares; // may overflow or underflow
@@ -42,6 +45,8 @@ typedef struct {
     // decoder.
     tg_decode_fn *decode[TG_TYPE_COUNT];
     tg_encode_fn *encode[TG_TYPE_COUNT];
+
+    tg_hash_fn *hash;
 
     tg_scan (*scan)(const float *values, size_t count);
     // Whether every stored value is finite. For a block type, whether every scale is.

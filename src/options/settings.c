@@ -46,11 +46,10 @@ static bool *switch_of(tg_settings *settings, tg_option option) {
 
 static const char **text_of(tg_settings *settings, tg_option option) {
     const char **const texts[TG_OPTION_COUNT] = {
-        [TG_OPTION_OUTPUT] = &settings->output,     [TG_OPTION_POLICY] = &settings->policy,
-        [TG_OPTION_LIKE] = &settings->like,         [TG_OPTION_DONOR] = &settings->donor,
-        [TG_OPTION_IMATRIX] = &settings->imatrix,   [TG_OPTION_SOURCE] = &settings->source,
-        [TG_OPTION_JOBS] = &settings->jobs,         [TG_OPTION_ARCH] = &settings->request.family,
-        [TG_OPTION_NAME] = &settings->request.name,
+        [TG_OPTION_POLICY] = &settings->policy,       [TG_OPTION_LIKE] = &settings->like,
+        [TG_OPTION_DONOR] = &settings->donor,         [TG_OPTION_IMATRIX] = &settings->imatrix,
+        [TG_OPTION_SOURCE] = &settings->source,       [TG_OPTION_JOBS] = &settings->jobs,
+        [TG_OPTION_ARCH] = &settings->request.family, [TG_OPTION_NAME] = &settings->request.name,
     };
     return texts[option];
 }
@@ -121,6 +120,10 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         if (!tg_parse_switch(value, &on, err))
             return false;
         request->rotation = on ? TG_ROTATION_UNDO : TG_ROTATION_AUTO;
+        return true;
+    case TG_OPTION_OUTPUT:
+        settings->output = text;
+        settings->output_literal_length = 0;
         return true;
     case TG_OPTION_SHARD:
         return tg_parse_shard(value, &settings->shard, &settings->shard_count, err);

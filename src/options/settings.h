@@ -17,6 +17,8 @@ typedef struct {
     tg_request request; // without the mix, and without the files that tg_settings_request opens
     tg_encoding encoding;
     const char *output, *policy, *like, *donor, *imatrix, *source, *jobs;
+    // How much of the start of `output` is the folder of a job file, and so is not a template.
+    size_t output_literal_length;
     double max_error; // negative for no limit
     unsigned threads;
     unsigned shard, shard_count; // from 1

@@ -59,6 +59,12 @@ bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
     return true;
 }
 
+static bool lead_to_one_file(const char *a, const char *b) {
+    tg_file_id first, second;
+    return tg_path_identify(a, &first) && tg_path_identify(b, &second) &&
+           strcmp(first.text, second.text) == 0;
+}
+
 char *tg_folder_named_path(tg_arena *arena, const char *folder, tg_error *err) {
     char *path = tg_path_trim(arena, *folder ? folder : ".", err);
     if (!path || !tg_glob_matches("{.,..}", tg_path_name(path)))
@@ -69,7 +75,7 @@ char *tg_folder_named_path(tg_arena *arena, const char *folder, tg_error *err) {
         return NULL;
     for (size_t i = 0; i < names.count; i++) {
         char *candidate = tg_path_join(arena, parent, names.items[i], err);
-        if (!candidate || tg_path_same(candidate, path))
+        if (!candidate || lead_to_one_file(candidate, path))
             return candidate;
     }
     return tg_path_join(arena, path, "model", err);

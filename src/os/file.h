@@ -16,13 +16,11 @@ bool tg_file_read(const tg_file *file, uint64_t offset, void *bytes, size_t size
 // What `path` leads to, following links.
 tg_path_kind tg_path_probe(const char *path);
 
-// Whether both paths lead to one existing file or folder, by whatever names or links.
-bool tg_path_same(const char *a, const char *b);
+// Whether the last component of `path` is a symbolic link, even one that leads nowhere.
+bool tg_path_is_link(const char *path);
 
-// When the file's contents or its name last changed, in unspecified units, for comparing with
-// another such time. Unlike the modification time, copying and unpacking do not preserve it. 0 if
-// unknown.
-uint64_t tg_path_change_time(const char *path);
+// Follows links. False if there is nothing at `path`.
+bool tg_path_identify(const char *path, tg_file_id *id);
 
 // Appends the names in a folder, without "." and "..", in strcmp order.
 bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_error *err);

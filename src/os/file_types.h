@@ -9,8 +9,16 @@
 typedef struct {
     const char *path;
     uint64_t size; // when it was opened
+    // Likewise. It differs once the file is written to or replaced, even if its size and its
+    // modification time are then restored. It also differs once its permissions change.
+    uint64_t version;
     intptr_t handle;
 } tg_file;
+
+// Names one existing file or folder, whatever path or link led to it.
+typedef struct {
+    char text[3 * 17];
+} tg_file_id;
 
 typedef enum {
     TG_PATH_MISSING,
@@ -22,9 +30,9 @@ typedef enum {
 // A file that is being written.
 typedef struct {
     const char *path;
-    const char *partial_path; // tg_file_open can read it while it is open here
+    const char *partial_path, *finished_path, *folder;
     intptr_t handle;
-    bool committed;
+    bool kept; // it is finished, and stays on disk under whatever name it has
 } tg_output;
 
 #endif

@@ -9,6 +9,12 @@
 #include <stdint.h>
 
 #define TG_PARTIAL_SUFFIX ".togguf-part"
+// For a finished file that could not be given its name. Unlike a partial file, no run removes it.
+#define TG_FINISHED_SUFFIX ".togguf-finished"
+
+// Fails if the system would refuse to replace the regular file at `path`, as far as that can be
+// told without trying.
+bool tg_output_check_replaceable(const char *path, tg_error *err);
 
 // Creates the partial file, replacing one that a killed run left. Fails with TG_ERROR_EXISTS if
 // another run has it locked. Unless it was committed, the file is removed when `arena` is freed.
@@ -25,8 +31,13 @@ void tg_output_flush_early(tg_output *output, uint64_t start, uint64_t end);
 // Sets the file's size, and waits until all of it is on the disk.
 bool tg_output_sync(tg_output *output, uint64_t size, tg_error *err);
 
-// Renames the synced partial file to PATH. If PATH exists and `replace` is false, fails with
-// TG_ERROR_EXISTS.
+// The synced file, to be read through the handle that wrote it: on an SMB share, the lock keeps
+// even this process from reading it through another. Valid until the output is committed.
+tg_file tg_output_as_file(const tg_output *output, uint64_t size);
+
+// Renames the synced partial file to PATH, and waits until the name is on the disk. It replaces
+// only a regular file, and only with `replace`; anything else at PATH fails with TG_ERROR_EXISTS.
+// If the rename fails, the file is kept, and the error says where.
 bool tg_output_commit(tg_output *output, bool replace, tg_error *err);
 
 // Removes a partial file unless a run has it locked.
@@ -38,9 +49,13 @@ bool tg_folder_make(const char *path, tg_error *err);
 typedef struct {
     uint64_t id; // equal for folders that share their free space
     uint64_t free_bytes;
+    bool is_fat; // FAT32 or older, whose files hold at most UINT32_MAX bytes
 } tg_volume;
 
 // False if the system can't tell.
 bool tg_folder_volume(const char *path, tg_volume *volume);
+
+// The size of the largest file that this process may write, on any disk.
+uint64_t tg_file_size_limit(void);
 
 #endif

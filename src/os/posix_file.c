@@ -1,3 +1,4 @@
+#include "base/index.h"
 #include "os/file.h"
 #include "os/system.h"
 
@@ -25,6 +26,18 @@ static tg_path_kind kind_of(const struct stat *status) {
     return S_ISREG(status->st_mode) ? TG_PATH_FILE : TG_PATH_OTHER;
 }
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+static uint64_t version_of(const struct stat *status) {
+    const int64_t facts[] = {(int64_t)status->st_ino, status->st_mtim.tv_sec,
+                             status->st_mtim.tv_nsec, status->st_ctim.tv_sec,
+                             status->st_ctim.tv_nsec};
+    return tg_hash(TG_HASH_START, facts, sizeof facts);
+}
+
 bool tg_system_open(tg_arena *arena, tg_file *file, tg_path_kind *kind, tg_error *err) {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -38,6 +51,7 @@ bool tg_system_open(tg_arena *arena, tg_file *file, tg_path_kind *kind, tg_error
         return fail_open(err, file->path);
     *kind = kind_of(&status);
     file->size = (uint64_t)status.st_size;
+    file->version = version_of(&status);
     return true;
 }
 
@@ -59,21 +73,17 @@ tg_path_kind tg_path_probe(const char *path) {
     return stat(path, &status) == 0 ? kind_of(&status) : TG_PATH_MISSING;
 }
 
-bool tg_path_same(const char *a, const char *b) {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+bool tg_path_is_link(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
 }
 
-#ifdef __APPLE__
-#define st_ctim st_ctimespec
-#endif
-
-uint64_t tg_path_change_time(const char *path) {
+bool tg_path_identify(const char *path, tg_file_id *id) {
     struct stat status;
     if (stat(path, &status) != 0)
-        return 0;
-    return (uint64_t)status.st_ctim.tv_sec * 1000000000U + (uint64_t)status.st_ctim.tv_nsec;
+        return false;
+    *id = tg_file_id_of((uint64_t)status.st_dev, (uint64_t)status.st_ino, 0);
+    return true;
 }
 
 bool tg_system_list(tg_arena *arena, const char *path, tg_strings *names, tg_error *err) {

@@ -1,14 +1,24 @@
+#include "base/text.h"
 #include "os/output.h"
+#include "os/path.h"
 #include "os/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#else
+#include <sys/mount.h>
+#endif
 
 static bool fail_output(tg_error *err, const char *path, const char *verb) {
     const char *remedy = "check the disk, or choose another place with -o";
@@ -47,9 +57,13 @@ void tg_output_clear_partial(const char *partial_path) {
     close(descriptor);
 }
 
+bool tg_system_owns(const tg_output *output) {
+    return path_refers_to((int)output->handle, output->partial_path);
+}
+
 static void release(void *object) {
     tg_output *output = object;
-    if (!output->committed && path_refers_to((int)output->handle, output->partial_path))
+    if (!output->kept && tg_system_owns(output))
         unlink(output->partial_path);
     close((int)output->handle);
 }
@@ -100,14 +114,57 @@ bool tg_output_sync(tg_output *output, uint64_t size, tg_error *err) {
     return true;
 }
 
-bool tg_output_commit(tg_output *output, bool replace, tg_error *err) {
-    if (!path_refers_to((int)output->handle, output->partial_path))
-        return tg_fail_output_locked(output, err);
+bool tg_system_rename(tg_output *output, const char *path, bool replace, tg_error *err) {
     struct stat status;
-    if (!replace && lstat(output->path, &status) == 0)
-        return tg_fail_output_exists(output, err);
-    output->committed = rename(output->partial_path, output->path) == 0;
-    return output->committed || fail_output(err, output->path, "create");
+    if (!replace && lstat(path, &status) == 0)
+        return tg_fail_output_exists(path, err);
+    return rename(output->partial_path, path) == 0 || fail_output(err, path, "create");
+}
+
+bool tg_system_sync_name(tg_output *output, tg_error *err) {
+    // A folder may be writable without being readable, and some file systems can't sync one.
+    int folder = open(output->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return true;
+    int cause = fsync(folder) == 0 ? 0 : errno;
+    close(folder);
+    return (cause != EIO && cause != ENOSPC && cause != EDQUOT) ||
+           tg_fail(err, TG_ERROR_IO,
+                   "%s: it is written, but its folder can't be synced: %s; check the disk",
+                   output->path, strerror(cause));
+}
+
+// In a folder with the sticky bit, such as /tmp, only the owner of the file or of the folder may.
+static bool may_remove(const char *path) {
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(tg_path_name(path) - path), path);
+    struct stat file, parent;
+    uid_t user = geteuid();
+    return user == 0 || lstat(path, &file) != 0 || stat(folder, &parent) != 0 ||
+           !(parent.st_mode & S_ISVTX) || user == file.st_uid || user == parent.st_uid;
+}
+
+// As a single file that is mounted into a container is.
+static bool is_mount_point(const char *path) {
+#ifdef STATX_ATTR_MOUNT_ROOT
+    struct statx status;
+    return statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+#else
+    (void)path;
+    return false;
+#endif
+}
+
+// A rename needs no permission on the file that it replaces, so a read-only mode is no obstacle.
+bool tg_output_check_replaceable(const char *path, tg_error *err) {
+    const char *cause = access(path, W_OK) != 0 && errno == EPERM ? "it is marked as immutable"
+                        : !may_remove(path)                       ? "it belongs to another user"
+                        : is_mount_point(path)                    ? "it is a mount point"
+                                                                  : NULL;
+    return !cause ||
+           tg_fail(err, TG_ERROR_IO, "%s: can't replace it, since %s; choose another name with -o",
+                   path, cause);
 }
 
 bool tg_folder_make(const char *path, tg_error *err) {
@@ -121,12 +178,29 @@ bool tg_folder_make(const char *path, tg_error *err) {
     return fail_output(err, path, "create");
 }
 
+static bool is_fat(const char *path) {
+    struct statfs system;
+    if (statfs(path, &system) != 0)
+        return false;
+#ifdef __linux__
+    return system.f_type == MSDOS_SUPER_MAGIC;
+#else
+    return tg_starts_with(system.f_fstypename, "msdos");
+#endif
+}
+
 bool tg_folder_volume(const char *path, tg_volume *volume) {
     struct stat status;
     struct statvfs space;
     // Some network and virtual file systems report no blocks at all.
     if (stat(path, &status) != 0 || statvfs(path, &space) != 0 || space.f_blocks == 0)
         return false;
-    *volume = (tg_volume){(uint64_t)status.st_dev, (uint64_t)space.f_bavail * space.f_frsize};
+    *volume = (tg_volume){(uint64_t)status.st_dev, (uint64_t)space.f_bavail * space.f_frsize,
+                          is_fat(path)};
     return true;
+}
+
+uint64_t tg_file_size_limit(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? (uint64_t)limit.rlim_cur : UINT64_MAX;
 }

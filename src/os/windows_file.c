@@ -1,3 +1,4 @@
+#include "base/index.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "os/windows_base.h"
@@ -22,14 +23,26 @@ static tg_path_kind kind_of(HANDLE file, uint64_t *size) {
     return info.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? TG_PATH_FOLDER : TG_PATH_FILE;
 }
 
+// What a file system can't tell stays zero.
+static uint64_t version_of(HANDLE file) {
+    BY_HANDLE_FILE_INFORMATION info = {0};
+    FILE_BASIC_INFO times = {0};
+    GetFileInformationByHandle(file, &info);
+    GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
+    const int64_t facts[] = {info.nFileIndexHigh, info.nFileIndexLow, times.LastWriteTime.QuadPart,
+                             times.ChangeTime.QuadPart};
+    return tg_hash(TG_HASH_START, facts, sizeof facts);
+}
+
 bool tg_system_open(tg_arena *arena, tg_file *file, tg_path_kind *kind, tg_error *err) {
-    // Full sharing lets togguf read a partial output, and a model that another program has open.
+    // Full sharing lets togguf read a model that another program has open.
     HANDLE handle = tg_windows_open(file->path, GENERIC_READ, TG_SHARE_ALL, OPEN_EXISTING,
                                     FILE_FLAG_OVERLAPPED | FILE_FLAG_BACKUP_SEMANTICS);
     if (!handle)
         return fail_open(err, file->path);
     file->handle = (intptr_t)handle;
     *kind = kind_of(handle, &file->size);
+    file->version = version_of(handle);
     return tg_arena_defer(arena, close_handle, handle, err);
 }
 
@@ -55,32 +68,30 @@ tg_path_kind tg_path_probe(const char *path) {
     return kind;
 }
 
-bool tg_path_same(const char *a, const char *b) {
-    BY_HANDLE_FILE_INFORMATION first, second;
-    // Some network and cloud drives give every file the same index, so the creation times are
-    // compared too.
-    return tg_windows_query(a, &first) && tg_windows_query(b, &second) &&
-           first.dwVolumeSerialNumber == second.dwVolumeSerialNumber &&
-           first.nFileIndexHigh == second.nFileIndexHigh &&
-           first.nFileIndexLow == second.nFileIndexLow &&
-           CompareFileTime(&first.ftCreationTime, &second.ftCreationTime) == 0;
+bool tg_path_is_link(const char *path) {
+    HANDLE file = tg_windows_open(path, FILE_READ_ATTRIBUTES, TG_SHARE_ALL, OPEN_EXISTING,
+                                  FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT);
+    if (!file)
+        return false;
+    // Other reparse points, such as OneDrive's, are ordinary files to a program.
+    FILE_ATTRIBUTE_TAG_INFO info;
+    bool is_link = GetFileInformationByHandleEx(file, FileAttributeTagInfo, &info, sizeof info) &&
+                   (info.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) &&
+                   IsReparseTagNameSurrogate(info.ReparseTag);
+    CloseHandle(file);
+    return is_link;
 }
 
-uint64_t tg_path_change_time(const char *path) {
-    HANDLE file = tg_windows_open_to_query(path);
-    if (!file)
-        return 0;
-    FILE_BASIC_INFO times;
-    bool known = GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
-    CloseHandle(file);
-    if (!known)
-        return 0;
-    // FAT keeps no change time. A copy may inherit its original's change time, but has a new
-    // creation time, so the later of the two is used.
-    LONGLONG changed =
-        times.ChangeTime.QuadPart ? times.ChangeTime.QuadPart : times.LastWriteTime.QuadPart;
-    LONGLONG created = times.CreationTime.QuadPart;
-    return (uint64_t)(changed > created ? changed : created);
+bool tg_path_identify(const char *path, tg_file_id *id) {
+    BY_HANDLE_FILE_INFORMATION info;
+    if (!tg_windows_query(path, &info))
+        return false;
+    // Some network and cloud drives give every file the same index, so the creation time counts
+    // too.
+    *id = tg_file_id_of(
+        info.dwVolumeSerialNumber, (uint64_t)info.nFileIndexHigh << 32 | info.nFileIndexLow,
+        (uint64_t)info.ftCreationTime.dwHighDateTime << 32 | info.ftCreationTime.dwLowDateTime);
+    return true;
 }
 
 static bool add_entry(tg_arena *arena, tg_strings *names, const WIN32_FIND_DATAW *entry,

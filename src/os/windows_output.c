@@ -67,8 +67,10 @@ static void set_sparse(HANDLE file, bool sparse) {
 
 static void release(void *object) {
     const tg_output *output = object;
-    if (!output->committed)
+    if (!output->kept)
         remove_and_close(tg_windows_handle(output->handle));
+    else if (output->handle)
+        CloseHandle(tg_windows_handle(output->handle));
 }
 
 bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
@@ -135,21 +137,51 @@ static bool rename_file(HANDLE file, const char *path, bool replace) {
                                       (DWORD)(sizeof request.info + name_size));
 }
 
-bool tg_output_commit(tg_output *output, bool replace, tg_error *err) {
-    HANDLE file = tg_windows_handle(output->handle);
-    output->committed = rename_file(file, output->path, replace);
-    if (output->committed) {
-        // Most programs can't open a file that another still has open for writing.
-        CloseHandle(file);
+static bool fail_replace(tg_error *err, const char *path) {
+    return tg_windows_fail(err, path, "replace",
+                           "close the program that has it loaded, and check that it is not "
+                           "read-only");
+}
+
+static bool is_locked_or_denied(void) {
+    return GetLastError() == ERROR_ACCESS_DENIED || GetLastError() == ERROR_SHARING_VIOLATION;
+}
+
+bool tg_system_owns(const tg_output *output) {
+    (void)output;
+    return true;
+}
+
+bool tg_system_rename(tg_output *output, const char *path, bool replace, tg_error *err) {
+    if (rename_file(tg_windows_handle(output->handle), path, replace))
         return true;
-    }
     if (!replace && name_was_taken())
-        return tg_fail_output_exists(output, err);
-    if (GetLastError() == ERROR_ACCESS_DENIED || GetLastError() == ERROR_SHARING_VIOLATION)
-        return tg_windows_fail(err, output->path, "replace",
-                               "close the program that has it loaded, and check that it is not "
-                               "read-only");
-    return fail_output(err, output->path, "create");
+        return tg_fail_output_exists(path, err);
+    return is_locked_or_denied() ? fail_replace(err, path) : fail_output(err, path, "create");
+}
+
+// Flushing a file also writes its entry in the folder.
+bool tg_system_sync_name(tg_output *output, tg_error *err) {
+    HANDLE file = tg_windows_handle(output->handle);
+    bool ok = FlushFileBuffers(file) || GetLastError() == ERROR_INVALID_FUNCTION ||
+              fail_output(err, output->path, "write");
+    // Most programs can't open a file that another still has open for writing.
+    CloseHandle(file);
+    output->handle = 0;
+    return ok;
+}
+
+// Windows replaces neither a read-only file nor one that is open.
+bool tg_output_check_replaceable(const char *path, tg_error *err) {
+    BY_HANDLE_FILE_INFORMATION info;
+    if (tg_windows_query(path, &info) && (info.dwFileAttributes & FILE_ATTRIBUTE_READONLY)) {
+        SetLastError(ERROR_ACCESS_DENIED);
+        return fail_replace(err, path);
+    }
+    HANDLE file = tg_windows_open(path, DELETE, 0, OPEN_EXISTING, 0);
+    if (file)
+        CloseHandle(file);
+    return file || !is_locked_or_denied() || fail_replace(err, path);
 }
 
 bool tg_folder_make(const char *path, tg_error *err) {
@@ -163,6 +195,20 @@ bool tg_folder_make(const char *path, tg_error *err) {
     return fail_output(err, path, "create");
 }
 
+static bool is_fat(const char *path) {
+    HANDLE folder = tg_windows_open_to_query(path);
+    if (!folder)
+        return false;
+    wchar_t system[MAX_PATH + 1] = L"";
+    GetVolumeInformationByHandleW(folder, NULL, 0, NULL, NULL, NULL, system, TG_COUNT(system));
+    CloseHandle(folder);
+    return wcsncmp(system, L"FAT", 3) == 0;
+}
+
+uint64_t tg_file_size_limit(void) {
+    return UINT64_MAX;
+}
+
 bool tg_folder_volume(const char *path, tg_volume *volume) {
     BY_HANDLE_FILE_INFORMATION info;
     tg_wide_path folder;
@@ -170,6 +216,6 @@ bool tg_folder_volume(const char *path, tg_volume *volume) {
     if (!tg_windows_query(path, &info) || !tg_windows_path_inside(path, L"", &folder) ||
         !GetDiskFreeSpaceExW(folder.text, &available, &total, NULL) || total.QuadPart == 0)
         return false;
-    *volume = (tg_volume){info.dwVolumeSerialNumber, available.QuadPart};
+    *volume = (tg_volume){info.dwVolumeSerialNumber, available.QuadPart, is_fat(path)};
     return true;
 }

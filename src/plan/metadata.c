@@ -64,11 +64,14 @@ static bool set_rotation_map(tg_planner *p) {
            set_text(p, TG_KEY_ROTATION_MAP, tg_buffer_finish(&map, p->arena, p->err));
 }
 
+static bool set_component(tg_planner *p) {
+    const char *component = p->request->component;
+    return !component || strcmp(component, "all") == 0 || set_text(p, TG_KEY_COMPONENT, component);
+}
+
 static bool set_origin(tg_planner *p) {
     const tg_request *request = p->request;
-    bool whole = !request->component || strcmp(request->component, "all") == 0;
-    return set_text(p, TG_KEY_FAMILY, p->outline->family) &&
-           (whole || set_text(p, TG_KEY_COMPONENT, request->component)) &&
+    return set_text(p, TG_KEY_FAMILY, p->outline->family) && set_component(p) &&
            (!request->runtimes || set_text(p, TG_KEY_RUNTIME, tg_runtimes_name(request->runtimes)));
 }
 
@@ -99,7 +102,8 @@ static bool set_safetensors_keys(tg_planner *p) {
                            "--set %s: the metadata of a safetensors file is text; use the type str",
                            p->request->set.pairs.items[i].key);
     // transformers refuses a file that has metadata but not this key.
-    return set_text(p, "format", "pt") && set_all(p, &p->outline->metadata, NULL);
+    return set_text(p, "format", "pt") && set_component(p) &&
+           set_all(p, &p->outline->metadata, NULL);
 }
 
 bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary) {

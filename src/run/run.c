@@ -8,8 +8,7 @@
 
 enum {
     // Planning again takes time in proportion to the number of tensors. After this many tensors
-    // that
-    // do not fit their types, one pass reads the rest of the model and finds all the others.
+    // that do not fit their types, one pass reads the rest of the model and finds all the others.
     REPLANS_BEFORE_MEASURING = 16,
     FLUSH_STEP = 8 << 20,
 };
@@ -80,7 +79,8 @@ static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
                                 claimed.count};
         state->stats[i] = (tg_value_stats){0};
         if (!chunk.entry->encoder->read(&chunk, &state->stats[i], err) ||
-            (!r->measuring && !encode_and_write(r->targets[i], claimed.tensor, &chunk, err)))
+            (!r->measuring && r->targets[i]->file &&
+             !encode_and_write(r->targets[i], claimed.tensor, &chunk, err)))
             return false;
     }
     return true;
@@ -228,9 +228,9 @@ static bool write_padding(const tg_target *target, tg_error *err) {
     return true;
 }
 
-static bool finish_file(const tg_target *target, tg_error *err) {
+bool tg_target_finish(const tg_target *target, const tg_fingerprint *fingerprint, tg_error *err) {
     tg_buffer header = {0};
-    tg_layout_header(&target->layout, &target->fingerprint, &header);
+    tg_layout_header(&target->layout, fingerprint, &header);
     bool ok = header.failed ? tg_fail_memory(err)
                             : tg_output_write(target->file, 0, header.bytes, header.size, err);
     tg_buffer_free(&header);
@@ -291,8 +291,6 @@ bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encodin
     tg_arena scratch = {0};
     bool ok = allocate(&scratch, &r, err) && write_tensors(&scratch, &r, err) &&
               warn_of_non_finite(arena, &r, notices, err);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = finish_file(targets[i], err);
     tg_arena_free(&scratch);
     return ok;
 }

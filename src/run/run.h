@@ -21,17 +21,20 @@ typedef struct {
     tg_request request;
     tg_arena arena;   // owns the layout and its plan, which planning again replaces
     tg_layout layout; // with the plan
-    tg_fingerprint fingerprint;
-    tg_output *file;
+    tg_output *file;  // NULL if the values are only read, to learn the final plan and the warnings
 } tg_target;
 
 // Plans the target's request, in place of any plan that it had. `ranges` is as for tg_plan_make.
 bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range *ranges,
                     tg_error *err);
 
-// Fills and syncs the files of planned targets that share an outline. The caller commits them.
+// Writes the tensors of planned targets that share an outline, and leaves each with its final plan.
 // Warnings about non-finite values go to `notices`, in `arena`.
 bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encoding encoding,
             const tg_pool *pool, tg_notices *notices, tg_error *err);
+
+// Writes the header and the padding of a target that has been run, and syncs the file. The caller
+// commits it.
+bool tg_target_finish(const tg_target *target, const tg_fingerprint *fingerprint, tg_error *err);
 
 #endif

@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE local.c source.c)
+target_sources(togguf PRIVATE digest.c local.c log.c source.c)

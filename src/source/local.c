@@ -6,7 +6,7 @@ static bool open_local(tg_arena *arena, tg_source *source, tg_error *err) {
     if (!file)
         return false;
     source->size = file->size;
-    source->version = tg_path_change_time(source->path);
+    source->version = file->version;
     source->handle = file;
     return true;
 }
@@ -22,3 +22,7 @@ const tg_source_backend tg_local_backend = {
     .probe = tg_path_probe,
     .list = tg_folder_list,
 };
+
+tg_source tg_source_of_file(const tg_file *file) {
+    return (tg_source){file->path, file->size, file->version, &tg_local_backend, file, NULL};
+}

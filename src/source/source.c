@@ -9,17 +9,6 @@ static const tg_source_backend *backend_for(const char *path) {
     return &tg_local_backend;
 }
 
-static bool record(tg_source_log *log, const tg_source *source, tg_error *err) {
-    if (!log || tg_index_find(&log->index, source->path) != TG_NOT_FOUND)
-        return true;
-    const char *path = tg_arena_text(log->arena, source->path, strlen(source->path), err);
-    tg_source_record *added = path ? TG_PUSH(log->arena, &log->records, err) : NULL;
-    if (!added)
-        return false;
-    *added = (tg_source_record){path, source->size, source->version};
-    return tg_index_put(log->arena, &log->index, path, log->records.count - 1, err);
-}
-
 const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
                                 tg_error *err) {
     tg_source *source = TG_NEW(arena, tg_source, 1, err);
@@ -27,14 +16,52 @@ const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char 
         return NULL;
     source->backend = backend_for(path);
     source->path = tg_arena_text(arena, path, strlen(path), err);
-    return source->path && source->backend->open(arena, source, err) && record(log, source, err)
-               ? source
-               : NULL;
+    if (!source->path || !source->backend->open(arena, source, err))
+        return NULL;
+    if (!log)
+        return source;
+    const tg_source_record *record =
+        tg_source_log_add(log, path, source->size, source->version, err);
+    if (!record)
+        return NULL;
+    source->digest = record->digest;
+    return source;
+}
+
+const tg_source *tg_source_reopen(tg_arena *arena, const tg_source_record *record, tg_error *err) {
+    tg_source *source = TG_NEW(arena, tg_source, 1, err);
+    if (!source)
+        return NULL;
+    *source = (tg_source){
+        .path = record->path, .backend = backend_for(record->path), .digest = record->digest};
+    bool gone = tg_source_probe(record->path) != TG_PATH_FILE;
+    if (!gone && !source->backend->open(arena, source, err))
+        return NULL;
+    bool same = !gone && source->size == record->size && source->version == record->version;
+    return same || tg_fail_source_changed(record->path, err) ? source : NULL;
+}
+
+bool tg_source_check_unchanged(const tg_source_log *log, tg_error *err) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < log->records.count; i++) {
+        tg_arena scratch = {0};
+        ok = tg_source_reopen(&scratch, &log->records.items[i], err) != NULL;
+        tg_arena_free(&scratch);
+    }
+    return ok;
+}
+
+static bool read_from_backend(const void *file, uint64_t offset, void *bytes, size_t size,
+                              tg_error *err) {
+    const tg_source *source = file;
+    return source->backend->read(source, offset, bytes, size, err);
 }
 
 bool tg_source_read(const tg_source *source, uint64_t offset, void *bytes, size_t size,
                     tg_error *err) {
-    return source->backend->read(source, offset, bytes, size, err);
+    return read_from_backend(source, offset, bytes, size, err) &&
+           (!source->digest ||
+            tg_digest_add(source->digest, offset, bytes, size, read_from_backend, source, err));
 }
 
 const char *tg_source_load(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,
@@ -71,4 +98,38 @@ tg_path_kind tg_source_probe(const char *path) {
 
 bool tg_source_list(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err) {
     return backend_for(folder)->list(arena, folder, names, err);
+}
+
+static bool list_containing(tg_arena *arena, const char *folder, const char *part,
+                            tg_strings *names, tg_error *err) {
+    tg_arena scratch = {0};
+    tg_strings all = {0};
+    bool ok = tg_source_list(&scratch, folder, &all, err);
+    for (size_t i = 0; ok && i < all.count; i++)
+        ok = !strstr(all.items[i], part) ||
+             tg_strings_add(arena, names,
+                            tg_arena_text(arena, all.items[i], strlen(all.items[i]), err), err);
+    tg_arena_free(&scratch);
+    return ok;
+}
+
+bool tg_source_list_containing(tg_arena *arena, const tg_source_log *log, const char *folder,
+                               const char *part, tg_strings *names, tg_error *err) {
+    tg_listings *known = log ? log->listings : NULL;
+    if (!known)
+        return list_containing(arena, folder, part, names, err);
+    // No name contains a slash, so the key can be read in only one way.
+    const char *key = tg_arena_format(known->arena, err, "%s/%s", part, folder);
+    if (!key)
+        return false;
+    size_t position = tg_index_find(&known->index, key);
+    if (position == TG_NOT_FOUND) {
+        position = known->lists.count;
+        tg_strings *list = TG_PUSH(known->arena, &known->lists, err);
+        if (!list || !list_containing(known->arena, folder, part, list, err) ||
+            !tg_index_put(known->arena, &known->index, key, position, err))
+            return false;
+    }
+    *names = known->lists.items[position];
+    return true;
 }

@@ -3,8 +3,8 @@
 #ifndef TG_SOURCE_SOURCE_H
 #define TG_SOURCE_SOURCE_H
 
-#include "base/index.h"
 #include "os/file.h"
+#include "source/log.h"
 
 // One open input file.
 typedef struct {
@@ -13,23 +13,21 @@ typedef struct {
     uint64_t version; // likewise; it changes whenever the contents do. 0 if unknown
     const struct tg_source_backend *backend;
     const void *handle; // the backend's own
+    tg_digest *digest;  // NULL, or that of its record in a log, which every read adds to
 } tg_source;
-
-typedef struct {
-    const char *path;
-    uint64_t size, version;
-} tg_source_record;
-
-// The files that were opened, each once, in the order of opening. Set `arena` and zero the rest.
-typedef struct {
-    tg_arena *arena; // owns the records, which may outlive the files
-    TG_LIST(tg_source_record) records;
-    tg_index index; // path to position in `records`
-} tg_source_log;
 
 // Opens a file, and records it in `log` unless that is NULL. It stays open until `arena` is freed.
 const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
                                 tg_error *err);
+
+// Opens a recorded file again, and fails if it has changed or is gone.
+const tg_source *tg_source_reopen(tg_arena *arena, const tg_source_record *record, tg_error *err);
+
+// Fails if any recorded file has changed since it was opened.
+bool tg_source_check_unchanged(const tg_source_log *log, tg_error *err);
+
+// A file on this machine that is open already, and stays open for as long as the result is used.
+tg_source tg_source_of_file(const tg_file *file);
 
 // Reads exactly `size` bytes; a file that ends first is an error. Any thread may call it.
 bool tg_source_read(const tg_source *source, uint64_t offset, void *bytes, size_t size,
@@ -46,6 +44,11 @@ tg_path_kind tg_source_probe(const char *path);
 
 // Appends the names in a folder, in strcmp order.
 bool tg_source_list(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err);
+
+// Fills the empty `names` with those that contain `part`, and which the caller must not change.
+// With a log that has `listings`, each folder is listed only once.
+bool tg_source_list_containing(tg_arena *arena, const tg_source_log *log, const char *folder,
+                               const char *part, tg_strings *names, tg_error *err);
 
 // One kind of location. Its functions have the contracts of those above.
 typedef struct tg_source_backend {

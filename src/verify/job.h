@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct {
     const char *path;
-    const char *shown_path; // what messages call the file, which may still have a temporary name
+    const tg_source *file; // NULL, or the file itself, in which case `path` is only for messages
+    tg_source_log *log;    // NULL, or where the files at `path` are recorded
     // At most one of these two is set. `plan` is the plan that the file was written from, in which
     // case the file may be safetensors. `source` is a model, whose outline is worked out from
     // `request` and from what the file records.

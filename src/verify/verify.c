@@ -16,7 +16,9 @@ static bool is_damage(const tg_error *err) {
 // Leaves v->file NULL, with a fault in the result, for a file that can't be read as GGUF.
 static bool open_file(tg_verifier *v) {
     tg_error *err = v->err;
-    const tg_checkpoint *checkpoint = tg_checkpoint_open(v->scratch, NULL, v->job->path, err);
+    const tg_checkpoint *checkpoint =
+        v->job->file ? tg_checkpoint_of_source(v->scratch, v->job->file, err)
+                     : tg_checkpoint_open(v->scratch, v->job->log, v->job->path, err);
     if (checkpoint && !v->job->plan &&
         (checkpoint->container != TG_GGUF || checkpoint->headers.count != 1))
         return tg_fail(err, TG_ERROR_UNSUPPORTED,
@@ -104,7 +106,7 @@ bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool,
         .job = job,
         .pool = pool,
         .result = result,
-        .path = job->shown_path ? job->shown_path : job->path,
+        .path = job->path,
     };
     bool ok = open_file(&v) && (!v.file || check_file(&v));
     tg_arena_free(&scratch);

@@ -10,7 +10,7 @@ static const tg_format *format_of(const tg_plan *plan) {
 }
 
 void tg_layout_header(const tg_layout *layout, const tg_fingerprint *fingerprint, tg_buffer *out) {
-    static const tg_fingerprint blank = {"0000000000000000"};
+    static const tg_fingerprint blank = {"00000000000000000000000000000000"};
     tg_header header = {fingerprint ? fingerprint->text : blank.text, &layout->plan->metadata,
                         layout->outputs.items, layout->outputs.count};
     format_of(layout->plan)->write_header(&header, out);

@@ -7,7 +7,7 @@
 
 // The value of TG_KEY_FINGERPRINT, in hexadecimal. job/fingerprint.h says what it covers.
 typedef struct {
-    char text[17];
+    char text[33];
 } tg_fingerprint;
 
 typedef struct {

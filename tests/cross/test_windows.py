@@ -1,5 +1,6 @@
 """Behaviour that is specific to Windows: paths, wildcards, locks and Ctrl-C. Runs under Wine."""
 
+import json
 import signal
 import subprocess
 import time
@@ -147,3 +148,28 @@ def test_a_partial_file_is_locked_until_its_run_dies(tmp_path):
 def test_errors_give_the_cause_in_words():
     message = togguf("convert", "нет.safetensors", status=1).stderr
     assert "нет.safetensors: can't open it: File not found; check the path" in message
+
+
+def test_a_file_that_cannot_be_replaced_is_found_before_any_work(tmp_path):
+    # Converting this would take minutes.
+    write_model(tmp_path / "slow.safetensors", width=4096, blocks=40)
+    command = ["convert", "slow.safetensors", "-f", "--effort", "best", "-j1"]
+    (tmp_path / "old.gguf").write_text("old")
+    (tmp_path / "old.gguf").chmod(0o444)
+    done = togguf(*command, "-t", "q2_k", "-o", "old.gguf", status=1, timeout=30)
+    assert "read-only" in done.stderr
+    with conversion_under_way(tmp_path):
+        done = togguf(*command, "-o", "big.safetensors", status=1, timeout=30)
+    assert "close the program" in done.stderr and "finished" not in done.stderr
+
+
+def test_two_spellings_of_one_output_clash(tmp_path):
+    for folder in "ab":
+        write_model(tmp_path / folder / "m.safetensors")
+    absolute = "Z:" + str(tmp_path / "a/../OUT.").replace("/", "\\")
+    jobs = [
+        {"input": f"{i}/m.safetensors", "output": o} for i, o in [("a", "out"), ("b", absolute)]
+    ]
+    (tmp_path / "jobs.json").write_text(json.dumps({"version": 1, "jobs": jobs}))
+    done = report("batch", "--jobs", "jobs.json", status=1)
+    assert [job["error"]["code"] for job in done["jobs"]] == ["exists"] * 2

@@ -7,7 +7,16 @@ import signal
 
 import pytest
 from faults import run_faulty
-from support import SANITIZED, Gguf, report, save_safetensors, snapshot, togguf, weights
+from support import (
+    SANITIZED,
+    Gguf,
+    report,
+    save_safetensors,
+    save_sample,
+    snapshot,
+    togguf,
+    weights,
+)
 
 WEIGHT = "blocks.0.w.weight"
 
@@ -79,44 +88,6 @@ def test_a_batch_writes_what_convert_writes(tmp_path):
     assert snapshot(tmp_path / "one") == snapshot(tmp_path / "many")
 
 
-@pytest.mark.parametrize("change", ["none", "one byte", "option", "cut output", "force"])
-def test_only_stale_outputs_are_redone(tmp_path, change):
-    source = save_model(tmp_path / "a.safetensors", rows=4096)
-    arguments = [source.name, "-o", "out", "-t", "q4_0"]
-    assert statuses(tmp_path, *arguments) == {source.name: "converted"}
-    output = tmp_path / "out" / "a-Q4_0.gguf"
-    first = output.read_bytes()
-    if change == "one byte":
-        times = source.stat()
-        # File times are coarse, so repeat until the input is newer than the output.
-        while source.stat().st_ctime_ns <= output.stat().st_ctime_ns:
-            with source.open("r+b") as file:
-                file.seek(-5001, os.SEEK_END)
-                file.write(b"\x41")
-            os.utime(source, ns=(times.st_atime_ns, times.st_mtime_ns))
-    elif change == "cut output":
-        os.truncate(output, len(first) // 2)
-    more = {"option": ["--effort", "fast"], "force": ["-f"]}.get(change, [])
-    expected = "skipped" if change == "none" else "converted"
-    assert statuses(tmp_path, *arguments, *more) == {source.name: expected}
-    assert (output.read_bytes() != first) == (change in ("one byte", "option"))
-
-
-def test_an_older_file_put_in_the_inputs_place_is_noticed(tmp_path):
-    save_model(tmp_path / "first", seed=1)
-    save_model(tmp_path / "second", seed=2)
-    for target in ("first", "second"):
-        (tmp_path / "a.safetensors").unlink(missing_ok=True)
-        (tmp_path / "a.safetensors").symlink_to(target)
-        assert statuses(tmp_path, "a.safetensors", "-o", "out") == {"a.safetensors": "converted"}
-
-
-def test_a_widened_output_is_up_to_date(tmp_path):
-    save_safetensors(tmp_path / "a.safetensors", {WEIGHT: weights(0, 64, 256, scale=1e9)})
-    for expected in ("converted", "skipped"):
-        assert statuses(tmp_path, ".", "-o", ".", "-t", "q4_0") == {"a.safetensors": expected}
-
-
 def test_a_file_that_togguf_did_not_write_is_kept(tmp_path):
     save_model(tmp_path / "a.safetensors")
     save_model(tmp_path / "b.safetensors")
@@ -142,6 +113,67 @@ def test_clashing_names_fail_before_either_is_written(tmp_path):
     assert [job["status"] for job in jobs] == ["failed", "failed", "converted"]
     assert "x/a.safetensors and y/A.sft" in jobs[0]["error"]["message"]
     assert os.listdir(tmp_path / "out") == ["b-BF16.gguf"]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{root}/out/m.gguf",
+        "x/../out/./m.gguf",
+        "new/../out//m.gguf",
+        "here/out/M.gguf",
+        "out/m.gguf.",
+    ],
+)
+def test_two_spellings_of_one_output_clash(tmp_path, spelling, exists):
+    (tmp_path / "here").symlink_to(".")
+    if exists:
+        (tmp_path / "out").mkdir()
+    # In a batch, a name that ends in a dot is a folder's.
+    first = "out/m.gguf/m.gguf" if spelling.endswith(".") else "out/m.gguf"
+    second = spelling.format(root=tmp_path) + "/m.gguf" * spelling.endswith(".")
+    assert run_two_jobs(tmp_path, first, second) == ["failed", "failed"]
+    assert not list(tmp_path.glob("out/*"))
+
+
+def run_two_jobs(folder, *outputs, status=1):
+    inputs = [save_model(folder / f"x/{seed}.safetensors", seed) for seed in (0, 1)]
+    jobs = [{"input": str(i), "output": o} for i, o in zip(inputs, outputs, strict=True)]
+    (folder / "jobs.json").write_text(json.dumps({"version": 1, "jobs": jobs}))
+    return list(statuses(folder, "--jobs", "jobs.json", status=status).values())
+
+
+def test_dots_after_a_link_lead_where_the_system_says(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("a/b")
+    assert run_two_jobs(tmp_path, "link/../m.gguf", "a/m.gguf") == ["failed"] * 2
+    assert run_two_jobs(tmp_path, "link/../m.gguf", "m.gguf", status=0) == ["converted"] * 2
+
+
+def test_a_clash_that_shows_only_later_loses_nothing(tmp_path):
+    (tmp_path / "link").symlink_to("out")
+    assert run_two_jobs(tmp_path, "out/m.gguf", "link/m.gguf") == ["converted", "failed"]
+    togguf("verify", tmp_path / "out/m.gguf", "--source", tmp_path / "x/0.safetensors")
+
+
+@pytest.mark.parametrize("output", ["out", "out/{name}.safetensors"])
+@pytest.mark.parametrize("other", ["text-encoder", "all"])
+def test_one_component_does_not_replace_another(tmp_path, output, other):
+    job = [save_sample(tmp_path / "m.safetensors").name, "-o", output, "-t", "f32", "--component"]
+    statuses(tmp_path, *job, "denoiser")
+    before = snapshot(tmp_path / "out")
+    (failed,) = report("batch", *job, other, status=1, cwd=tmp_path)["jobs"]
+    assert "--component denoiser" in failed["error"]["message"]
+    assert snapshot(tmp_path / "out") == before
+    statuses(tmp_path, *job, other, "--force")
+    assert snapshot(tmp_path / "out").keys() == before.keys()
+
+
+def test_another_name_for_the_same_component_replaces_it(tmp_path):
+    job = [save_sample(tmp_path / "m.safetensors").name, "-o", "out", "--component"]
+    for component in ("text-encoder", "text-encoder:t5xxl"):
+        assert statuses(tmp_path, *job, component) == {"m.safetensors": "converted"}
 
 
 def test_a_folder_as_input_means_the_models_in_it(tmp_path):

@@ -37,7 +37,9 @@ def fail_each_call(kind, folder, source, *options, most_runs=MOST_RUNS):
     assert counts[kind] > 0
     output.write_bytes(OLDER)
     before = sorted(folder.iterdir())
-    for call in range(counts[kind], 0, -(counts[kind] // most_runs + 1)):
+    # The last two writes finish the work. They have tests of their own, below.
+    last = counts[kind] - 2 * (kind == "write")
+    for call in range(last, 0, -(counts[kind] // most_runs + 1)):
         status, errors, after = run_faulty(f"{kind}:{call}", *command)
         context = f"{kind} {call} of {counts[kind]}: {errors}"
         assert status == 1, context
@@ -61,6 +63,28 @@ def test_a_conversion_that_is_verified(tmp_path, kind):
 @pytest.mark.parametrize("name", ["torch_views.pt", "sharded.safetensors.index.json"])
 def test_other_containers(tmp_path, name, kind):
     fail_each_call(kind, tmp_path, corpus("vectors", name), most_runs=60)
+
+
+def test_a_failed_rename_keeps_every_finished_file(tmp_path):
+    command = ["convert", small_model(tmp_path), "-t", "q8_0,q4_0", "-j1", "-o"]
+    _, _, counts = run_faulty("", *command, f"{tmp_path}/whole/")
+    whole = snapshot(tmp_path / "whole")
+    # Each output ends with a rename and a sync of its folder.
+    status, errors, _ = run_faulty(f"write:{counts['write'] - 3}", *command, f"{tmp_path}/out/")
+    kept = "model-Q8_0.gguf.togguf-finished"
+    assert status == 1 and "No space" in errors and kept in errors
+    whole[kept] = whole.pop("model-Q8_0.gguf")
+    assert snapshot(tmp_path / "out") == whole
+    togguf("batch", *command[1:], tmp_path / "out")
+    assert (tmp_path / "out" / kept).read_bytes() == whole[kept]
+
+
+def test_the_folder_is_synced_after_the_rename(tmp_path):
+    command = ["convert", small_model(tmp_path), "-j1", "-o"]
+    _, _, counts = run_faulty("", *command, f"{tmp_path}/whole/")
+    status, errors, _ = run_faulty(f"write:{counts['write']}", *command, f"{tmp_path}/out/")
+    assert status == 1 and "folder" in errors and "synced" in errors
+    assert snapshot(tmp_path / "out") == snapshot(tmp_path / "whole")
 
 
 def test_short_reads_and_writes_are_continued(tmp_path):

@@ -1,12 +1,17 @@
 """An output appears whole or not at all, and nothing else on disk is ever harmed."""
 
+import json
 import os
 import resource
+import shutil
 import signal
+import subprocess
 
+import numpy as np
 import pytest
+from containers import save_old_imatrix
 from faults import run_faulty, start_faulty
-from support import Gguf, report, save_sample, snapshot, togguf
+from support import PROGRAM, Gguf, report, save_sample, snapshot, togguf
 
 
 @pytest.fixture
@@ -59,6 +64,74 @@ def test_force_never_replaces_a_pipe(tmp_path, source):
     os.mkfifo(tmp_path / "pipe")
     error = refused(tmp_path, "convert", source, "-o", tmp_path / "pipe", "-f")
     assert error["code"] == "exists" and (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("command", ["convert", "batch"])
+@pytest.mark.parametrize("target", ["/dev/stdout", "older", "nothing"])
+def test_force_never_replaces_a_link(tmp_path, source, command, target):
+    (tmp_path / "older").write_bytes(b"older")
+    link = tmp_path / "out.gguf"
+    link.symlink_to(target)
+    # Standard output is a regular file here, so /dev/stdout leads to one.
+    with (tmp_path / "printed").open("wb") as printed:
+        done = subprocess.run([*PROGRAM, command, source, "-fo", link], stdout=printed)
+    assert done.returncode == 1 and os.readlink(link) == target
+    assert (tmp_path / "older").read_bytes() == b"older"
+
+
+@pytest.mark.parametrize("command", ["convert", "batch"])
+def test_a_dash_is_not_taken_for_a_name(tmp_path, source, command):
+    done = togguf(command, source, "-o", "-", status=None, cwd=tmp_path)
+    assert done.returncode != 0 and "standard output" in done.stderr
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_force_never_replaces_an_index_that_was_only_consulted(tmp_path, source):
+    index = tmp_path / "other.safetensors.index.json"
+    index.write_text('{"weight_map": {"w": "other.safetensors"}}')
+    assert "destroy the input" in refused(tmp_path, "convert", source, "-fo", index)["message"]
+
+
+@pytest.mark.parametrize(
+    "name, output, expected",
+    [
+        ("a{type}.safetensors", None, "a{type}-Q8_0.gguf"),
+        ("{type}/{name}.safetensors", None, "{type}/{name}-Q8_0.gguf"),
+        ("a{type}.safetensors", "{type}/{name}.gguf", "Q8_0/a{type}.gguf"),
+        ("...safetensors", "{name}/m.gguf", "...safetensors/m.gguf"),
+    ],
+)
+def test_names_of_inputs_are_not_templates(tmp_path, source, name, output, expected):
+    work = tmp_path / "work"
+    (work / name).parent.mkdir(parents=True)
+    options = ["-o", f"out/{output}"] if output else []
+    togguf("convert", source.rename(work / name), "-t", "q8_0", *options, cwd=work)
+    assert snapshot(work).keys() == {name, f"out/{expected}" if output else expected}
+
+
+def test_the_folder_of_a_job_file_is_not_a_template(tmp_path, source):
+    folder = tmp_path / "{name}-{type}"
+    folder.mkdir()
+    jobs = {"version": 1, "defaults": {"output": "{type}"}, "jobs": [str(source)]}
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    togguf("batch", "--jobs", folder / "jobs.json", "-t", "q8_0")
+    assert snapshot(folder).keys() == {"jobs.json", "Q8_0/model-Q8_0.gguf"}
+
+
+def test_the_limit_of_fat32_is_found_before_any_work(tmp_path, source):
+    import make_checkpoint
+
+    spec = make_checkpoint.Spec("blocks.0.w.weight", "BF16", (65536, 16384))
+    large = make_checkpoint.write_checkpoint(tmp_path / "large.safetensors", [spec], sparse=True)
+    status, errors, counts = run_faulty("fat:1", "convert", large, "-t", "f32")
+    assert (status, counts["write"]) == (1, 0) and "FAT32" in errors
+    assert run_faulty("fat:1", "convert", source)[0] == 0
+    large.unlink()
+
+
+def test_verification_does_not_open_the_locked_file_again(source):
+    status, errors, _ = run_faulty("smb:1", "convert", source, "--verify")
+    assert status == 0, errors
 
 
 def test_a_mistyped_folder_is_not_made(tmp_path, source):
@@ -142,9 +215,11 @@ def test_a_second_run_does_not_disturb_the_first(tmp_path, source, paused_run):
 
 def test_a_file_that_appears_meanwhile_is_not_replaced(tmp_path, source, paused_run):
     (tmp_path / "out.gguf").write_bytes(b"newcomer")
-    assert paused_run()[0] == 1
-    assert snapshot(tmp_path).keys() == {source.name, "out.gguf"}
+    status, errors = paused_run()
+    assert status == 1 and "out.gguf.togguf-finished" in errors
+    assert snapshot(tmp_path).keys() == {source.name, "out.gguf", "out.gguf.togguf-finished"}
     assert (tmp_path / "out.gguf").read_bytes() == b"newcomer"
+    togguf("verify", tmp_path / "out.gguf.togguf-finished", "--source", source)
 
 
 def test_an_input_that_shrinks_meanwhile_is_an_error(tmp_path, source, paused_run):
@@ -152,3 +227,31 @@ def test_an_input_that_shrinks_meanwhile_is_an_error(tmp_path, source, paused_ru
     status, errors = paused_run()
     assert status == 1 and "ends before" in errors
     assert snapshot(tmp_path).keys() == {source.name}
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "imatrix.dat", "policy.json"])
+@pytest.mark.parametrize("change", ["edited", "replaced", "removed"])
+def test_an_input_that_changes_meanwhile_is_an_error(tmp_path, source, name, change):
+    (tmp_path / "policy.json").write_text('{"version": 1} ')
+    save_old_imatrix(tmp_path / "imatrix.dat", {"w": np.ones(32)})
+    options = ["--policy", "policy.json", "--imatrix", "imatrix.dat", "-j1"]
+    fault = f"signal{int(signal.SIGSTOP)}:5"
+    process = start_faulty(fault, "convert", source.name, "out.gguf", *options, cwd=tmp_path)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+    path = tmp_path / name
+    before = path.stat()
+    if change == "edited":
+        # File times are coarse, so repeat until the system has noticed.
+        while path.stat().st_ctime_ns == before.st_ctime_ns:
+            with path.open("r+b") as file:
+                file.seek(-1, os.SEEK_END)
+                file.write(b"\n")
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    elif change == "replaced":
+        os.replace(shutil.copy2(path, tmp_path / "copy"), path)
+    else:
+        path.unlink()
+    process.send_signal(signal.SIGCONT)
+    _, errors = process.communicate()
+    assert process.returncode == 1 and f"{name}: it changed" in errors
+    assert not list(tmp_path.glob("out.*"))

@@ -5,18 +5,26 @@
 //     write:N        the Nth write, sync or rename fails with ENOSPC
 //     signalS:N      the Nth write raises signal number S
 //     short:N        every read and write moves at most N bytes
+//     fat:1          every disk is FAT32
+//     smb:1          a partial file can't be opened a second time, as on an SMB share
+//     locale:1       the program takes its locale from the environment, as a library's caller may
 //
 // At exit it prints how many calls of each kind there were, and how many allocations were not
 // freed. NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap sets these names
 #include <cjson/cJSON.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <locale.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #define WRAPPED(result, name, parameters)                                                          \
     result __real_##name parameters;                                                               \
@@ -33,6 +41,7 @@ enum {
 static atomic_long calls[KIND_COUNT], live_allocations;
 static long failing_call[KIND_COUNT], signal_number;
 static size_t largest_transfer = SIZE_MAX;
+static bool on_fat, on_smb;
 
 static bool fails(int kind) {
     if (++calls[kind] != failing_call[kind])
@@ -93,6 +102,25 @@ WRAPPED(int, rename, (const char *from, const char *to)) {
     return fails(WRITE) ? -1 : __real_rename(from, to);
 }
 
+WRAPPED(int, statfs64, (const char *path, struct statfs *system)) {
+    int result = __real_statfs64(path, system);
+    if (on_fat)
+        system->f_type = MSDOS_SUPER_MAGIC;
+    return result;
+}
+
+WRAPPED(int, open64, (const char *path, int flags, ...)) {
+    va_list arguments;
+    va_start(arguments, flags);
+    int mode = flags & O_CREAT ? va_arg(arguments, int) : 0;
+    va_end(arguments);
+    if (on_smb && !(flags & O_CREAT) && strstr(path, ".togguf-part")) {
+        errno = EACCES;
+        return -1;
+    }
+    return __real_open64(path, flags, mode);
+}
+
 static void print_counts(void) {
     (void)fprintf(stderr, "counts: allocation=%ld read=%ld write=%ld leaked=%ld\n",
                   (long)calls[ALLOCATION], (long)calls[READ], (long)calls[WRITE],
@@ -113,7 +141,13 @@ __attribute__((constructor)) static void install(void) {
     long number = strtol(colon + 1, NULL, 10);
     if (names(fault, "signal"))
         signal_number = strtol(fault + strlen("signal"), NULL, 10);
-    if (names(fault, "short"))
+    if (names(fault, "locale"))
+        (void)fprintf(stderr, "a half is %.1f\n", setlocale(LC_ALL, "") ? 0.5 : 0);
+    else if (names(fault, "fat"))
+        on_fat = true;
+    else if (names(fault, "smb"))
+        on_smb = true;
+    else if (names(fault, "short"))
         largest_transfer = (size_t)number;
     else
         failing_call[names(fault, "allocation") ? ALLOCATION

@@ -17,7 +17,7 @@ def package(pattern):
 def unpack(pattern, folder):
     shutil.unpack_archive(package(pattern), folder / "unpacked")
     (prefix,) = (folder / "unpacked").iterdir()
-    for name in ("LICENSE", "licenses/cJSON.txt"):
+    for name in ("LICENSE", "licenses/cJSON.txt", "licenses/xxHash.txt"):
         assert (prefix / "share/doc/togguf" / name).is_file()
     return prefix
 

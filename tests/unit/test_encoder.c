@@ -77,12 +77,11 @@ static void convert(tg_arena *arena) {
     const tg_plan *plan = tg_plan_make(arena, outline, &request, NULL, &err);
     plan->entries[0].encoder = &with_sums;
 
-    tg_target target = {.request = request,
-                        .file = tg_output_create(arena, OUTPUT, &err),
-                        .fingerprint = {"0123456789abcdef"}};
+    tg_target target = {.request = request, .file = tg_output_create(arena, OUTPUT, &err)};
     tg_notices notices = {0};
     assert_true(tg_layout_make(arena, plan, &target.layout, &err));
     assert_true(tg_run(arena, &(tg_target *){&target}, 1, (tg_encoding){0}, &pool, &notices, &err));
+    assert_true(tg_target_finish(&target, NULL, &err));
     assert_true(tg_output_commit(target.file, true, &err));
 }
 

@@ -4,7 +4,7 @@
 #     tools/cross/build.sh linux-x86_64|linux-aarch64|windows-x86_64 [CMAKE_OPTION...]
 #
 # Debian has no static cJSON, so it is compiled from the source package, with its security patches.
-# zlib for Arm is unpacked from the arm64 package.
+# zlib for Arm is unpacked from the arm64 package. xxHash is one header, the same for every target.
 source "$(dirname "$0")/setup.sh"
 
 target=${1-}
@@ -48,6 +48,9 @@ fetch_libraries() (
 mkdir -p "$prefix"/{include/cjson,lib,licenses}
 cp -p "$fetched/cjson/cJSON.h" "$prefix/include/cjson"
 cp -p "$fetched/cjson/LICENSE" "$prefix/licenses/cJSON.txt"
+cp -p /usr/include/xxhash.h "$prefix/include"
+# The header starts with its licence.
+sed '/\*\//q' /usr/include/xxhash.h >"$prefix/licenses/xxHash.txt"
 if [[ ! $prefix/lib/libcjson.a -nt $fetched/cjson ]]; then
     "$triplet-gcc" -O2 -DCJSON_HIDE_SYMBOLS -c "$fetched/cjson/cJSON.c" -o "$prefix/cJSON.o"
     "$triplet-ar" rcs "$prefix/lib/libcjson.a" "$prefix/cJSON.o"

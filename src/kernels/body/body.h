@@ -19,6 +19,7 @@ tg_encode_fn KERNEL(encode_q8_0), KERNEL(encode_q5_1), KERNEL(encode_q5_0), KERN
     KERNEL(encode_q4_0), KERNEL(encode_q6_k), KERNEL(encode_q5_k), KERNEL(encode_q4_k),
     KERNEL(encode_q3_k), KERNEL(encode_q2_k), KERNEL(encode_iq4_nl), KERNEL(encode_iq4_xs);
 
+tg_hash_fn KERNEL(hash);
 tg_scan KERNEL(scan)(const float *values, size_t count);
 bool KERNEL(all_finite)(tg_type type, const void *stored, size_t count);
 void KERNEL(compare)(const float *expected, const float *actual, size_t span_length,

@@ -52,6 +52,7 @@ const tg_kernels KERNEL(table) = {
     .encode[TG_IQ4_NL] = KERNEL(encode_iq4_nl),
     .encode[TG_IQ4_XS] = KERNEL(encode_iq4_xs),
 
+    .hash = KERNEL(hash),
     .scan = KERNEL(scan),
     .all_finite = KERNEL(all_finite),
     .compare = KERNEL(compare),

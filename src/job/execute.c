@@ -1,0 +1,172 @@
+// An output that may be up to date goes through the same run as one that is written, but with no
+// file. That gives the hash of the sources, its final plan and the warnings about its values, so a
+// skipped output is reported and judged exactly as it was when it was made.
+#include "job/execute.h"
+
+#include "job/destination.h"
+#include "job/fingerprint.h"
+#include "verify/verify.h"
+
+static bool is_unsettled(const tg_conversion *c, size_t index) {
+    return c->existing[index].state == TG_OUTPUT_SAME_RECIPE;
+}
+
+static bool needs_file(const tg_conversion *c, size_t index) {
+    return !c->settings->dry_run && !c->targets[index].file && !is_unsettled(c, index) &&
+           !tg_conversion_skips(c, index);
+}
+
+static bool create_files(tg_conversion *c, tg_error *err) {
+    tg_reservations reservations = {0};
+    for (size_t i = 0; i < c->target_count; i++) {
+        const tg_target *target = &c->targets[i];
+        if (needs_file(c, i) && (!tg_destination_clear(target->path, err) ||
+                                 !tg_destination_reserve(&c->arena, &reservations, target->path,
+                                                         target->layout.size, 0, err)))
+            return false;
+    }
+    for (size_t i = 0; i < c->target_count; i++) {
+        tg_target *target = &c->targets[i];
+        if (!needs_file(c, i))
+            continue;
+        if (c->pattern.makes_folders && !tg_destination_make_folders(target->path, err))
+            return false;
+        target->file = tg_output_create(&c->arena, target->path, err);
+        if (!target->file)
+            return false;
+    }
+    return true;
+}
+
+// Reads the sources once, for the outputs that are still to be written or settled.
+static bool make_pass(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    tg_target *targets[TG_MAX_TARGETS];
+    size_t count = 0;
+    for (size_t i = 0; i < c->target_count; i++)
+        if (needs_file(c, i) || is_unsettled(c, i))
+            targets[count++] = &c->targets[i];
+    if (count == 0)
+        return true;
+    uint64_t contents;
+    if (!create_files(c, err) ||
+        !tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
+        !tg_hash_contents(&c->inputs.data, c->settings->imatrix, &contents, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const tg_target *target = targets[i];
+        size_t index = (size_t)(target - c->targets);
+        tg_fingerprint fingerprint = tg_fingerprint_of(c->recipes[index], contents);
+        bool ok = target->file
+                      ? tg_target_finish(target, &fingerprint, err)
+                      : tg_output_compare(target, &fingerprint, &c->existing[index], err) &&
+                            (tg_conversion_skips(c, index) ||
+                             tg_conversion_check_replaceable(c, index, err));
+        if (!ok)
+            return false;
+    }
+    return true;
+}
+
+static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file *file,
+                        tg_arena *scratch, const tg_pool *pool, tg_error *err) {
+    tg_source source = tg_source_of_file(file);
+    tg_verify_job job = {
+        .path = target->path,
+        .file = &source,
+        .plan = target->layout.plan,
+        .request = &target->request,
+        .max_error = c->settings->max_error,
+    };
+    tg_verify_result result;
+    if (!tg_verify(scratch, &job, pool, &result, err))
+        return false;
+    const tg_notice *fault = tg_notices_first(&result.notices, TG_NOTICE_ERROR);
+    if (!fault)
+        return tg_notices_merge(&c->arena, &c->value_notices, &result.notices, err);
+    return tg_fail(err, TG_ERROR_VERIFY, "%s: %s:\n%s", c->input,
+                   target->file ? "not converted, because verification failed"
+                                : "its existing output fails verification; if that file is "
+                                  "damaged, convert it again with --force",
+                   fault->message);
+}
+
+static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < c->target_count; i++) {
+        const tg_target *target = &c->targets[i];
+        tg_arena scratch = {0};
+        tg_file written;
+        const tg_file *file = &written;
+        if (target->file)
+            written = tg_output_as_file(target->file, target->layout.size);
+        else
+            file = tg_file_open(&scratch, target->path, err);
+        ok = file && verify_file(c, target, file, &scratch, pool, err);
+        tg_arena_free(&scratch);
+    }
+    c->verified = ok;
+    return ok;
+}
+
+static bool check_inputs(const tg_conversion *c, tg_error *err) {
+    return tg_source_check_unchanged(&c->inputs.data, err) &&
+           tg_source_check_unchanged(&c->inputs.settings, err);
+}
+
+static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    const tg_settings *settings = c->settings;
+    // The second pass writes the outputs that the first one found to be stale.
+    bool ok = true;
+    for (int pass = 0; ok && pass < 2; pass++)
+        ok = make_pass(c, pool, err);
+    // Syncing can take long, so the caller gets one more chance to stop before the renames.
+    if (ok && (!settings->verify || settings->dry_run || verify_outputs(c, pool, err)) &&
+        tg_conversion_check_notices(c, err))
+        return (settings->dry_run || tg_pool_report(pool, "finishing", 0, 0, err)) &&
+               check_inputs(c, err);
+    // If an input changed, that is the cause of whatever was wrong with its values.
+    tg_error change;
+    if ((err->code == TG_ERROR_VERIFY || err->code == TG_ERROR_NON_FINITE) &&
+        !check_inputs(c, &change))
+        *err = change;
+    return false;
+}
+
+// One rename that fails is no reason to lose the other outputs.
+static bool commit_outputs(tg_conversion *c, tg_error *err) {
+    bool ok = true;
+    for (size_t i = 0; i < c->target_count; i++) {
+        bool replace = c->settings->force || c->existing[i].state == TG_OUTPUT_STALE;
+        tg_error failure;
+        if (!c->targets[i].file || tg_output_commit(c->targets[i].file, replace, &failure))
+            continue;
+        ok = tg_fail(err, failure.code, "%s%s%s", ok ? "" : err->message, ok ? "" : "\n",
+                     failure.message);
+    }
+    return ok;
+}
+
+static bool claim_outputs(const tg_conversion *c, tg_error *err) {
+    for (size_t i = 0; c->batch && i < c->target_count; i++)
+        if (!tg_file_set_add(c->batch->arena, &c->batch->outputs, c->targets[i].path, c->input,
+                             err))
+            return false;
+    return true;
+}
+
+bool tg_conversion_execute(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
+                           tg_buffer *out, tg_error *err) {
+    if (out->failed)
+        return tg_fail_memory(err);
+    size_t size_before = out->size;
+    bool hashing = c->batch || !c->settings->dry_run;
+    bool ok = tg_conversion_prepare(c, pool->kernels, hashing, err) && make_outputs(c, pool, err);
+    // The report comes before the renames, so that running out of memory for it changes no file.
+    if (ok)
+        report(out, c);
+    ok = ok && (!out->failed || tg_fail_memory(err)) && commit_outputs(c, err) &&
+         claim_outputs(c, err);
+    if (!ok)
+        tg_buffer_truncate(out, size_before);
+    return ok;
+}
