@@ -66,8 +66,12 @@ bool tg_inherit_metadata(tg_arranger *a);
 bool tg_request_companions(tg_arranger *a, tg_companion_request *needed);
 bool tg_add_companions(tg_arranger *a, const tg_companions *companions);
 
-// config_keys.c: sets the engine's keys from a config's JSON text. `origin` is for messages.
-bool tg_set_config_keys(tg_arranger *a, const char *config, const char *origin);
+// config_keys.c: sets the engine's keys from the input's own config, else from the one beside it,
+// else from the donor's.
+bool tg_set_config_keys(tg_arranger *a, const tg_companions *companions);
+
+// engine_needs.c: warns if the engine's keys are missing or do not fit the tensors.
+bool tg_warn_of_engine_needs(tg_arranger *a);
 
 // classify.c: sets each tensor's use, role and protection.
 bool tg_classify_tensors(tg_arranger *a);

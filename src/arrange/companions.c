@@ -39,7 +39,8 @@ bool tg_request_companions(tg_arranger *a, tg_companion_request *needed) {
         needed->latent_file = latent->file;
         needed->latent_channels = latent->channels;
     }
-    needed->config = engine->config && !tg_metadata_string(&outline->metadata, engine->config);
+    // The donor may be another variant of the model, so its config does not settle the matter.
+    needed->config = engine->config && !tg_metadata_string(&a->model->metadata, engine->config);
     needed->bpe_vocabulary =
         engine->bpe_vocabulary && !tg_metadata_find(&outline->metadata, TG_KEY_TOKENS);
     return request_tokenizer(a, needed);
@@ -55,14 +56,6 @@ static bool add_raw_tensor(tg_arranger *a, const char *name, tg_raw_tensor *raw)
     raw->name = name;
     *source = tg_tensor_plain(raw);
     return tg_add_tensor(a, name, source);
-}
-
-static bool add_config(tg_arranger *a, const tg_companions *companions) {
-    const char *key = a->outline->engine->config;
-    if (companions->config)
-        return tg_set_config_keys(a, companions->config, companions->config_path);
-    const char *inherited = key ? tg_metadata_string(&a->outline->metadata, key) : NULL;
-    return !inherited || tg_set_config_keys(a, inherited, key);
 }
 
 static bool check_complete(const tg_arranger *a) {
@@ -85,7 +78,7 @@ static bool check_complete(const tg_arranger *a) {
 
 bool tg_add_companions(tg_arranger *a, const tg_companions *companions) {
     tg_outline *outline = a->outline;
-    return add_config(a, companions) &&
+    return tg_set_config_keys(a, companions) &&
            tg_metadata_set_all(a->arena, &outline->metadata, &companions->vocabulary, a->err) &&
            add_raw_tensor(a, outline->main->family->tokenizer.tensor, companions->tokenizer) &&
            add_raw_tensor(a, outline->engine->latent.tensor, companions->latent) &&

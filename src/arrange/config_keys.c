@@ -1,5 +1,6 @@
 // Copies values of a model's config.json into the keys that its engine reads.
 #include "arrange/arranger.h"
+#include "base/bytes.h"
 #include "json/parse.h"
 
 #include <string.h>
@@ -19,16 +20,34 @@ static bool set_list(tg_arranger *a, const char *key, const cJSON *list, bool *v
            tg_metadata_set_i32_array(a->arena, &a->outline->metadata, key, numbers, count, a->err);
 }
 
+static const cJSON *follow_path(const cJSON *object, const char *path) {
+    size_t length = strcspn(path, ".");
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member;
+         member = member->next)
+        if (strncmp(member->string, path, length) == 0 && member->string[length] == '\0')
+            return path[length] ? follow_path(member, path + length + 1) : member;
+    return NULL;
+}
+
+// NULL if the config lacks the value, or has null.
+static const cJSON *find_value(const cJSON *config, const tg_config_key *rule) {
+    for (size_t i = 0; i < rule->from.count; i++) {
+        const cJSON *value = follow_path(config, rule->from.items[i]);
+        if (value && !cJSON_IsNull(value))
+            return value;
+    }
+    return NULL;
+}
+
 // Does nothing if the config has no such value, or if the key is set already.
 static bool copy_key(tg_arranger *a, const cJSON *config, const char *origin,
                      const tg_config_key *rule) {
     tg_metadata *metadata = &a->outline->metadata;
     tg_value_type type = rule->type;
-    const cJSON *value = tg_json_member(config, rule->from);
-    if (!value || cJSON_IsNull(value) || (type == TG_VALUE_BOOL && cJSON_IsFalse(value)))
+    const cJSON *value = find_value(config, rule);
+    if (!value || (type == TG_VALUE_BOOL && cJSON_IsFalse(value)))
         return true;
-    const char *key = tg_arena_format(a->arena, a->err, "%s%s",
-                                      rule->to[0] == '.' ? a->outline->architecture : "", rule->to);
+    const char *key = tg_config_key_name(a->arena, rule, a->outline->architecture, a->err);
     if (!key || tg_metadata_find(metadata, key))
         return key != NULL;
     uint64_t whole = 1;
@@ -47,16 +66,84 @@ static bool copy_key(tg_arranger *a, const cJSON *config, const char *origin,
     return ok && (valid || tg_fail(a->err, TG_ERROR_MALFORMED,
                                    "%s: the value of \"%s\" can't be stored as %s; download the "
                                    "model's config again",
-                                   origin, rule->from, key));
+                                   origin, rule->from.items[0], key));
 }
 
-bool tg_set_config_keys(tg_arranger *a, const char *config, const char *origin) {
+// Whether the config has any value that the engine reads, and no size other than the donor's.
+static bool describes_donor(tg_arranger *a, const cJSON *config, bool *same) {
     const tg_engine *engine = a->outline->engine;
-    const cJSON *json =
-        tg_json_parse(a->scratch, config, strlen(config), TG_JSON_PYTHON, origin, a->err);
-    bool ok = json != NULL;
-    for (size_t i = 0; ok && i < engine->config_keys.count; i++)
-        ok = copy_key(a, json, origin, &engine->config_keys.items[i]);
-    return ok &&
-           tg_metadata_set_string(a->arena, &a->outline->metadata, engine->config, config, a->err);
+    bool related = false, differs = false;
+    for (size_t i = 0; i < engine->config_keys.count; i++) {
+        const tg_config_key *rule = &engine->config_keys.items[i];
+        const cJSON *value = find_value(config, rule);
+        const char *key = tg_config_key_name(a->scratch, rule, a->outline->architecture, a->err);
+        if (!key)
+            return false;
+        const tg_pair *pair = tg_metadata_find(&a->request->donor->metadata, key);
+        related |= value != NULL;
+        differs |= value && rule->is_size && pair && pair->type == TG_VALUE_U32 &&
+                   value->valuedouble != (double)tg_load_le(pair->bytes, sizeof(uint32_t));
+    }
+    *same = related && !differs;
+    return true;
+}
+
+// Removes the donor's keys that the model's own config decides. A flag that it lacks is false.
+static bool remove_donors_values(tg_arranger *a, const cJSON *config) {
+    const tg_engine *engine = a->outline->engine;
+    tg_index decided = {0};
+    for (size_t i = 0; i < engine->config_keys.count; i++) {
+        const tg_config_key *rule = &engine->config_keys.items[i];
+        const char *key = tg_config_key_name(a->scratch, rule, a->outline->architecture, a->err);
+        bool removed = key && !tg_metadata_find(&a->model->metadata, key) &&
+                       (rule->type == TG_VALUE_BOOL || find_value(config, rule));
+        if (!key || (removed && !tg_index_put(a->scratch, &decided, key, i, a->err)))
+            return false;
+    }
+    tg_metadata all = a->outline->metadata;
+    a->outline->metadata = (tg_metadata){0};
+    for (size_t i = 0; i < all.pairs.count; i++)
+        if (tg_index_find(&decided, all.pairs.items[i].key) == TG_NOT_FOUND &&
+            !tg_metadata_set(a->arena, &a->outline->metadata, all.pairs.items[i], a->err))
+            return false;
+    return true;
+}
+
+static bool copy_keys(tg_arranger *a, const char *text, const cJSON *config, const char *origin) {
+    const tg_engine *engine = a->outline->engine;
+    for (size_t i = 0; i < engine->config_keys.count; i++)
+        if (!copy_key(a, config, origin, &engine->config_keys.items[i]))
+            return false;
+    return tg_metadata_set_string(a->arena, &a->outline->metadata, engine->config, text, a->err);
+}
+
+static const cJSON *parse(tg_arranger *a, const char *text, const char *origin) {
+    return tg_json_parse(a->scratch, text, strlen(text), TG_JSON_PYTHON, origin, a->err);
+}
+
+// Uses the config that the input or the donor has in its metadata, if any.
+static bool use_inherited(tg_arranger *a) {
+    const char *key = a->outline->engine->config;
+    const char *text = key ? tg_metadata_string(&a->outline->metadata, key) : NULL;
+    if (!text)
+        return true;
+    const cJSON *config = parse(a, text, key);
+    return config &&
+           (!tg_metadata_string(&a->model->metadata, key) || remove_donors_values(a, config)) &&
+           copy_keys(a, text, config, key);
+}
+
+bool tg_set_config_keys(tg_arranger *a, const tg_companions *companions) {
+    if (!companions->config)
+        return use_inherited(a);
+    const char *path = companions->config_path;
+    const cJSON *config = parse(a, companions->config, path);
+    bool same = true;
+    if (!config || (a->request->donor && !describes_donor(a, config, &same)))
+        return false;
+    if (same)
+        return remove_donors_values(a, config) && copy_keys(a, companions->config, config, path);
+    return tg_arranger_notice(a, TG_NOTE, "config-mismatch",
+                              "%s describes another model, so the donor's config is used", path) &&
+           use_inherited(a);
 }

@@ -62,6 +62,8 @@ static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
     // The output takes these from the donor.
     const char *tokenizer = a->outline->main->family->tokenizer.tensor;
     const char *latent = a->outline->main->family->engine.latent.tensor;
+    // An engine stops at the first tensor that it misses.
+    bool engine = a->outline->engine->runtime != NULL;
     tg_name_list only_in_donor = {0};
     for (size_t i = 0; i < donor->tensors.count; i++) {
         const char *name = donor->tensors.items[i].name;
@@ -76,9 +78,12 @@ static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
                 "model",
                 tg_format_names(&found->only_in_input).text)) &&
            (only_in_donor.count == 0 ||
-            tg_arranger_notice(a, TG_NOTE, "only-in-donor",
-                               "the input lacks the donor's %s, which the output then lacks too",
-                               tg_format_names(&only_in_donor).text));
+            tg_arranger_notice(
+                a, engine ? TG_WARNING : TG_NOTE, "only-in-donor",
+                "the input lacks the donor's %s, which the output then lacks too%s",
+                tg_format_names(&only_in_donor).text,
+                engine ? "; a donor gives no weights, so convert a checkpoint of the whole model"
+                       : ""));
 }
 
 static bool check_engine_needs(tg_arranger *a) {

@@ -55,6 +55,7 @@ bool tg_add_outline_notices(tg_arranger *a) {
     // A checkpoint that is only being inspected can still get its metadata from a donor.
     if (outline->as_is && a->model->checkpoint->container != TG_GGUF)
         return true;
-    return tg_runtimes_warn_of_missing_metadata(a->arena, outline, &a->request->set, a->err) &&
+    return tg_warn_of_engine_needs(a) &&
+           tg_runtimes_warn_of_missing_metadata(a->arena, outline, &a->request->set, a->err) &&
            (outline->as_is || tg_runtimes_note_conflicts(a->arena, outline, a->err));
 }

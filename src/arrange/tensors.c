@@ -37,6 +37,25 @@ static bool take_whole(tg_arranger *a, const tg_tensor *source, tg_output_tensor
     return true;
 }
 
+static bool replace_in_name(tg_arranger *a, tg_output_tensor *tensor) {
+    const tg_submodel *submodel = tensor->submodel;
+    if (a->outline->as_is || !submodel->output_prefix)
+        return true;
+    for (size_t i = 0; i < submodel->family->replacements.count; i++) {
+        const tg_replacement *rule = &submodel->family->replacements.items[i];
+        size_t prefix = strlen(tensor->name) - strlen(tensor->local_name);
+        const char *name = tensor->name, *found = strstr(name + prefix, rule->from);
+        if (!found)
+            continue;
+        tensor->name = tg_arena_format(a->arena, a->err, "%.*s%s%s", (int)(found - name), name,
+                                       rule->to, found + strlen(rule->from));
+        if (!tensor->name)
+            return false;
+        tensor->local_name = tensor->name + prefix;
+    }
+    return true;
+}
+
 static bool add_output_tensor(tg_arranger *a, const tg_submodel *submodel,
                               const tg_tensor *source) {
     tg_output_tensor tensor = {.submodel = submodel,
@@ -47,6 +66,8 @@ static bool add_output_tensor(tg_arranger *a, const tg_submodel *submodel,
         return false;
     if (absorbed)
         return true;
+    if (!replace_in_name(a, &tensor))
+        return false;
     tensor.prefixed = strcmp(tensor.name, tensor.local_name) != 0;
     if (!tg_translate_local_name(a, &tensor) || !tg_interleave_heads(a, &tensor))
         return false;

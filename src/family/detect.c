@@ -13,6 +13,8 @@ static bool tensor_fits(const tg_condition *condition, const tg_tensor *tensor) 
     uint64_t rows = tensor->shape.rank > 0 ? tensor->shape.extents[0] : 1;
     uint64_t columns = tensor->shape.rank > 1 ? tensor->shape.extents[1] : 1;
     return (!condition->rows || rows == condition->rows) &&
+           (!condition->last_extent ||
+            tg_shape_row_length(&tensor->shape) == condition->last_extent) &&
            (!condition->columns || columns == condition->columns) &&
            (!condition->rows_multiple_of || rows % condition->rows_multiple_of == 0);
 }

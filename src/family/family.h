@@ -39,10 +39,10 @@ typedef enum {
 // One test of a model. Fields that are 0 or NULL test nothing.
 typedef struct {
     const char *tensor;
-    uint64_t rows, rows_multiple_of, columns; // of that tensor
-    const char *absent;                       // a pattern that no tensor may match
-    const char *folder;                       // a pattern for the name of the model's folder
-    const char *architecture;                 // general.architecture, of a GGUF input
+    uint64_t rows, rows_multiple_of, columns, last_extent; // of that tensor
+    const char *absent;                                    // a pattern that no tensor may match
+    const char *folder;       // a pattern for the name of the model's folder
+    const char *architecture; // general.architecture, of a GGUF input
 } tg_condition;
 typedef TG_LIST(tg_condition) tg_conditions;
 // A model matches if it meets every condition of any one list.
@@ -81,6 +81,11 @@ typedef struct {
     const char *only_for; // it alone needs the renames; the others load these names
     bool translated;      // the other runtimes can rename these tensors themselves
 } tg_name_layout;
+
+// Text that is replaced where it first occurs in a tensor's name.
+typedef struct {
+    const char *from, *to;
+} tg_replacement;
 
 typedef struct {
     tg_strings patterns;
@@ -129,8 +134,9 @@ typedef struct {
 
     tg_signature detect;
     TG_LIST(tg_name_layout) layouts;
-    tg_renames renames; // applied before those of a layout
-    tg_renames aliases; // the names that llama.cpp gives to the same tensors
+    tg_renames renames;                   // applied before those of a layout
+    tg_renames aliases;                   // the names that llama.cpp gives to the same tensors
+    TG_LIST(tg_replacement) replacements; // applied in order, after all renames
     TG_LIST(tg_drop) drops;
     TG_LIST(tg_interleave) interleaves;
 

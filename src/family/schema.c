@@ -19,6 +19,14 @@ static bool read_drop(const tg_field *field, void *family) {
            tg_field_text(TG_MEMBER("if_present"), &drop->if_present);
 }
 
+static bool read_replacement(const tg_field *field, void *family) {
+    static const char *const keys[] = {"from", "to"};
+    tg_replacement *replacement = TG_FIELD_PUSH(&((tg_family *)family)->replacements);
+    return replacement && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_text(TG_MEMBER("from"), &replacement->from) &&
+           tg_field_text(TG_MEMBER("to"), &replacement->to);
+}
+
 static bool read_interleave(const tg_field *field, void *family) {
     static const char *const keys[] = {"match", "heads"};
     tg_interleave *interleave = TG_FIELD_PUSH(&((tg_family *)family)->interleaves);
@@ -117,6 +125,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_read_renames(TG_MEMBER("rename"), &family->renames) &&
            tg_read_renames(TG_MEMBER("aliases"), &family->aliases) &&
            tg_field_each(TG_MEMBER("drop"), read_drop, family) &&
+           tg_field_each(TG_MEMBER("replace"), read_replacement, family) &&
            tg_field_each(TG_MEMBER("interleave"), read_interleave, family) &&
            tg_field_patterns(TG_MEMBER("prediction_markers"), &family->prediction_markers) &&
            tg_field_patterns(TG_MEMBER("requires"), &family->required) &&
@@ -151,6 +160,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "rename",
                                        "aliases",
                                        "drop",
+                                       "replace",
                                        "interleave",
                                        "parameters",
                                        "floats",

@@ -1,8 +1,8 @@
 #include "family/schema_signature.h"
 
 static bool read_condition(const tg_field *field, void *target) {
-    static const char *const keys[] = {"tensor",  "rows",  "rows_multiple_of", "folder", "label",
-                                       "columns", "absent"};
+    static const char *const keys[] = {"tensor", "rows",    "rows_multiple_of", "folder",
+                                       "label",  "columns", "absent",           "last_extent"};
     tg_condition *condition = TG_FIELD_PUSH((tg_conditions *)target);
     if (!condition)
         return false;
@@ -12,6 +12,7 @@ static bool read_condition(const tg_field *field, void *target) {
         !tg_field_text(TG_MEMBER("tensor"), &condition->tensor) ||
         !tg_field_count(TG_MEMBER("rows"), &condition->rows) ||
         !tg_field_count(TG_MEMBER("rows_multiple_of"), &condition->rows_multiple_of) ||
+        !tg_field_count(TG_MEMBER("last_extent"), &condition->last_extent) ||
         !tg_field_count(TG_MEMBER("columns"), &condition->columns) ||
         !tg_field_pattern(TG_MEMBER("absent"), &condition->absent) ||
         !tg_field_pattern(TG_MEMBER("folder"), &condition->folder) ||
@@ -19,7 +20,8 @@ static bool read_condition(const tg_field *field, void *target) {
         return false;
     return condition->tensor ||
            ((condition->folder || condition->architecture || condition->absent) &&
-            !condition->columns && !condition->rows && !condition->rows_multiple_of) ||
+            !condition->columns && !condition->last_extent && !condition->rows &&
+            !condition->rows_multiple_of) ||
            tg_field_fail(field, "the key \"tensor\" is missing");
 }
 

@@ -101,6 +101,8 @@ static choice as_unquantized(const chooser *c, const tg_mix *mix) {
     tg_use use = c->tensor->use;
     if (use == TG_USE_ONLY_F32 || use == TG_USE_ONLY_BF16)
         return (choice){suits(c, TG_F32) ? TG_F32 : TG_BF16, "the engine reads no other type"};
+    if (c->stored == TG_F16 && !suits(c, TG_F16) && !(mix && mix->base == TG_BF16))
+        return (choice){TG_F32, "it does not load as F16"};
     if (!suits(c, TG_BF16))
         return as_f16_or_f32(c);
     if (mix && tg_type_is_block(mix->base))
@@ -124,6 +126,8 @@ static choice as_mix(const tg_planner *p, const chooser *c, const tg_mix *mix) {
     if (p->request->max_size > 0 && tg_type_is_block(c->stored) &&
         tg_type_bits(c->stored) <= tg_type_bits(type))
         return as_auto(c);
+    if (!row_fits(c->tensor, type) && tg_runtimes_all(c->runtimes, TG_SKIPS_UNEVEN_ROWS))
+        return (choice){as_auto(c).type, "its rows do not fit the mix's blocks"};
     if (type == TG_Q8_0 && c->repack != TG_REPACK_NO)
         return (choice){type, "int8 codes fit Q8_0"};
     return (choice){type, type != mix->base          ? "promoted for its role"

@@ -11,6 +11,9 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
     if (tensor->use == TG_USE_ONLY_F32)
         return (tg_type_support){.cause =
                                      type == TG_F32 ? NULL : "ACE-Step's engines read it as F32"};
+    if (type == TG_F16 &&
+        tg_patterns_match(&tensor->submodel->family->engine.never_f16, tensor->local_name))
+        return (tg_type_support){.cause = "ACE-Step's engines take it only as BF16 or F32"};
     if (!tg_type_is_block(type) || tensor->use == TG_USE_LINEAR)
         return (tg_type_support){0};
     // The engines' own quantizer treats a stack of special tokens as a matrix.
@@ -31,8 +34,9 @@ static const char *rotation_caveat(uint32_t group) {
         POWERS_OF_4 = 0x55555554
     };
     return group <= LARGEST_GROUP && (group & POWERS_OF_4)
-               ? "HOT-Step-CPP applies it, but acestep.cpp would give noise; --rotation undo makes "
-                 "a file for both"
+               ? "HOT-Step-CPP applies it, but can't merge an adapter into such a file or train on "
+                 "it, and acestep.cpp would give noise; --rotation undo makes a file without these "
+                 "limits"
                : NULL;
 }
 
@@ -52,7 +56,7 @@ static bool warn_of_missing_metadata(const tg_review *review) {
 const tg_runtime tg_runtime_acestep = {
     .title = "ACE-Step's engines",
     .conventions = TG_LOADS_BLOCKS | TG_USES_GGML | TG_ONE_SUBMODEL_PER_FILE | TG_SORTS_TENSORS |
-                   TG_QUANTIZES_TINY_MATRICES | TG_SEES_ROW_AS_VECTOR,
+                   TG_QUANTIZES_TINY_MATRICES | TG_SEES_ROW_AS_VECTOR | TG_SKIPS_UNEVEN_ROWS,
     .type_support = type_support,
     .check_architecture = check_architecture,
     .rotation_caveat = rotation_caveat,

@@ -45,6 +45,8 @@ typedef enum {
     TG_F16_ACTIVATIONS = 1 << 10,
     // It takes a tensor only in its true shape, even with no dimensions or with more than four.
     TG_TAKES_ANY_RANK = 1 << 11,
+    // Its own converter leaves a matrix unquantized if its rows do not fit the mix's blocks.
+    TG_SKIPS_UNEVEN_ROWS = 1 << 12,
 } tg_convention;
 
 enum {

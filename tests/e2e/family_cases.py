@@ -539,8 +539,11 @@ ACESTEP = [
         Q_NORM,
         label="acestep-text-enc",
         folder="Qwen3-Embedding-0.6B",
-        protected="model.embed_tokens",
+        protected="model.embed_tokens>embed_tokens",
         f16_or_f32="",
+        value="layers.0.self_attn.v_proj",
+        down="layers.0.mlp.down_proj",
+        other="model.layers.0.self_attn.q_proj>layers.0.self_attn.q_proj",
         mixes=ACESTEP_MIXES,
     ),
     Case(

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from acestep_models import QWEN3, QWEN3_CONFIG
 from containers import dense, save_torch
 from layers import unrotate
 from planning import BF16, DENOISER, VAE, convert, int8, plan, refusal, saved, tensors
@@ -223,18 +224,11 @@ def test_a_donor_must_be_there_and_match(tmp_path, donor):
     )
 
 
-QWEN3 = {
-    "embed_tokens.weight": (16, 256),
-    "layers.0.self_attn.q_norm.weight": (8,),
-    "layers.0.self_attn.q_proj.weight": (8, 256),
-}
-
-
 def model_folder(tmp_path, name, model):
     folder = tmp_path / name
     folder.mkdir(parents=True)
     saved(folder, model)
-    (folder / "config.json").write_text(json.dumps(CONFIG))
+    (folder / "config.json").write_text(json.dumps(QWEN3_CONFIG | {"tie_word_embeddings": True}))
     (folder / "vocab.json").write_text(json.dumps({"Ġb": 1, "#": 2, "a": 0}))
     (folder / "merges.txt").write_bytes("#version: 0.2\r\nĠ b\r\n\r\n# #".encode())
     return folder
@@ -251,13 +245,14 @@ def model_folder(tmp_path, name, model):
 def test_language_models_are_detected_by_their_folder(tmp_path, name, label, prefix, embedding):
     convert(tmp_path, model_folder(tmp_path, name, tensors(QWEN3)), name="first.gguf")
     planned, file = convert(tmp_path, tmp_path / "first.gguf", "-t", "q8_0")
-    types = zip(QWEN3, [embedding, "F32", "Q8_0"], strict=True)
-    assert planned.types == {prefix + tensor: kind for tensor, kind in types} and not planned.codes
+    types = {prefix + key: "Q8_0" if len(shape) == 2 else "F32" for key, shape in QWEN3.items()}
+    assert planned.types == types | {prefix + "embed_tokens.weight": embedding}
+    assert not planned.codes
     assert (
         file.metadata.items()
         >= {
             "general.architecture": label,
-            f"{label}.block_count": 1,
+            f"{label}.block_count": 2,
             "tokenizer.ggml.model": "gpt2",
         }.items()
     )
