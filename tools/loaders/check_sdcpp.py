@@ -40,6 +40,20 @@ def write_zeros(path: Path, tensors: dict[str, Tensor]) -> None:
         file.truncate(file.tell() + size)
 
 
+def run_until(marker: str, command: list[str]) -> str:
+    """Runs sd-cli until it prints `marker` or gives up, and returns its log."""
+    log = ""
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    ) as process:
+        for line in process.stdout or ():
+            log += line
+            if marker in line:
+                process.kill()
+                break
+    return log
+
+
 def loading_faults(case: Case, log: str, path: Path) -> list[str]:
     if LOADED not in log:
         errors = [line for line in log.splitlines() if line.startswith("[ERROR]")]
@@ -72,19 +86,6 @@ class Runtime:
             command += ["--mode", "vid_gen", "--video-frames", "1"]
         return command
 
-    def load(self, command: list[str]) -> str:
-        """Runs sd-cli until it has loaded the weights or given up, and returns its log."""
-        log = ""
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        ) as process:
-            for line in process.stdout or ():
-                log += line
-                if LOADED in line:
-                    process.kill()
-                    break
-        return log
-
     def load_alone(self, case: Case, path: Path) -> str:
         """Loads a model beside zeros for the rest of its pipeline, shaped as sd-cli asks."""
         zeros = self.scratch / "zeros.safetensors"
@@ -93,7 +94,7 @@ class Runtime:
         tensors = self.zeros.setdefault(case.name, {"unused": Tensor("F16", (1,))})
         while True:
             write_zeros(zeros, tensors)
-            log = self.load(command)
+            log = run_until(LOADED, command)
             wanted = {name: Tensor("F16", (1,)) for name in MISSING.findall(log)}
             for name, extents in MISSHAPEN.findall(log):
                 wanted[name] = Tensor("F16", tuple(map(int, reversed(extents.split(",")))))

@@ -132,7 +132,7 @@ class ComfyUI:
 
     def encoder(self, name: str, seed: encoders.Seed) -> Model:
         clip_type = self.sd.CLIPType[seed.clip_type.upper()]
-        partners: list[dict[str, Any]] = [{}] if seed.paired_as else []
+        partners = [meta_tensors(seed.partner)] if seed.paired_as else []
 
         def load_source(tensors: dict[str, Any]) -> Any:
             with without_values(), self.tokenizers_skipped(True):
@@ -150,7 +150,7 @@ class ComfyUI:
             mock.patch.object(self.sd, "detect_te_model", lambda _: self.encoders[name]),
             watched_loads() as loads,
         ):
-            wrapper = load_source({}).cond_stage_model
+            wrapper = load_source(meta_tensors(seed.partner)).cond_stage_model
         if seed.paired_as:
             network = getattr(wrapper, seed.paired_as).transformer
         else:

@@ -23,10 +23,14 @@ class Seed:
     spellings: Mapping[str, Spelling] = field(default_factory=dict)
     # For an encoder that ComfyUI loads only as one of a pair: its attribute there.
     paired_as: str | None = None
+    # What ComfyUI must find in the other file of the pair.
+    partner: Shapes = field(default_factory=dict)
     # None if stable-diffusion.cpp does not have the model.
     sdcpp: Use | None = None
     # A layer of the model that ComfyUI-GGUF does not have, so that no GGUF file of it loads.
     lacking: str | None = None
+    # Options that togguf needs to write it for ComfyUI.
+    options: tuple[str, ...] = ()
 
 
 def beside(version: str, *clues: str, option: str = "--llm") -> Use:
@@ -131,6 +135,13 @@ SEEDS = {
     "QWEN25_7B": replace(QWEN25, sdcpp=beside("Qwen Image", QWEN_IMAGE)),
     "QWEN3_06B": QWEN3,
     "QWEN3_2B": QWEN3,
+    "QWEN3_2B (ACE-Step)": Seed(
+        "ace-step-1.5-lm",
+        "ace",
+        paired_as="qwen3_2b",
+        partner={"model.layers.0.post_attention_layernorm.weight": (1024,)},
+        options=("--runtime", "comfyui"),
+    ),
     "QWEN3_4B": replace(QWEN3, sdcpp=beside("Z-Image", "cap_embedder.0.weight")),
     "QWEN3_8B": QWEN3,
     "QWEN3VL_4B": replace(QWEN3_VL, sdcpp=beside("Krea2", "txtfusion.projector.weight")),

@@ -70,9 +70,9 @@ class Survey:
     def examine(self, name: str, seed: Seed) -> Findings:
         try:
             if isinstance(seed, denoisers.Seed):
-                model, options = self.comfyui.denoiser(name, seed), seed.options
+                model = self.comfyui.denoiser(name, seed)
             else:
-                model, options = self.comfyui.encoder(name, seed), ()
+                model = self.comfyui.encoder(name, seed)
         except Exception as error:
             return Findings("", {COMFYUI: [f"give it a seed that builds it: {describe(error)}"]})
 
@@ -82,7 +82,7 @@ class Survey:
             first: dict[tuple[str, str], str] = {}
             tensors: dict[tuple[str, str], set[str]] = defaultdict(set)
             try:
-                for conversion in self.converter.conversions(checkpoint, *options):
+                for conversion in self.converter.conversions(checkpoint, *seed.options):
                     findings.label = conversion.report["architecture"]
                     for runtime, faults in self.checks(model, seed, conversion).items():
                         findings.faults.setdefault(runtime, [])

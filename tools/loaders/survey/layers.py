@@ -16,7 +16,7 @@ from survey.checkpoint import Shapes
 
 PLAIN_TYPES = (None, gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.F16)
 # `layer.weight` in a module's code, unless only to learn its shape or device.
-WEIGHT_READ = re.compile(r"\.(\w+)(?:\[[^]]*\])?\.weight\b(?!\.shape|\.device| is )")
+WEIGHT_READ = re.compile(r"\.([\w.]+)(?:\[[^]]*\])?\.weight\b(?!\.shape|\.device| is )")
 # A layer that is handed to ComfyUI's own function for fetching weights.
 LAYER_TAKEN = re.compile(r"(?:module = |cast_bias_weight\()self\.(?:\w+\.)*(\w+)")
 
@@ -72,9 +72,11 @@ def is_decoded(network: torch.nn.Module, name: str) -> bool:
     """Whether the tensor is used only by a layer of ComfyUI-GGUF, which alone can decode it."""
     *path, _ = name.split(".")
     modules = [network.get_submodule(".".join(path[:end])) for end in range(len(path) + 1)]
-    layer = next((word for word in reversed(path) if not word.isdigit()), "")
+    layer = "".join(f".{word}" for word in path if not word.isdigit())
     return hasattr(modules[-1], "is_ggml_quantized") and not any(
-        layer in layers_read_directly(module.__class__) for module in modules[:-1]
+        layer.endswith(f".{read}")
+        for module in modules[:-1]
+        for read in layers_read_directly(module.__class__)
     )
 
 

@@ -1,12 +1,11 @@
 """Puts a file to stable-diffusion.cpp's detection, and to its check of names and shapes."""
 
 import re
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from check_sdcpp import MISSHAPEN, MISSING
+from check_sdcpp import MISSHAPEN, MISSING, run_until
 
 from survey.checkpoint import Checkpoint, Shapes
 
@@ -27,26 +26,13 @@ class Use:
     beside: Shapes = field(default_factory=dict)
 
 
-def run_until_checked(command: list[str]) -> str:
-    log = ""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-    ) as process:
-        for line in process.stdout or ():
-            log += line
-            if CHECKED in line:
-                process.kill()
-                break
-    return log
-
-
 def faults(program: Path, use: Use, path: Path) -> Iterator[tuple[str, str]]:
     command = [str(program), use.option, str(path), "--verbose", "--prompt", "a"]
     beside = path.with_name("beside.safetensors")
     Checkpoint(use.beside | {"unused": (1,)}).write(beside, "F16")
     # The tiny autoencoder takes the place of a VAE, which sd-cli can't always build from nothing.
     command += ["--taesd", str(beside), *(["--model", str(beside)] if use.beside else [])]
-    log = run_until_checked(command)
+    log = run_until(CHECKED, command)
     version = re.search(r"- Version: (.*)", log)
     if not version or not version[1].startswith(use.version):
         yield f"sd-cli takes it for {version[1] if version else 'nothing'}", ""
