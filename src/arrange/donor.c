@@ -1,14 +1,13 @@
 // Checking that a donor is the same model as the input.
 #include "arrange/arranger.h"
-#include "base/buffer.h"
 #include "base/name_list.h"
 #include "outline/lookup.h"
 
 #include <string.h>
 
 typedef struct {
-    tg_buffer mismatches;
-    size_t mismatch_count, listed_count;
+    tg_strings mismatches; // a line of the message for each
+    size_t mismatch_count, listed_bytes;
     tg_name_list only_in_input;
     bool *matched; // for each of the donor's tensors
 } comparison;
@@ -37,24 +36,30 @@ static bool compare_tensor(tg_arranger *a, const tg_output_tensor *tensor, compa
         return true;
     found->mismatch_count++;
     // As many as an error's message has room for.
-    if (found->mismatches.size + strlen(tensor->name) < sizeof a->err->message - 1024) {
-        found->listed_count++;
-        tg_buffer_format(&found->mismatches, "\n  %s: %s, but %s in the donor", tensor->name,
-                         tg_format_shape(&tensor->shape).text, tg_format_shape(shape).text);
-    }
-    return true;
+    if (found->listed_bytes + strlen(tensor->name) >= sizeof a->err->message - 1024)
+        return true;
+    const char *line =
+        tg_arena_format(a->scratch, a->err, "  %s: %s, but %s in the donor", tensor->name,
+                        tg_format_shape(&tensor->shape).text, tg_format_shape(shape).text);
+    found->listed_bytes += line ? strlen(line) + 1 : 0;
+    return tg_strings_add(a->scratch, &found->mismatches, line, a->err);
 }
 
 static bool fail_mismatch(tg_arranger *a, comparison *found) {
-    if (found->listed_count < found->mismatch_count)
-        tg_buffer_format(&found->mismatches, "\n  and %zu more",
-                         found->mismatch_count - found->listed_count);
-    const char *list = tg_buffer_finish(&found->mismatches, a->scratch, a->err);
-    return list && tg_fail(a->err, TG_ERROR_DONOR,
-                           "%s: it differs from the donor %s in the shape of %zu tensor%s; use a "
-                           "donor of the same model size%s",
-                           a->path, a->request->donor->checkpoint->path, found->mismatch_count,
-                           found->mismatch_count == 1 ? "" : "s", list);
+    size_t unlisted = found->mismatch_count - found->mismatches.count;
+    if (unlisted > 0 &&
+        !tg_strings_add(a->scratch, &found->mismatches,
+                        tg_arena_format(a->scratch, a->err, "  and %zu more", unlisted), a->err))
+        return false;
+    tg_error_set(
+        a->err, TG_ERROR_DONOR,
+        "%s: it differs from the donor %s in the shape of %zu tensor%s; use a donor of the "
+        "same model size",
+        a->path, a->request->donor->checkpoint->path, found->mismatch_count,
+        found->mismatch_count == 1 ? "" : "s");
+    for (size_t i = 0; i < found->mismatches.count; i++)
+        tg_error_add_line(a->err, found->mismatches.items[i]);
+    return false;
 }
 
 static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
@@ -109,6 +114,5 @@ bool tg_check_donor(tg_arranger *a) {
     for (size_t i = 0; ok && i < a->outline->tensors.count; i++)
         ok = compare_tensor(a, &a->outline->tensors.items[i], &found);
     ok = ok && (found.mismatch_count > 0 ? fail_mismatch(a, &found) : warn_of_gaps(a, &found));
-    tg_buffer_free(&found.mismatches);
     return ok;
 }

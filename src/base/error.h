@@ -41,10 +41,13 @@ typedef struct {
 } tg_error;
 
 // Use the tg_fail macros, which also evaluate to false in a way that compilers and static analysers
-// can see.
+// can see. A line break in an argument becomes a space.
 void tg_error_set(tg_error *err, tg_error_code code, const char *format, ...) TG_PRINTF(3, 4);
 void tg_error_set_tensor(tg_error *err, tg_error_code code, const char *path, const char *tensor,
                          const char *format, ...) TG_PRINTF(5, 6);
+
+// Adds a line to the message, as far as there is room.
+void tg_error_add_line(tg_error *err, const char *line);
 
 static inline bool tg_failed(void) {
     return false;

@@ -7,22 +7,28 @@
 #include <stdio.h>
 #include <string.h>
 
+static void append_escaped(tg_buffer *out, uint32_t point) {
+    if (point == '"' || point == '\\')
+        tg_buffer_format(out, "\\%c", (char)point);
+    else if (point <= 0xFFFF)
+        tg_buffer_format(out, "\\u%04" PRIx32, point);
+    else // as a UTF-16 surrogate pair
+        tg_buffer_format(out, "\\u%04" PRIx32 "\\u%04" PRIx32, 0xD800 + ((point - 0x10000) >> 10),
+                         0xDC00 + (point & 0x3FF));
+}
+
+// Escapes more than JSON requires, since documents are printed to terminals and logs.
 static void append_quoted(tg_buffer *out, const char *text) {
     tg_buffer_text(out, "\"");
     const char *end = text + strlen(text), *plain = text;
     while (text < end) {
-        size_t length = tg_utf8_sequence(text, (size_t)(end - text));
-        bool special = *text == '"' || *text == '\\';
-        if (length > 0 && !special && (unsigned char)*text >= ' ') {
-            text += length;
-            continue;
+        tg_character next = tg_character_at(text, (size_t)(end - text));
+        if (!next.printable || *text == '"' || *text == '\\') {
+            tg_buffer_append(out, plain, (size_t)(text - plain));
+            append_escaped(out, next.code_point);
+            plain = text + next.length;
         }
-        tg_buffer_append(out, plain, (size_t)(text - plain));
-        if (special)
-            tg_buffer_format(out, "\\%c", *text);
-        else
-            tg_buffer_format(out, "\\u%04x", length == 0 ? 0xFFFDU : (unsigned char)*text);
-        plain = ++text;
+        text += next.length;
     }
     tg_buffer_append(out, plain, (size_t)(end - plain));
     tg_buffer_text(out, "\"");

@@ -44,6 +44,13 @@ bool tg_has_word(const char *text, size_t length, const char *word) {
     return false;
 }
 
+static uint32_t decode_utf8(const uint8_t *bytes, size_t length) {
+    uint32_t point = bytes[0] & (0x7FU >> length);
+    for (size_t i = 1; i < length; i++)
+        point = point << 6 | (bytes[i] & 0x3FU);
+    return point;
+}
+
 size_t tg_utf8_sequence(const char *text, size_t size) {
     static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
@@ -52,12 +59,10 @@ size_t tg_utf8_sequence(const char *text, size_t size) {
     size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
     if (bytes[0] < 0xC0 || bytes[0] > 0xF4 || length > size)
         return 0;
-    uint32_t point = bytes[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
+    for (size_t i = 1; i < length; i++)
         if ((bytes[i] & 0xC0) != 0x80)
             return 0;
-        point = point << 6 | (bytes[i] & 0x3FU);
-    }
+    uint32_t point = decode_utf8(bytes, length);
     bool surrogate = point >= 0xD800 && point <= 0xDFFF;
     return point < smallest[length] || point > 0x10FFFF || surrogate ? 0 : length;
 }
@@ -69,6 +74,43 @@ bool tg_utf8_valid(const char *text, size_t size) {
             return false;
     }
     return true;
+}
+
+// GitHub Actions, Azure Pipelines and TeamCity take these as commands anywhere in a line.
+static bool starts_log_command(const char *text, size_t size) {
+    size_t at = 2;
+    if (size <= at || text[0] != '#' || text[1] != '#')
+        return false;
+    while (at < size && is_letter(text[at]))
+        at++;
+    return at < size && text[at] == '[';
+}
+
+tg_character tg_character_at(const char *text, size_t size) {
+    static const struct {
+        uint32_t first, last;
+    } unprintable[] = {
+        {0x80, 0x9F},       // C1 controls
+        {0x61C, 0x61C},     // the Arabic letter mark
+        {0x200B, 0x200B},   // the zero-width space
+        {0x200E, 0x200F},   // directional marks
+        {0x2028, 0x202E},   // line and paragraph separators, directional embeddings and overrides
+        {0x2060, 0x206F},   // invisible operators and directional isolates
+        {0xFEFF, 0xFEFF},   // the byte-order mark
+        {0xE0000, 0xE007F}, // tags
+    };
+    const uint8_t *bytes = (const uint8_t *)text;
+    size_t length = tg_utf8_sequence(text, size);
+    if (length == 0)
+        return (tg_character){0xFFFD, 1, false};
+    if (length == 1)
+        return (tg_character){
+            bytes[0], 1, bytes[0] >= ' ' && bytes[0] != 0x7F && !starts_log_command(text, size)};
+    tg_character found = {decode_utf8(bytes, length), length, true};
+    for (size_t i = 0; i < sizeof unprintable / sizeof *unprintable; i++)
+        if (found.code_point >= unprintable[i].first && found.code_point <= unprintable[i].last)
+            found.printable = false;
+    return found;
 }
 
 void tg_skip_byte_order_mark(const char **text, size_t *size) {
@@ -108,7 +150,9 @@ void tg_suggestion_offer(tg_suggestion *suggestion, const char *known) {
     bool abbreviated = typed_length >= 2 && tg_starts_with(known, suggestion->typed);
     if (distance > tolerance && !abbreviated)
         return;
-    if (!suggestion->best || distance < suggestion->distance) {
+    // Of two names that start with what was typed, the first in order is meant: flux1, not flux2.
+    if (!suggestion->best || distance < suggestion->distance ||
+        (distance == suggestion->distance && abbreviated && strcmp(known, suggestion->best) < 0)) {
         suggestion->best = known;
         suggestion->distance = distance;
     }

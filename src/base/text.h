@@ -20,6 +20,19 @@ bool tg_has_word(const char *text, size_t length, const char *word);
 // The length of the well-formed UTF-8 sequence at `text`, or 0. `size` is at least 1.
 size_t tg_utf8_sequence(const char *text, size_t size);
 bool tg_utf8_valid(const char *text, size_t size);
+
+// One character of text that came from a file.
+typedef struct {
+    uint32_t code_point; // U+FFFD for a byte that is not UTF-8
+    size_t length;       // in bytes
+    // False if a terminal or a CI log would act on it rather than show it: a control character, a
+    // mark that reorders or hides text, a byte that is not UTF-8, or the '#' that starts "##[" or
+    // "##vso[".
+    bool printable;
+} tg_character;
+// `size` is at least 1.
+tg_character tg_character_at(const char *text, size_t size);
+
 // Moves `*text` past the UTF-8 byte-order marks that it starts with, and lowers `*size` to match.
 void tg_skip_byte_order_mark(const char **text, size_t *size);
 

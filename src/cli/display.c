@@ -1,8 +1,10 @@
 #include "cli/display.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 #include "os/console.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,19 +14,51 @@ static bool has_colour(FILE *stream) {
     return !(no_color && *no_color) && tg_console_columns(stream) > 0;
 }
 
+// GitHub Actions takes a line that starts with "::", after any kind of blank, as a command.
+static void break_workflow_command(char *text) {
+    for (; *text && !isalnum((unsigned char)*text); text++)
+        if (text[0] == ':' && text[1] == ':')
+            *text = '?';
+}
+
+// Replaces each character that is not printable among the first `size` bytes, and ends the text
+// there.
+static void make_printable(char *text, size_t size) {
+    char *out = text;
+    for (size_t at = 0; at < size;) {
+        tg_character next = tg_character_at(text + at, size - at);
+        if (next.printable)
+            memmove(out, text + at, next.length);
+        else
+            *out = '?';
+        out += next.printable ? next.length : 1;
+        at += next.length;
+    }
+    *out = '\0';
+    break_workflow_command(text);
+}
+
+static void write_newlines(FILE *stream, size_t count) {
+    while (count-- > 0)
+        tg_console_write(stream, "\n");
+}
+
 void cli_print(FILE *stream, cli_style style, const char *format, ...) {
     static const char *const codes[] = {
         [CLI_BOLD] = "1",   [CLI_DIM] = "2",       [CLI_RED] = "1;31",
         [CLI_GREEN] = "32", [CLI_YELLOW] = "1;33", [CLI_CYAN] = "36",
     };
+    size_t before = strspn(format, "\n"), after = 0;
+    for (size_t end = strlen(format); end > before && format[end - 1] == '\n'; end--)
+        after++;
     char text[8192];
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
+    int length = vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    for (char *at = text; *at; at++)
-        if (((unsigned char)*at < ' ' && *at != '\n') || *at == '\x7F')
-            *at = '?';
+    if (length < 0)
+        return;
+    make_printable(text + before, (size_t)tg_min((size_t)length - after, sizeof text - 1) - before);
     // A failed write shows in ferror, which the program checks once at its end.
     bool coloured = style != CLI_PLAIN && has_colour(stream);
     if (coloured)
@@ -32,6 +66,7 @@ void cli_print(FILE *stream, cli_style style, const char *format, ...) {
     tg_console_write(stream, text);
     if (coloured)
         (void)fputs("\033[0m", stream);
+    write_newlines(stream, after);
 }
 
 size_t cli_text_width(const char *text) {
@@ -41,34 +76,66 @@ size_t cli_text_width(const char *text) {
     return width;
 }
 
-void cli_print_wrapped(FILE *stream, size_t indent, const char *text) {
-    enum {
-        MAX_COLUMNS = 100,
-        MIN_ROOM = 24
-    };
-    size_t columns = tg_console_columns(stream);
-    if (columns == 0 || columns > MAX_COLUMNS)
-        columns = MAX_COLUMNS;
-    size_t room = columns > indent + MIN_ROOM ? columns - indent - 1 : MIN_ROOM;
-    while (strlen(text) > room) {
-        size_t length = room;
-        while (length > 0 && text[length] != ' ')
-            length--;
-        if (length == 0)
-            break;
-        cli_print(stream, CLI_PLAIN, "%.*s\n%*s", (int)length, text, (int)indent, "");
-        text += length + 1;
-    }
-    cli_print(stream, CLI_PLAIN, "%s\n", text);
+// How many of the `size` bytes go on one line: the words that fit, or one word that is longer.
+static size_t fit_words(const char *text, size_t size, size_t room) {
+    if (size <= room)
+        return size;
+    size_t length = room;
+    while (length > 0 && text[length] != ' ')
+        length--;
+    if (length > 0)
+        return length;
+    const char *space = memchr(text + room, ' ', size - room);
+    return space ? (size_t)(space - text) : size;
 }
 
-void cli_print_message(const char *level, const char *message) {
+static void print_lines(FILE *stream, size_t indent, size_t columns, const char *text,
+                        size_t size) {
+    enum {
+        MIN_ROOM = 24
+    };
+    size_t room = columns > indent + MIN_ROOM ? columns - indent - 1 : MIN_ROOM;
+    for (size_t length; (length = fit_words(text, size, room)) < size; size -= length + 1) {
+        cli_print(stream, CLI_PLAIN, "%.*s\n", (int)length, text);
+        cli_print(stream, CLI_PLAIN, "%*s", (int)indent, "");
+        text += length + 1;
+    }
+    cli_print(stream, CLI_PLAIN, "%.*s\n", (int)size, text);
+}
+
+void cli_print_wrapped(FILE *stream, size_t indent, const char *text) {
+    enum {
+        MAX_COLUMNS = 100
+    };
+    size_t columns = tg_console_columns(stream);
+    print_lines(stream, indent, columns == 0 || columns > MAX_COLUMNS ? MAX_COLUMNS : columns, text,
+                strlen(text));
+}
+
+// In a log a message is not wrapped, so that it can be searched for.
+static void print_message(const char *level, const char *message, const char *line_breaks) {
     cli_style style = strcmp(level, "note") == 0      ? CLI_CYAN
                       : strcmp(level, "warning") == 0 ? CLI_YELLOW
                                                       : CLI_RED;
+    size_t columns = tg_console_columns(stderr), indent = strlen(level) + strlen(": ");
     (void)fflush(stdout);
     cli_print(stderr, style, "%s:", level);
-    cli_print(stderr, CLI_PLAIN, " %s\n", message);
+    for (size_t margin = 1;; margin = indent) {
+        size_t size = strcspn(message, line_breaks);
+        cli_print(stderr, CLI_PLAIN, "%*s", (int)margin, "");
+        print_lines(stderr, indent, columns > 0 ? columns : SIZE_MAX, message, size);
+        if (!message[size])
+            return;
+        message += size + 1;
+    }
+}
+
+void cli_print_message(const char *level, const char *message) {
+    print_message(level, message, "");
+}
+
+void cli_print_error(const char *message) {
+    print_message("error", message, "\n");
 }
 
 void cli_print_notices(const cJSON *document, const cli_display *display) {

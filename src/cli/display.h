@@ -1,5 +1,6 @@
-// Printing text, messages and tables. Text from files has its control characters replaced, so
-// that a tensor's name can't send escape sequences to the terminal. Nothing here allocates.
+// Printing text, messages and tables. Characters that are not printable are replaced, so that a
+// name from a file can't control the terminal, start a line or give a CI runner a command. Nothing
+// here allocates.
 #ifndef TG_CLI_DISPLAY_H
 #define TG_CLI_DISPLAY_H
 
@@ -24,7 +25,8 @@ typedef enum {
     CLI_CYAN
 } cli_style;
 
-// The style shows on a terminal only, and never with NO_COLOR.
+// The style shows on a terminal only, and never with NO_COLOR. Only the newlines at the start and
+// the end of `format` break the line.
 void cli_print(FILE *stream, cli_style style, const char *format, ...) TG_PRINTF(3, 4);
 
 // The columns that UTF-8 text takes, counting each character as one.
@@ -33,8 +35,11 @@ size_t cli_text_width(const char *text);
 // Prints words from column `indent`, where the cursor is, wrapping to the terminal, and a newline.
 void cli_print_wrapped(FILE *stream, size_t indent, const char *text);
 
-// "LEVEL: message" on stderr, for "note", "warning" or "error".
+// "LEVEL: message" on stderr, for "note", "warning" or "error". A terminal gets it wrapped between
+// words.
 void cli_print_message(const char *level, const char *message);
+// The same for the message of a tg_error, which may have several lines.
+void cli_print_error(const char *message);
 // The document's "notices". Notes are left out when quiet.
 void cli_print_notices(const cJSON *document, const cli_display *display);
 

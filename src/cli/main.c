@@ -11,7 +11,7 @@ static void print_json(const char *json) {
 
 // For failures before the library has a report to give.
 static int fail(const cli_arguments *arguments, const tg_error *err) {
-    cli_print_message("error", err->message);
+    cli_print_error(err->message);
     tg_buffer json = {0};
     if (arguments->json) {
         tg_json_open(&json, NULL, '{');
@@ -28,7 +28,7 @@ static int fail(const cli_arguments *arguments, const tg_error *err) {
 static int print_version(void) {
     const char *kernels = togguf_kernel_set();
     if (!kernels) {
-        cli_print_message("error", "TOGGUF_ISA names a kernel set that can't run here; unset it");
+        cli_print_error("TOGGUF_ISA names a kernel set that can't run here; unset it");
         return TOGGUF_USAGE;
     }
     cli_print(stdout, CLI_PLAIN, "togguf %s (%s kernels)\n", togguf_version(), kernels);
@@ -68,7 +68,7 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
     if (arguments->json) {
         print_json(togguf_report_json(report));
         if (status != TOGGUF_OK)
-            cli_print_message("error", togguf_report_message(report));
+            cli_print_error(togguf_report_message(report));
         return status;
     }
     cJSON *document = cJSON_Parse(togguf_report_json(report));
@@ -79,9 +79,9 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
         print_document(command, document,
                        &(cli_display){arguments->quiet, arguments->verbose, seconds});
         if (failed)
-            cli_print_message("error", togguf_report_message(report));
+            cli_print_error(togguf_report_message(report));
     } else if (status != TOGGUF_OK) {
-        cli_print_message("error", togguf_report_message(report));
+        cli_print_error(togguf_report_message(report));
     } else {
         // Parsing the report ran out of memory. A command that writes files has still succeeded,
         // since the files are in place.
@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
     tg_arena_free(&arena);
 
     if (!tg_console_flush()) {
-        cli_print_message("error", "can't write to standard output; check where it is redirected");
+        cli_print_error("can't write to standard output; check where it is redirected");
         status = status == TOGGUF_OK ? TOGGUF_FAILED : status;
     }
     if (status != TOGGUF_OK && tg_console_interrupted())

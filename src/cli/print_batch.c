@@ -59,7 +59,7 @@ static void print_messages(const cJSON *job, const cli_display *display) {
         cli_print_message(level, message);
     }
     if (has_status(job, "failed"))
-        cli_print_message("error", cli_text(cli_member(job, "error"), "message"));
+        cli_print_error(cli_text(cli_member(job, "error"), "message"));
 }
 
 void cli_print_batch(const cJSON *document, const cli_display *display) {

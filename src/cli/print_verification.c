@@ -103,7 +103,7 @@ void cli_print_verification(const cJSON *document, const cli_display *display) {
         print_tensors(tensors, display->verbose);
     cli_print_notices(document, display);
     if (!ok && !has_error_notice(document))
-        cli_print_message("error", "--strict allows no warning");
+        cli_print_error("--strict allows no warning");
     if (!display->quiet)
         print_outcome(document, ok);
 }

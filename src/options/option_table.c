@@ -16,7 +16,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_TYPE] = {"type", 't', WRITING, "T[,T...]", TYPES,
         "The type of the weights; several give several files from one read. The default, auto, quantizes nothing"},
     [TG_OPTION_MAX_SIZE] = {"max-size", 0, WRITING, "SIZE", NULL,
-        "In place of --type: the best file no larger than SIZE, such as 7.5G, 900M or 8GiB"},
+        "In place of --type: the best file no larger than SIZE, such as 7.5G, 900M or 6GiB. "
+        "Running a model takes more memory than its file: leave 2 GB of the card free, and more for video"},
     [TG_OPTION_TEXT_ENCODER_TYPE] = {"text-encoder-type", 0, WRITING, "T", TYPES,
         "The type of text encoders, and the only way to take one below 8 bits"},
     [TG_OPTION_VAE_TYPE] = {"vae-type", 0, WRITING, "T", TYPES,

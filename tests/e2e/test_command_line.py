@@ -28,6 +28,7 @@ def folder(tmp_path_factory):
         ("convert model.safetensors -type q8_0", "two dashes"),
         ("convert model.safetensors -t q4km", "did you mean q4_k_m?"),
         ("convert model.safetensors -t fp16", "did you mean f16?"),
+        ("convert model.safetensors --arch flux", "did you mean 'flux1'?"),
         ("convert model.safetensors -t", "needs a value"),
         ("convert model.safetensors -t q8_0 --max-size 1G", "not both"),
         ("convert model.safetensors --max-size 7,5G", "7.5G"),
@@ -128,6 +129,15 @@ def on_terminal(*arguments, env):
             pass
     os.close(ours)
     return shown.decode()
+
+
+def test_messages_wrap_between_words_on_a_terminal_only(tmp_path):
+    source = save_safetensors(tmp_path / ("long" * 25), {"a.weight": weights(0, 4, 32)})
+    arguments = ("convert", source, "-n", "-q")
+    logged = togguf(*arguments).stderr
+    shown = on_terminal(*arguments, env={"NO_COLOR": "1"})
+    assert shown.split() == logged.split() and len(shown.splitlines()) > logged.count("\n") > 0
+    assert all(len(line) < 80 or "longlong" in line.split()[-1] for line in shown.splitlines())
 
 
 def test_colour_on_a_terminal_unless_turned_off(folder):
