@@ -74,8 +74,6 @@ static bool outline_file(tg_verifier *v) {
     v->outline = tg_outline_as_is(v->scratch, file, &request, v->err);
     if (!v->outline)
         return false;
-    if (v->outline->engine->runtime)
-        v->request.runtimes = NULL;
     if (!v->request.donor && can_be_own_donor(v))
         v->request.donor = file;
     const char *family = v->outline->family;
