@@ -11,33 +11,35 @@ typedef struct {
     const char *family;
     // NULL if the publisher's names load both bare and under TG_DENOISER_PREFIX.
     const char *prefix;
+    bool loads_bare;      // the prefix only lets it recognise the model without a config
     const char *variants; // a pattern for tensors of the family's models that it has no loader for
 } loader;
 
 static const loader loaders[] = {
-    {"auraflow", "", NULL},
-    {"chroma", NULL, "nerf_blocks.*"},
-    {"cosmos", "net.", NULL},
-    {"cosmos1", "net.", NULL},
-    {"ernie-image", NULL, NULL},
-    {"flux1", NULL, NULL},
-    {"flux2", "", NULL},
-    {"hidream", NULL, NULL},
-    {"hunyuan-video", "", "{byt5_in,time_r_in,vision_in}.*"},
-    {"krea2", NULL, NULL},
-    {"ltx2", NULL, NULL},
-    {"ltxv", NULL, NULL},
-    {"lumina2", "", "clip_text_pooled_proj.*"},
-    {"minimax-h3", NULL, NULL},
-    {"mochi", NULL, NULL},
-    {"qwen-image", "", NULL},
-    {"sd1", TG_DENOISER_PREFIX, NULL},
-    {"sd3", NULL, NULL},
-    {"sdxl", TG_DENOISER_PREFIX, NULL},
-    {"stable-cascade", "", NULL},
-    {"unclip", TG_DENOISER_PREFIX, NULL},
-    {"wan", NULL, "{audio_proj,casual_audio_encoder,control_adapter,patch_embedding_*,ref_conv}.*"},
-    {"z-image", NULL, "dec_net.*"},
+    {.family = "auraflow", .prefix = ""},
+    {.family = "chroma", .variants = "nerf_blocks.*"},
+    {.family = "cosmos", .prefix = "net.", .loads_bare = true},
+    {.family = "cosmos1", .prefix = "net."},
+    {.family = "ernie-image"},
+    {.family = "flux1"},
+    {.family = "flux2", .prefix = ""},
+    {.family = "hidream"},
+    {.family = "hunyuan-video", .prefix = "", .variants = "{byt5_in,time_r_in,vision_in}.*"},
+    {.family = "krea2"},
+    {.family = "ltx2"},
+    {.family = "ltxv"},
+    {.family = "lumina2", .prefix = "", .variants = "clip_text_pooled_proj.*"},
+    {.family = "minimax-h3"},
+    {.family = "mochi"},
+    {.family = "qwen-image", .prefix = ""},
+    {.family = "sd1", .prefix = TG_DENOISER_PREFIX},
+    {.family = "sd3"},
+    {.family = "sdxl", .prefix = TG_DENOISER_PREFIX},
+    {.family = "stable-cascade", .prefix = ""},
+    {.family = "unclip", .prefix = TG_DENOISER_PREFIX},
+    {.family = "wan",
+     .variants = "{audio_proj,casual_audio_encoder,control_adapter,patch_embedding_*,ref_conv}.*"},
+    {.family = "z-image", .variants = "dec_net.*"},
 };
 
 // NULL if diffusers has no loader for the main submodel, or togguf does not know of one.
@@ -102,7 +104,9 @@ static const char *check_tensor(const tg_outline *file, const tg_output_tensor *
 static const char *check_prefix(const tg_outline *file) {
     const char *needed = needed_prefix(file);
     const char *prefix = file->as_is ? file->main->full_prefix : file->main->output_prefix;
-    if (!needed || !prefix || strcmp(needed, prefix) == 0)
+    const loader *found = find_loader(file);
+    if (!needed || !prefix || strcmp(needed, prefix) == 0 ||
+        (!prefix[0] && found && found->loads_bare))
         return NULL;
     return needed[0] ? "diffusers can't load this model without its publisher's prefix"
                      : "diffusers can't load this model from under a prefix";

@@ -155,6 +155,7 @@ def main() -> int:
         parser.error("--comfyui and --extension go together")
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)  # on models this small, more threads only wait for each other
     comfyui = arguments.comfyui and ComfyUI(arguments.comfyui, arguments.extension)
 
     failures = 0
