@@ -44,8 +44,7 @@ static const char *choose_architecture(const tg_arranger *a) {
     const tg_metadata *metadata = &a->model->metadata;
     const char *own = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     bool generic = strcmp(submodel->family->name, "generic") == 0;
-    if (own && !submodel->family->engine.runtime &&
-        tg_index_find_joined(&metadata->index, own, strlen(own), ".block_count") != TG_NOT_FOUND &&
+    if (own && !submodel->family->engine.runtime && tg_is_llama_cpp_metadata(metadata) &&
         (generic || tg_index_find(&a->model->index, "token_embd.weight") != TG_NOT_FOUND))
         return own;
     if (generic && submodel->component != TG_DENOISER)
@@ -61,7 +60,7 @@ static bool arrange(tg_arranger *a, tg_companion_request *needed) {
         return false;
     outline->family = outline->main->family->name;
     outline->architecture = choose_architecture(a);
-    return tg_make_tensors(a) && (!a->request->donor || tg_check_donor(a)) &&
+    return tg_make_tensors(a) && tg_repair_shapes(a) && (!a->request->donor || tg_check_donor(a)) &&
            tg_inherit_metadata(a) && (outline->as_is || tg_request_companions(a, needed));
 }
 

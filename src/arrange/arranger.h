@@ -34,6 +34,9 @@ bool tg_warn_of_ignored_runtime(tg_arranger *a);
 // components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
 bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced);
 
+// unknown.c: whether the model has a table of tokens and nothing of a denoiser.
+bool tg_looks_like_text_encoder(const tg_model *model);
+
 // select.c: applies --component, and sets the main submodel, the runtimes and the output prefixes.
 bool tg_select_submodels(tg_arranger *a);
 
@@ -56,6 +59,9 @@ bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor);
 // interleave.c: adds the step that puts the tensor's rows in the order that the runtimes expect.
 bool tg_interleave_heads(tg_arranger *a, tg_output_tensor *tensor);
 
+// repair.c: gives the tensors of a GGUF input the number of dimensions that their family says.
+bool tg_repair_shapes(tg_arranger *a);
+
 // donor.c: fails if the donor is of another model, and warns of tensors that only one of them has.
 bool tg_check_donor(tg_arranger *a);
 
@@ -75,6 +81,9 @@ bool tg_warn_of_engine_needs(tg_arranger *a);
 
 // classify.c: sets each tensor's use, role and protection.
 bool tg_classify_tensors(tg_arranger *a);
+
+// completeness.c: warns of required layers, and of parts of blocks, that a known model lacks.
+bool tg_warn_of_missing_layers(tg_arranger *a);
 
 // notices.c: adds the notices that do not depend on types.
 bool tg_add_outline_notices(tg_arranger *a);

@@ -1,5 +1,6 @@
 // Matches the family's patterns against each tensor, once for all the plans of an outline.
 #include "arrange/arranger.h"
+#include "arrange/blocks.h"
 #include "base/bytes.h"
 #include "base/text.h"
 
@@ -12,33 +13,6 @@ enum {
     TINY_VALUES = 1024,
     LARGEST_BLOCK_NUMBER = 1000000,
 };
-
-// The first word of the name that is a number, or NULL.
-static const char *find_number(const char *name) {
-    for (const char *word = name; word; word = strchr(word, '.'), word = word ? word + 1 : NULL) {
-        size_t digits = strspn(word, "0123456789");
-        if (digits > 0 && word[digits] == '.')
-            return word;
-    }
-    return NULL;
-}
-
-// `blocks.3.attn.weight` and `layers.3.weight` are in a block. `time_embed.2.weight` is only the
-// third step of one module.
-static bool is_in_numbered_block(const char *name) {
-    static const char *const stacks[] = {"block.", "blocks.", "layer.", "layers."};
-    const char *number = find_number(name);
-    if (!number)
-        return false;
-    if (strchr(strchr(number, '.') + 1, '.'))
-        return true;
-    for (size_t i = 0; i < TG_COUNT(stacks); i++) {
-        size_t length = strlen(stacks[i]);
-        if ((size_t)(number - name) >= length && strncmp(number - length, stacks[i], length) == 0)
-            return true;
-    }
-    return false;
-}
 
 static bool is_tokenizer(const tg_output_tensor *tensor) {
     tg_type type = tg_values_origin(&tensor->values)->plain_type;
@@ -80,7 +54,7 @@ static bool is_protected(const tg_outline *outline, const tg_output_tensor *tens
     // The family's patterns miss the names of a layout that togguf can't translate.
     const tg_name_layout *layout = tensor->submodel->layout;
     if ((family->cautious || (layout && layout->renames.count == 0)) &&
-        (!is_in_numbered_block(tensor->local_name) ||
+        (!tg_is_in_numbered_block(tensor->local_name) ||
          tg_min(tensor->shape.extents[0], tensor->shape.extents[1]) < SMALLEST_CAUTIOUS_SIDE))
         return true;
     return tg_shape_count(&tensor->shape) <= TINY_VALUES &&
@@ -97,7 +71,7 @@ static bool is_hazard(const tg_outline *outline, const tg_output_tensor *tensor)
 
 static void classify(const tg_outline *outline, tg_output_tensor *tensor) {
     const tg_family *family = tensor->submodel->family;
-    const char *number = find_number(tensor->local_name);
+    const char *number = tg_find_block_number(tensor->local_name);
     tensor->block =
         number ? (int32_t)tg_min(strtoull(number, NULL, 10), LARGEST_BLOCK_NUMBER) : TG_NO_BLOCK;
     tensor->use = find_use(outline, tensor);

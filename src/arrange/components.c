@@ -147,6 +147,10 @@ static void identify_unprefixed(const tg_arranger *a, const detector *d, tg_subm
     if (!known) {
         submodel->family = d->only ? d->only : tg_policy_family(d->policy, "generic");
         submodel->component = submodel->family->component;
+        // Beside a text encoder or a VAE, the unprefixed network is the denoiser.
+        if (strcmp(submodel->family->name, "generic") == 0 && a->outline->submodels.count == 1 &&
+            count_weights(a, TG_DENOISER_PREFIX) == 0 && tg_looks_like_text_encoder(a->model))
+            submodel->component = TG_TEXT_ENCODER;
         submodel->full_prefix = submodel->component == TG_DENOISER ? guess_denoiser_prefix(a) : "";
     }
     submodel->prefix = submodel->full_prefix;

@@ -35,7 +35,9 @@ static const char *list_modules(tg_arranger *a) {
 }
 
 static bool warn_of_unknown_family(tg_arranger *a) {
-    if (strcmp(a->outline->family, "generic") != 0 || a->request->family)
+    // A vision projector that is only being checked needs no family.
+    if (strcmp(a->outline->family, "generic") != 0 || a->request->family ||
+        (a->outline->as_is && tg_is_projector_metadata(&a->model->metadata)))
         return true;
     const char *modules = list_modules(a);
     return modules &&
@@ -46,16 +48,30 @@ static bool warn_of_unknown_family(tg_arranger *a) {
                modules, a->outline->architecture);
 }
 
+// The architecture may come from a llama.cpp input, from a policy or from --set.
+static bool note_refused_architecture(tg_arranger *a) {
+    const char *set = tg_metadata_string(&a->request->set, TG_KEY_ARCHITECTURE);
+    const char *architecture = set ? set : a->outline->architecture;
+    const char *cause = tg_runtimes_check_architecture(a->outline, architecture);
+    return !cause ||
+           tg_arranger_notice(a, a->request->runtimes ? TG_WARNING : TG_NOTE, "runtime-conflict",
+                              "general.architecture is '%s', and %s; for that runtime, convert the "
+                              "original checkpoint and leave the key as togguf sets it",
+                              architecture, cause);
+}
+
 bool tg_add_outline_notices(tg_arranger *a) {
     tg_outline *outline = a->outline;
     if (tg_runtimes_all(outline->runtimes, TG_KEEPS_SOURCE_LAYOUT))
         return true;
-    if (!tg_warn_of_near_miss(a) || !warn_of_unknown_family(a) || !tg_warn_of_ignored_runtime(a))
+    if (!tg_warn_of_near_miss(a) || !warn_of_unknown_family(a) || !tg_warn_of_ignored_runtime(a) ||
+        !tg_warn_of_missing_layers(a))
         return false;
     // A checkpoint that is only being inspected can still get its metadata from a donor.
     if (outline->as_is && a->model->checkpoint->container != TG_GGUF)
         return true;
     return tg_warn_of_engine_needs(a) &&
            tg_runtimes_warn_of_missing_metadata(a->arena, outline, &a->request->set, a->err) &&
-           (outline->as_is || tg_runtimes_note_conflicts(a->arena, outline, a->err));
+           (outline->as_is || (note_refused_architecture(a) &&
+                               tg_runtimes_note_conflicts(a->arena, outline, a->err)));
 }

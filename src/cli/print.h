@@ -14,6 +14,10 @@ void cli_print_verification(const cJSON *document, const cli_display *display);
 // The plan of each output of a conversion's document, a line for each tensor.
 void cli_print_tensor_plans(const cJSON *document);
 
+// The JSON lists a network of no known family as the denoiser, since it is converted as one. People
+// are shown "unknown" instead.
+void cli_rename_unknown_networks(cJSON *document);
+
 // `command` is NULL for the general help.
 void cli_print_help(FILE *stream, const cli_command *command);
 

@@ -17,6 +17,13 @@ bool tg_patterns_match(const tg_strings *patterns, const char *name) {
     return false;
 }
 
+unsigned tg_family_rank(const tg_family *family, const char *name) {
+    for (size_t i = family->ranks.count; i-- > 0;)
+        if (tg_patterns_match(&family->ranks.items[i].patterns, name))
+            return (unsigned)family->ranks.items[i].rank;
+    return 0;
+}
+
 tg_role tg_family_role(const tg_family *family, const char *name) {
     int role = 0;
     while (role < TG_ROLE_OTHER && !tg_patterns_match(&family->roles[role], name))

@@ -116,6 +116,12 @@ typedef struct {
     tg_type type;
 } tg_promotion;
 
+// The number of dimensions that some tensors have, for repairing a GGUF file that changed it.
+typedef struct {
+    tg_strings patterns;
+    uint64_t rank;
+} tg_true_rank;
+
 // A tokenizer that the runtimes want as a tensor of bytes.
 typedef struct {
     const char *tensor; // NULL if the family has none
@@ -139,6 +145,7 @@ typedef struct {
     TG_LIST(tg_replacement) replacements; // applied in order, after all renames
     TG_LIST(tg_drop) drops;
     TG_LIST(tg_interleave) interleaves;
+    TG_LIST(tg_true_rank) ranks;
 
     // Patterns.
     tg_strings parameters; // named like the weight of a layer, but used bare
@@ -163,6 +170,9 @@ typedef struct {
 
 // Whether any of the patterns matches.
 bool tg_patterns_match(const tg_strings *patterns, const char *name);
+
+// The number of dimensions that the family gives the tensor, or 0 if it does not say.
+unsigned tg_family_rank(const tg_family *family, const char *name);
 
 tg_role tg_family_role(const tg_family *family, const char *name);
 

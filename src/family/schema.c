@@ -35,6 +35,15 @@ static bool read_interleave(const tg_field *field, void *family) {
            tg_field_count(TG_MEMBER("heads"), &interleave->heads);
 }
 
+static bool read_rank(const tg_field *field, void *family) {
+    static const char *const keys[] = {"match", "rank"};
+    tg_true_rank *rank = TG_FIELD_PUSH(&((tg_family *)family)->ranks);
+    return rank && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_patterns(TG_MEMBER("match"), &rank->patterns) &&
+           tg_field_count(TG_MEMBER("rank"), &rank->rank) &&
+           (rank->rank <= 5 || tg_field_fail(TG_MEMBER("rank"), "it must be at most 5"));
+}
+
 static bool read_promoting_mix(const tg_field *field, void *promotion) {
     const char *name = "";
     const tg_mix **mix = TG_FIELD_PUSH(&((tg_promotion *)promotion)->mixes);
@@ -124,6 +133,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_flag(TG_MEMBER("cautious"), &family->cautious) &&
            tg_read_renames(TG_MEMBER("rename"), &family->renames) &&
            tg_read_renames(TG_MEMBER("aliases"), &family->aliases) &&
+           tg_field_each(TG_MEMBER("ranks"), read_rank, family) &&
            tg_field_each(TG_MEMBER("drop"), read_drop, family) &&
            tg_field_each(TG_MEMBER("replace"), read_replacement, family) &&
            tg_field_each(TG_MEMBER("interleave"), read_interleave, family) &&
@@ -175,6 +185,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "needs_metadata",
                                        "sdcpp_prefix",
                                        "sdcpp_needs_text_encoder",
+                                       "ranks",
                                        "requires",
                                        "irregular",
                                        "comfyui_guesses",

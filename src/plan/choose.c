@@ -5,7 +5,9 @@
 
 enum {
     // A parameter or a protected kernel with more values than this is F16 rather than F32.
-    LARGE_VALUES = 1 << 20
+    LARGE_VALUES = 1 << 20,
+    // A protected matrix with at most this many values is F32 rather than BF16.
+    SMALL_MATRIX_VALUES = 1 << 21,
 };
 
 typedef struct {
@@ -159,6 +161,23 @@ static choice guard_activations(const chooser *c, choice wanted) {
                : wanted;
 }
 
+// Model code often reads a small matrix directly, although it is named like the weight of a layer.
+// That can't be told from a checkpoint, so such a matrix gets a type that would load either way.
+static choice guard_bare_use(const chooser *c, choice wanted) {
+    const tg_output_tensor *tensor = c->tensor;
+    bool matrix = tensor->use == TG_USE_LINEAR || tensor->use == TG_USE_UNQUANTIZED_MATRIX;
+    // A source that has a scale for it, or blocks, shows that it is a layer's.
+    bool plain = tg_type_of(c->stored)->kind == TG_KIND_FLOAT;
+    if (wanted.type != TG_BF16 || !matrix || !plain || !tensor->is_protected ||
+        tg_shape_count(&tensor->shape) > SMALL_MATRIX_VALUES)
+        return wanted;
+    tg_output_tensor bare = *tensor;
+    bare.use = TG_USE_PARAMETER;
+    return tg_runtimes_prefer(c->runtimes, &bare, TG_BF16)
+               ? wanted
+               : (choice){TG_F32, "small and protected: F32 loads however it is used"};
+}
+
 // The tensor's type when none of the user's rules applies.
 static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mix) {
     const tg_output_tensor *tensor = c->tensor;
@@ -176,7 +195,12 @@ static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mi
         wanted = (choice){c->stored, "the source's own blocks"};
     else
         wanted = as_unquantized(c, mix);
-    return guard_activations(c, wanted);
+    choice guarded = guard_bare_use(c, guard_activations(c, wanted));
+    // F16 loads too, and does not make the smallest file any larger.
+    if (c->request->max_size > 0 && wanted.type == TG_BF16 && guarded.type == TG_F32 &&
+        !tensor->hazard)
+        return (choice){TG_F16, "small and protected: F16 loads however it is used"};
+    return guarded;
 }
 
 // The narrowest type with at least as many bits that togguf can encode and that fits the rows.
@@ -288,6 +312,7 @@ bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range) {
         return true;
     chooser c = chooser_for(p, entry->tensor, false);
     tg_type type = tg_type_holds(full_range_type(&c), range) ? full_range_type(&c) : TG_F32;
+    type = guard_bare_use(&c, (choice){.type = type}).type;
     if (!is_allowed(&c, type))
         return tg_fail_tensor(p->err, TG_ERROR_UNSUPPORTED, p->path, entry->tensor->name,
                               "its values reach %g, past what %s holds, and the engine reads no "

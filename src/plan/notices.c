@@ -35,16 +35,44 @@ static bool is_low_bit_encoder(const tg_entry *entry) {
            tg_type_bits(entry->type) < 8;
 }
 
+// An fp8 encoder doubles in size when it keeps its precision, since GGUF has no fp8.
+static const char *describe_growth(tg_planner *p) {
+    uint64_t before = 0, after = 0, as_q8_0 = 0;
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
+        const tg_entry *entry = &p->plan->entries[i];
+        if (!is_kept_encoder(entry) || entry->tensor->use != TG_USE_LINEAR)
+            continue;
+        before += tg_values_source_bytes(&entry->tensor->values);
+        after += tg_entry_bytes(entry);
+        as_q8_0 += tg_type_bytes(TG_Q8_0, tg_shape_count(&entry->tensor->shape));
+    }
+    if (after < before + before / 4)
+        return "";
+    return tg_arena_format(
+        p->scratch, p->err, ". Its matrices grow from %s to %s; %s q8_0 would make them about %s",
+        tg_format_size(before).text, tg_format_size(after).text,
+        p->outline->main->component == TG_DENOISER ? "--text-encoder-type" : "-t",
+        tg_format_size(as_q8_0).text);
+}
+
+static bool report_kept_encoder(tg_planner *p) {
+    if (count(p, is_kept_encoder).count == 0)
+        return true;
+    const char *growth = describe_growth(p);
+    return growth &&
+           tg_planner_notice(
+               p, TG_NOTE, "text-encoder-kept", "%s; --text-encoder-type sets its type%s",
+               p->outline->main->component == TG_DENOISER
+                   ? "the text encoder keeps its precision, whatever type the denoiser has"
+                   : "the text encoder keeps its precision, since below 8 bits it would lose part "
+                     "of the prompt",
+               growth);
+}
+
 static bool report_components(tg_planner *p) {
     tg_component main_component = p->outline->main->component;
     tg_name_list skipped = count(p, has_too_narrow_rule);
-    if (count(p, is_kept_encoder).count > 0 &&
-        !tg_planner_notice(
-            p, TG_NOTE, "text-encoder-kept", "%s; --text-encoder-type sets its type",
-            main_component == TG_DENOISER
-                ? "the text encoder keeps its precision, whatever type the denoiser has"
-                : "the text encoder keeps its precision, since below 8 bits it would lose part "
-                  "of the prompt"))
+    if (!report_kept_encoder(p))
         return false;
     if (skipped.count > 0 &&
         !tg_planner_notice(

@@ -13,11 +13,13 @@ int tg_f16_risk(tg_type type) {
     case TG_Q5_K:
     case TG_IQ1_S:
     case TG_F16:
-        return 3;
+        return 4;
     case TG_Q6_K:
-        return 2;
+        return 3;
+    case TG_Q5_0:
+        return 1;
     default:
-        return tg_type_is_block(type);
+        return tg_type_is_block(type) ? 2 : 0;
     }
 }
 
@@ -46,6 +48,7 @@ bool tg_describe_f16_activations(tg_arena *arena, const tg_outline *outline, con
                                  const char **text, tg_error *err) {
     static const char *const gpus[] = {
         "no GPU",
+        "NVIDIA Volta and AMD (ROCm) Vega 10 GPUs",
         "NVIDIA Volta and AMD (ROCm) Vega 10, CDNA and CDNA2 GPUs",
         "NVIDIA Volta and AMD (ROCm) RDNA3, Vega 10, CDNA and CDNA2 GPUs",
         "any NVIDIA (CUDA) or AMD (ROCm) GPU",

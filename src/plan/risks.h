@@ -5,7 +5,7 @@
 
 #include "outline/outline.h"
 
-// How many GPUs pass the activations of a layer of this type through f16: from 0, none, to 3, all.
+// How many GPUs pass the activations of a layer of this type through f16: from 0, none, to 4, all.
 int tg_f16_risk(tg_type type);
 
 // The tensors that have one risk.

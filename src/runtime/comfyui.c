@@ -15,12 +15,28 @@ static tg_type_support refuse(const tg_output_tensor *tensor, const char *cause)
     return (tg_type_support){.avoided = true, .cause = is_read(tensor) ? cause : NULL};
 }
 
+// It has PyTorch code for the same block types that togguf encodes. It hands the others to gguf-py.
+static tg_type_support block_support(const tg_output_tensor *tensor, tg_type type) {
+    static const tg_type in_gguf_py[] = {TG_IQ1_S, TG_IQ1_M,   TG_IQ2_XXS, TG_IQ2_XS,
+                                         TG_IQ2_S, TG_IQ3_XXS, TG_IQ3_S,   TG_TQ1_0,
+                                         TG_TQ2_0, TG_MXFP4,   TG_NVFP4};
+    if (tg_type_is_encodable(type) || !is_read(tensor))
+        return (tg_type_support){0};
+    for (size_t i = 0; i < TG_COUNT(in_gguf_py); i++)
+        if (type == in_gguf_py[i])
+            return (tg_type_support){
+                .slow = "ComfyUI-GGUF decodes that type slowly, on the CPU, at every step"};
+    return refuse(tensor, "ComfyUI-GGUF can't decode that type");
+}
+
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
     static const char not_quantized[] = "ComfyUI-GGUF can't take it quantized";
     bool blocks = tg_type_is_block(type);
     if (tg_is_f16_or_f32(type))
         return (tg_type_support){0};
     switch (tensor->use) {
+    case TG_USE_LINEAR:
+        return blocks ? block_support(tensor, type) : (tg_type_support){0};
     case TG_USE_UNQUANTIZED_MATRIX:
         return blocks ? refuse(tensor, not_quantized) : (tg_type_support){0};
     case TG_USE_CONV2D:
@@ -38,10 +54,18 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
 
 static const char *check_tensor(const tg_outline *file, const tg_output_tensor *tensor,
                                 const tg_raw_tensor *stored) {
-    (void)file;
-    return is_read(tensor) && stored->shape.rank == 0 && tg_is_f16_or_f32(stored->type)
-               ? "ComfyUI-GGUF crashes on a tensor with no dimensions"
-               : NULL;
+    if (!is_read(tensor))
+        return NULL;
+    if (stored->shape.rank == 0 && tg_is_f16_or_f32(stored->type))
+        return "ComfyUI-GGUF crashes on a tensor with no dimensions";
+    // In a file with no architecture, it removes the trailing 1s of stable-diffusion.cpp's linear
+    // layers.
+    unsigned rank = tg_family_rank(tensor->submodel->family, tensor->local_name);
+    bool trimmed =
+        tensor->shape.rank > rank && !tg_metadata_find(&file->model->metadata, TG_KEY_ARCHITECTURE);
+    return rank == 0 || rank == tensor->shape.rank || trimmed
+               ? NULL
+               : "ComfyUI needs its original number of dimensions, which togguf convert restores";
 }
 
 static bool is_one_of(const char *word, const char *const *words, size_t count) {

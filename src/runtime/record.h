@@ -8,6 +8,7 @@
 typedef struct {
     bool avoided;      // it loads, but slowly or not in every version, so togguf does not write it
     const char *cause; // NULL if it loads; else a clause that names the runtime
+    const char *slow;  // NULL, or such a clause if it is much slower than with other types
 } tg_type_support;
 
 // An outline that a runtime is looking over.

@@ -73,6 +73,7 @@ bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *ten
 typedef struct {
     const char *cause; // NULL if all load it; else a clause that names a runtime that does not
     bool some_load;
+    const char *slow; // NULL, or a clause that names a runtime that loads it but is slow with it
 } tg_load_failure;
 
 // These check a GGUF file, whose outline was made as it is.

@@ -107,13 +107,17 @@ bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *ten
 tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output_tensor *tensor,
                                          const tg_raw_tensor *stored) {
     if (tg_shape_row_length(&stored->shape) % tg_type_of(stored->type)->block_values != 0)
-        return (tg_load_failure){"ggml takes only rows that are a whole number of blocks", false};
+        return (tg_load_failure){"ggml takes only rows that are a whole number of blocks", false,
+                                 NULL};
     tg_load_failure failure = {0};
     for (const tg_runtime *const *member = file->runtimes->members; *member; member++) {
         const char *cause =
             (*member)->check_tensor ? (*member)->check_tensor(file, tensor, stored) : NULL;
+        tg_type_support support = (*member)->type_support(tensor, stored->type);
         if (!cause)
-            cause = (*member)->type_support(tensor, stored->type).cause;
+            cause = support.cause;
+        if (!failure.slow)
+            failure.slow = support.slow;
         failure.some_load |= !cause;
         if (!failure.cause)
             failure.cause = cause;

@@ -23,6 +23,19 @@ const char *tg_metadata_string(const tg_metadata *metadata, const char *key) {
     return pair && pair->type == TG_VALUE_STRING ? pair->bytes : NULL;
 }
 
+bool tg_is_projector_metadata(const tg_metadata *metadata) {
+    const char *architecture = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
+    return architecture && strcmp(architecture, "clip") == 0;
+}
+
+bool tg_is_llama_cpp_metadata(const tg_metadata *metadata) {
+    const char *architecture = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
+    return architecture &&
+           (tg_is_projector_metadata(metadata) ||
+            tg_index_find_joined(&metadata->index, architecture, strlen(architecture),
+                                 ".block_count") != TG_NOT_FOUND);
+}
+
 bool tg_metadata_set(tg_arena *arena, tg_metadata *metadata, tg_pair pair, tg_error *err) {
     if (!pair.key)
         return false;

@@ -49,6 +49,11 @@ const tg_pair *tg_metadata_find(const tg_metadata *metadata, const char *key);
 // NULL unless the key is there and holds a string.
 const char *tg_metadata_string(const tg_metadata *metadata, const char *key);
 
+// Whether these are the keys of one of llama.cpp's vision projectors (mmproj).
+bool tg_is_projector_metadata(const tg_metadata *metadata);
+// Whether they are those of any llama.cpp file.
+bool tg_is_llama_cpp_metadata(const tg_metadata *metadata);
+
 // Each adds the key or replaces its value. Keys, `pair.bytes` and `text` are not copied; a NULL key
 // or text counts as an allocation that failed and filled `err`.
 bool tg_metadata_set(tg_arena *arena, tg_metadata *metadata, tg_pair pair, tg_error *err);

@@ -33,6 +33,9 @@ static const tg_finding separate_scales = {
     "convert this file with togguf"};
 static const tg_finding regrouped = {TG_WARNING, "comfyui-only",
                                      "convert the file again to use it in stable-diffusion.cpp"};
+static const tg_finding not_checked = {TG_NOTE, "not-checked", "its layout and its values were"};
+static const tg_finding slow_type = {TG_WARNING, "slow-type",
+                                     "convert the original checkpoint to a K type or to IQ4_XS"};
 static const tg_finding leftover_scale = {
     TG_NOTICE_ERROR, "leftover-scale",
     "no runtime applies such a scale, so the weights are probably wrong; " CONVERT_AGAIN};
@@ -103,14 +106,6 @@ static bool check_leftovers(tg_verifier *v) {
     return true;
 }
 
-// A language model that no family knows was made for llama.cpp, which has other rules.
-static bool is_for_llama_cpp(const tg_verifier *v, const char *architecture) {
-    const tg_index *keys = &v->file->checkpoint->metadata.index;
-    return architecture && strcmp(v->outline->family, "generic") == 0 &&
-           tg_index_find_joined(keys, architecture, strlen(architecture), ".block_count") !=
-               TG_NOT_FOUND;
-}
-
 static bool check_tensor(tg_verifier *v, const tg_output_tensor *output, const tg_tensor *tensor) {
     const tg_raw_tensor *raw = tensor->raw;
     const tg_outline *outline = v->outline;
@@ -124,6 +119,9 @@ static bool check_tensor(tg_verifier *v, const tg_output_tensor *output, const t
         return tg_verifier_report(v, &unapplied_rotation, raw->name,
                                   "it is stored rotated, which no runtime of this model undoes");
     tg_load_failure failure = tg_runtimes_check_tensor(outline, output, raw);
+    if (!failure.cause && failure.slow)
+        return tg_verifier_report(v, &slow_type, raw->name, "it is %s, and %s",
+                                  tg_type_name(raw->type), failure.slow);
     if (!failure.cause)
         return raw->shape.rank <= 4 || !tg_runtimes_any(outline->runtimes, TG_USES_GGML) ||
                tg_verifier_report(v, &many_dimensions, raw->name,
@@ -154,9 +152,16 @@ static bool check_names(tg_verifier *v) {
 
 static bool check_runtimes(tg_verifier *v) {
     const char *name = tg_metadata_string(&v->file->metadata, TG_KEY_ARCHITECTURE);
-    if (is_for_llama_cpp(v, name))
-        return true;
     const char *cause = tg_runtimes_check_architecture(v->outline, name);
+    // Unless a runtime is named, a llama.cpp file that ours don't know is taken to be for
+    // llama.cpp.
+    bool projector = tg_is_projector_metadata(&v->file->metadata);
+    if (cause && (projector || !v->request.runtimes) &&
+        tg_is_llama_cpp_metadata(&v->file->metadata))
+        return tg_verifier_report(
+            v, &not_checked, NULL,
+            "it is a llama.cpp file of the architecture '%s', so whether it loads was not checked",
+            name);
     if (cause &&
         !tg_verifier_report(v, &refused, NULL, "general.architecture is %s%s%s, and %s",
                             name ? "'" : "", name ? name : "missing", name ? "'" : "", cause))

@@ -30,7 +30,20 @@ def int8(name, rows, columns, **config):
     }
 
 
+def tiny(*layers):
+    """The shapes of layers that are there only because a model without them is incomplete."""
+    return {f"{layer}.weight": (2, 32) for layer in layers}
+
+
+REST_OF_FLUX = tiny(
+    "txt_in",
+    "time_in.in_layer",
+    "time_in.out_layer",
+    "final_layer.adaLN_modulation.1",
+    "final_layer.linear",
+)
 FLUX = {
+    **REST_OF_FLUX,
     "img_in.weight": (256, 64),
     "img_in.bias": (256,),
     "double_blocks.0.img_attn.qkv.weight": (192, 256),
@@ -53,7 +66,12 @@ T5 = {
     "encoder.final_layer_norm.weight": (256,),
 }
 CLIP_FC = "text_model.encoder.layers.0.mlp.fc1.weight"
-CLIP = {CLIP_FC: (64, 256), "text_model.embeddings.position_embedding.weight": (77, 256)}
+CLIP = {
+    CLIP_FC: (64, 256),
+    "text_model.embeddings.position_embedding.weight": (77, 256),
+    "text_model.final_layer_norm.weight": (32,),
+    **tiny("text_model.embeddings.token_embedding"),
+}
 VAE = {
     "decoder.conv_in.weight": (16, 16, 3, 3),
     "decoder.conv_in.bias": (16,),
@@ -64,6 +82,7 @@ UNET = {
     "input_blocks.0.0.weight": (64, 4, 3, 3),
     UNET_CONV: (32, 32, 3, 3),
     "input_blocks.1.1.transformer_blocks.0.attn1.to_q.weight": (64, 320),
+    **tiny("time_embed.0", "time_embed.2", "output_blocks.0.0.emb_layers.1", "out.2"),
 }
 
 

@@ -4,6 +4,7 @@ import gguf
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
+from planning import REST_OF_FLUX, tiny
 from support import (
     Gguf,
     json_blob,
@@ -39,6 +40,7 @@ ERRORS = {
 def flux(folder, matrix, sidecars=None):
     """A checkpoint with ordinary tensors on both sides of the one under test."""
     tensors = {
+        **{name: weights(0, *shape) for name, shape in REST_OF_FLUX.items()},
         "img_in.weight": weights(1, 64, 64),
         BEFORE: weights(2, 64, 256),
         TESTED: matrix,
@@ -103,7 +105,11 @@ def test_no_magnitude_is_lost_near_a_types_limits(tmp_path, type_name):
     """Scales rise by factors of sqrt(2) across the limits, for mixed signs and all negative."""
     octaves = [*np.arange(-24, -10, 0.5), *np.arange(12, 30, 0.5)]
     base = weights(0, 8, 256, scale=1)
-    tensors = {"img_in.weight": weights(1, 64, 64), BEFORE: weights(2, 64, 256)}
+    tensors = {
+        **{name: weights(0, *shape) for name, shape in REST_OF_FLUX.items()},
+        "img_in.weight": weights(1, 64, 64),
+        BEFORE: weights(2, 64, 256),
+    }
     for block, octave in enumerate(octaves):
         scaled = base * np.float32(2.0**octave)
         tensors[f"double_blocks.{block}.img_mlp.0.weight"] = scaled
@@ -211,7 +217,11 @@ def test_non_finite_keep_leaves_the_tensor_a_float(tmp_path, type_name):
 
 @pytest.mark.parametrize("misfits", [1, 3, 40])
 def test_planning_again_gives_the_same_bytes_at_every_thread_count(tmp_path, misfits):
-    tensors = {"img_in.weight": weights(1, 64, 64), BEFORE: weights(2, 1024, 256)}
+    tensors = {
+        **{name: weights(0, *shape) for name, shape in REST_OF_FLUX.items()},
+        "img_in.weight": weights(1, 64, 64),
+        BEFORE: weights(2, 1024, 256),
+    }
     for block in range(misfits):
         misfit = weights(block, 600 if block < 3 else 8, 256, scale=1e-12 if block % 2 else 0.02)
         misfit[-1, -1] *= 1 if block % 2 else 1e14
@@ -242,7 +252,10 @@ HARMLESS = "layers.0.feed_forward.w1.weight"
 
 @pytest.fixture
 def z_image(tmp_path):
+    rest = tiny("x_embedder", "t_embedder.mlp.0", "t_embedder.mlp.2", "final_layer.linear")
+    rest |= tiny("context_refiner.0.feed_forward.w1")
     tensors = {
+        **{name: weights(0, *shape) for name, shape in rest.items()},
         "cap_embedder.1.weight": weights(0, 3840, 8),
         "noise_refiner.0.attention.k_norm.weight": weights(0, 128),
         **{name: weights(1, 256, 256) for name in (*HAZARDS, HARMLESS)},

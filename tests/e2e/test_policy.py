@@ -24,6 +24,7 @@ from planning import (
     refusal,
     saved,
     tensors,
+    tiny,
 )
 from support import load_safetensors, relative_rmse, report, togguf, weights
 
@@ -35,7 +36,7 @@ def test_auto_quantizes_nothing(tmp_path):
     model |= tensors({DOWN: (64, 256)}, np.float32)
     planned = plan(tmp_path, model)
     chosen = {name: (entry["type"], entry["action"]) for name, entry in planned.entries.items()}
-    assert chosen["img_in.weight"] == ("BF16", "copy")
+    assert chosen["img_in.weight"] == ("F32", "cast")
     assert chosen[QKV] == ("F16", "copy")
     assert chosen[PROJ] == ("Q8_0", "repack")
     assert chosen[DOWN] == ("BF16", "cast")
@@ -46,7 +47,7 @@ def test_auto_quantizes_nothing(tmp_path):
 def test_a_protected_layer_is_not_quantized_but_follows_a_float_type(tmp_path):
     model = tensors(FLUX) | int8("img_in.weight", 256, 64)
     protected = ["img_in.weight", "final_layer.linear.weight"]
-    for mix, expected in [("q4_0", ["Q8_0", "BF16"]), ("f32", ["F32"] * 2), ("f16", ["F16"] * 2)]:
+    for mix, expected in [("q4_0", ["Q8_0", "F32"]), ("f32", ["F32"] * 2), ("f16", ["F16"] * 2)]:
         types = plan(tmp_path, model, "-t", mix).types
         assert [types[name] for name in protected] == expected
 
@@ -190,7 +191,7 @@ def test_an_unknown_model_gets_the_cautious_policy(tmp_path):
     ]
     shapes = dict.fromkeys(quantized_names + kept, (64, 256)) | {"blocks.0.thin.weight": (32, 256)}
     planned = plan(tmp_path, tensors(shapes), "-t", "q4_0")
-    assert [name for name, kind in planned.types.items() if kind != "BF16"] == quantized_names
+    assert [name for name, kind in planned.types.items() if kind != "F32"] == quantized_names
     assert (planned.document["family"], planned.document["architecture"]) == ("generic", "flux")
     message = planned.notice("unknown-family")["message"]
     assert "blocks.0.attn.weight, layers.*" in message and "--policy" in message
@@ -206,7 +207,9 @@ def test_the_first_rule_that_matches_decides(tmp_path):
     rules = ["*.{qkv,proj}.weight=q5_1", "img_attn=f16", "final_layer=q8_0", "img_in.*=q4_0"]
     options = [word for rule in rules for word in ("--tensor-type", rule)]
     types = plan(tmp_path, tensors(FLUX), "-t", "q3_k", *options).types
-    assert list(types.values()) == ["Q4_0", "F32", "Q5_1", "Q5_1", "F16", "Q3_K", "Q8_0"]
+    names = ["img_in.weight", "img_in.bias", QKV, PROJ, PROJ.replace("weight", "bias"), DOWN]
+    assert [types[name] for name in names] == ["Q4_0", "F32", "Q5_1", "Q5_1", "F16", "Q3_K"]
+    assert types["final_layer.linear.weight"] == "Q8_0"
 
 
 def test_a_rule_that_matches_nothing_is_an_error(tmp_path):
@@ -291,25 +294,31 @@ def test_a_safetensors_output_keeps_the_checkpoint_as_it_is(tmp_path):
     togguf("convert", saved(tmp_path, model), "-o", output, "-f", "-t", "q8_0", status=2)
 
 
+# As they are under a budget.
+PROTECTED_AS_F16 = ["--tensor-type", "{*_in.*,final_layer.*}weight=f16"]
+
+
 def test_a_budget_gives_more_bits_to_sensitive_roles_first(tmp_path):
     source = saved(tmp_path, tensors(FLUX))
-    uniform = plan(tmp_path, source, "-t", "q4_k").output["bytes"]
+    uniform = plan(tmp_path, source, "-t", "q4_k", *PROTECTED_AS_F16).output["bytes"]
     planned, _ = convert(tmp_path, source, "--max-size", uniform + 3000)
     assert [planned.types[name] for name in (DOWN, QKV, PROJ)] == ["Q5_K", "Q4_K", "Q4_K"]
     assert (tmp_path / "out.gguf").stat().st_size <= uniform + 3000
-    assert set(plan(tmp_path, source, "--max-size", "1G").types.values()) == {"BF16", "F32"}
+    assert set(plan(tmp_path, source, "--max-size", "1G").types.values()) == {"BF16", "F16", "F32"}
 
 
 def test_a_budget_that_nothing_fits_gives_the_smallest_size(tmp_path):
     source = saved(tmp_path, tensors(FLUX))
-    smallest = report("convert", source, "-o", tmp_path / "refused.gguf", "-n", "-t", "q2_k")
+    smallest = report(
+        "convert", source, "-o", tmp_path / "refused.gguf", "-n", "-t", "q2_k", *PROTECTED_AS_F16
+    )
     message = refusal(tmp_path, source, "--max-size", 1000)["message"]
     assert f"({smallest['outputs'][0]['bytes']} bytes)" in message
 
 
 def test_a_budget_holds_when_a_tensor_is_widened(tmp_path):
     model = tensors(FLUX) | {DOWN: weights(0, 64, 256, scale=1e9).astype(BF16)}
-    budget = plan(tmp_path, model, "-t", "q8_0").output["bytes"]
+    budget = plan(tmp_path, model, "-t", "q8_0", *PROTECTED_AS_F16).output["bytes"]
     planned, file = convert(tmp_path, model, "--max-size", budget, "--verify")
     assert file.tensors[DOWN].type == "BF16" and "widened" in planned.codes
     assert (tmp_path / "out.gguf").stat().st_size <= budget
@@ -347,6 +356,10 @@ def test_entries_that_cannot_be_used_are_named(tmp_path):
 
 def test_a_donor_supplies_the_config_that_ltx_lacks(tmp_path):
     ltx = {"patchify_proj.weight": (64, 128), "audio_adaln_single.linear.weight": (64, 64)}
+    ltx |= tiny(
+        "adaln_single.emb.0", "transformer_blocks.0.ff.net.2", "scale_shift_table", "proj_out"
+    )
+    ltx |= tiny("audio_patchify_proj", "audio_proj_out")
     assert plan(tmp_path, tensors(ltx)).codes == ["missing-metadata"]
     convert(tmp_path, tensors(ltx), "--set", "config=str:{}", name="donor.gguf")
     planned, file = convert(tmp_path, tensors(ltx), "--donor", tmp_path / "donor.gguf")

@@ -31,7 +31,7 @@ def test_a_rule_that_matches_nothing_is_a_warning(tmp_path):
 def test_a_family_with_a_built_in_name_extends_it(tmp_path):
     options = policy(tmp_path, {"families": [{"name": "flux1", "protect": ["qkv"]}]})
     types = plan(tmp_path, tensors(FLUX), "-t", "q4_k_m", *options).types
-    assert [types[name] for name in ("img_in.weight", QKV, DOWN)] == ["BF16", "BF16", "Q6_K"]
+    assert [types[name] for name in ("img_in.weight", QKV, DOWN)] == ["F32", "F32", "Q6_K"]
 
 
 def test_the_family_in_the_manual_does_what_it_says(tmp_path):

@@ -56,7 +56,7 @@ def test_policy_patterns_roles_and_rules_give_their_types(folder, policy):
         "plain": "Q4_K",
         "ruled": "Q5_1",
         "left": "F16",
-        "protected": "BF16",
+        "protected": "F32",
         "half": "F16",
         "float": "BF16",
         "parameter": "F32",
@@ -72,7 +72,7 @@ def test_policy_patterns_roles_and_rules_give_their_types(folder, policy):
     planned = plan(folder, model, *policy, "-t", "q4_k_m", "--safe-activations", "--like", like)
     assert (planned.document["family"], planned.document["architecture"]) == ("aurora", "wan")
     assert planned.types == {
-        "aurora.weight": "BF16",  # "cautious" protects what is outside the blocks
+        "aurora.weight": "F32",  # "cautious" protects what is outside the blocks
         "blocks.0.experts.weight": "Q4_K",
         **{f"blocks.0.{layer}.weight": kind for layer, kind in expected.items()},
     }
@@ -131,7 +131,7 @@ def test_policy_detection_and_layouts(folder, policy):
 
 def test_policy_extends_a_built_in_family(folder, policy):
     types = plan(folder, tensors(FLUX), *policy, "-t", "q4_k_m").types
-    assert [types[name] for name in (QKV, PROJ, DOWN)] == ["BF16", "Q4_K", "Q6_K"]
+    assert [types[name] for name in (QKV, PROJ, DOWN)] == ["F32", "Q4_K", "Q6_K"]
 
 
 def test_policy_keys_about_other_components(folder, policy):

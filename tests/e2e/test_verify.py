@@ -84,7 +84,7 @@ def test_non_finite_values_are_counted_and_located(path, type_name):
 def test_non_finite_block_scales(path, type_name, byte):
     kind = gguf.GGMLQuantizationType[type_name]
     blocks = np.full(gguf.quant_shape_to_byte_shape((768, 256), kind), 0x12, np.uint8)
-    togguf("verify", save_gguf(path, {**FLUX, QKV: (blocks, kind)}), "--strict")
+    togguf("verify", save_gguf(path, {**FLUX, QKV: (blocks, kind)}), "--strict", "--runtime=sdcpp")
     stored_data(path, QKV)[9, byte : byte + 2] = [0x00, 0x7E]
     assert "[9, 0]" in faults(path)["non-finite"]
 
@@ -191,10 +191,11 @@ def test_a_rotation_that_no_engine_undoes(path):
     "name", ["encoder.block.0.layer.0.SelfAttention.k.weight", "enc.blk.0.attn_k.weight"]
 )
 def test_a_text_encoder_below_8_bits_fails_only_under_strict(path, name):
-    save_gguf(path, {name: quantized(weights(0, 256, 256), "Q5_1")}, label="t5encoder")
+    rest = {key: T5[key] for key in ("shared.weight", "encoder.final_layer_norm.weight")}
+    save_gguf(path, rest | {name: quantized(weights(0, 256, 256), "Q5_1")}, label="t5encoder")
     assert notice_codes(report("verify", path)) == ["text-encoder-low-bits"]
     assert name in togguf("verify", path, "--strict", status=3).stderr
-    save_gguf(path, {name: quantized(weights(0, 256, 256), "Q8_0")}, label="t5encoder")
+    save_gguf(path, rest | {name: quantized(weights(0, 256, 256), "Q8_0")}, label="t5encoder")
     togguf("verify", path, "--strict")
 
 
@@ -208,7 +209,7 @@ def test_a_hazard_stored_as_f16_is_a_warning(path):
 @pytest.mark.parametrize(("label", "keys"), [("flux", {}), ("mamba", {"mamba.block_count": 1})])
 def test_an_unknown_family_fails_only_under_strict(path, label, keys):
     save_gguf(path, {"stack.0.mix.weight": weights(0, 64, 64)}, label=label, metadata=keys)
-    assert notice_codes(report("verify", path)) == ["unknown-family"]
+    assert notice_codes(report("verify", path)) == ["not-checked"] * bool(keys) + ["unknown-family"]
     togguf("verify", path, "--strict", status=3)
 
 

@@ -206,6 +206,7 @@ def test_another_converter_may_drop_prefixes_and_components(tmp_path, path, pref
 def test_llama_cpps_names_are_followed(tmp_path, path):
     source = save_safetensors(tmp_path / "m.safetensors", T5)
     names = ["token_embd.weight", "enc.blk.0.attn_k.weight", "enc.blk.0.ffn_down.weight"]
+    names.append("enc.output_norm.weight")
     save_gguf(path, dict(zip(names, T5.values(), strict=True)), label="t5encoder")
     assert set(figures(path, source, "--strict")) == set(names)
 
@@ -230,8 +231,8 @@ def test_types_without_a_decoder_are_compared_as_bytes_or_not_at_all(tmp_path, p
     blocks = np.full((768, 66), 0x11, np.uint8), gguf.GGMLQuantizationType.IQ2_XXS
     original = save_gguf(tmp_path / "original.gguf", {**FLUX, QKV: blocks})
     togguf("convert", original, "-o", path)
-    assert figures(path, original, "--strict")[QKV]["relative_rmse"] == 0
-    assert notice_codes(report("verify", path, "--source", source)) == ["not-compared"]
+    assert figures(path, original, "--strict", "--runtime", "sdcpp")[QKV]["relative_rmse"] == 0
+    assert notice_codes(report("verify", path, "--source", source)) == ["slow-type", "not-compared"]
     stored_data(path, QKV)[700, 9] ^= 1
     assert QKV in faults(path, "--source", original)["differs"]
 

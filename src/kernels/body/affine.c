@@ -42,8 +42,7 @@ typedef struct {
     const affine_format *format;
     const tg_affine_grids *candidates;
     int group_count;
-    // A super-block's minimums share one sign: 1 if all its values are positive, else -1.
-    float min_sign;
+
 } search;
 
 static void centre_group(group *g) {
@@ -116,7 +115,9 @@ static void fit_grids(const affine_format *format, const group *g, const grid gr
 }
 
 static void fit_initial_grids(const search *s, group *g) {
-    const f32x8 low = s->min_sign < 0 ? f_min(g->blocks.low, f_splat(0)) : g->blocks.low;
+    // A super-block's minimums are never positive. That would take a negative `dmin`, which ggml's
+    // OpenVINO backend can't read.
+    const f32x8 low = s->format->top_scale ? f_min(g->blocks.low, f_splat(0)) : g->blocks.low;
     const f32x8 least_range = f_fma(f_abs(low), f_splat(0x1p-12F), f_splat(NEGLIGIBLE));
     const f32x8 range = f_max(f_sub(g->blocks.high, low), least_range);
     const f32x8 inverse_range = f_div(f_splat(1), range), up_to_centre = f_sub(g->centre, low);
@@ -208,17 +209,23 @@ static choice ideal_choice(const search *s, const group *g) {
         best.mean_code = f_pick(better, other->mean_code, best.mean_code);
         best.error = f_min(other->error, best.error);
     }
-    f32x8 min = best_min_for(&best, g->mean, best.scale);
-    min = s->min_sign < 0 ? f_min(min, f_splat(0)) : f_max(min, f_splat(0));
+    const f32x8 min = f_min(best_min_for(&best, g->mean, best.scale), f_splat(0));
     return (choice){best_scale_for(&best, g->mean, min), min, best.error};
+}
+
+// The next multiple of 2^-20, whose sixteenth is still an exact f16. From 2^-15 up, a sixteenth
+// rounds by under 2 %, so a larger d is left alone.
+INLINE f32x8 round_up_for_division(f32x8 d) {
+    return f_mul(f_round(f_fma(d, f_splat(0x1p20F), f_splat(0.5F - 0x1p-5F))), f_splat(0x1p-20F));
 }
 
 // Sets the steps so that the largest scale is counts[0] steps, and the minimum of largest magnitude
 // is counts[1] steps.
 INLINE void set_steps(search *s, const choice *extremes, const float counts[2]) {
     f32x8 d = round_up_to_f16(f_mul(extremes->scale, f_splat(1 / counts[0])));
-    f32x8 min = round_up_to_f16(f_mul(extremes->min, f_splat(1 / counts[1])));
-    min = f_mul(min, f_splat(s->min_sign));
+    if (s->format->divides_d && f_first(d) < 0x1p-15F)
+        d = round_up_for_division(d);
+    f32x8 min = f_negate(round_up_to_f16(f_mul(extremes->min, f_splat(1 / counts[1]))));
     s->steps = (steps){d, f_div(f_splat(1), d), min, f_div(f_splat(1), min)};
 }
 
@@ -299,16 +306,15 @@ void KERNEL(search_affine)(const affine_format *format, const float *values,
     s.steps = (steps){0};
     s.candidates = &format->grids[effort];
     s.group_count = format->length == BLOCK ? 1 : 2;
-    f32x8 least = f_splat(1);
+
     for (int i = 0; i < s.group_count; i++) {
         const int start = i * LANES * format->length;
         KERNEL(load_sub_blocks)
         (values + start, importance ? importance + start : NULL, format->length, 1,
          &s.groups[i].blocks);
         centre_group(&s.groups[i]);
-        least = f_min(least, s.groups[i].blocks.low);
     }
-    s.min_sign = format->top_scale == 0 || f_first(f_across(f_min, least)) > 0 ? 1 : -1;
+
     for (int i = 0; i < s.group_count; i++)
         fit_initial_grids(&s, &s.groups[i]);
     if (format->top_scale)

@@ -6,9 +6,10 @@
 #include "kernels/search_grids.h"
 
 typedef struct {
-    int length;    // of a sub-block
-    int top_code;  // 3, 15 or 31
-    int top_scale; // the largest integer scale or minimum in a super-block; 0 for small blocks
+    int length;     // of a sub-block
+    int top_code;   // 3, 15 or 31
+    int top_scale;  // the largest integer scale or minimum in a super-block; 0 for small blocks
+    bool divides_d; // ggml's Metal backend computes d / 16 in half precision
     const tg_affine_grids *grids; // by effort
 } affine_format;
 

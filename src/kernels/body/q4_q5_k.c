@@ -23,7 +23,7 @@ static const bit_field low_codes = {.first_bit = 0, .width = 4, .run = 32};
 static const bit_field high_codes = {.first_bit = 4, .width = 1, .run = 32};
 
 static const affine_format q4_k = {
-    .length = BLOCK, .top_code = 15, .top_scale = 63, .grids = tg_q4_k_grids};
+    .length = BLOCK, .top_code = 15, .top_scale = 63, .divides_d = true, .grids = tg_q4_k_grids};
 static const affine_format q5_k = {
     .length = BLOCK, .top_code = 31, .top_scale = 63, .grids = tg_q5_k_grids};
 
