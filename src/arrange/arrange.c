@@ -32,6 +32,7 @@ static bool find_submodels(tg_arranger *a) {
     const tg_policy *policy = a->request->policy;
     if (!policy && !(policy = tg_policy_builtin(a->arena, a->err)))
         return false;
+    a->policy = policy;
     const tg_family *forced = name ? tg_policy_family(policy, name) : NULL;
     if (name && !forced)
         return fail_unknown_family(a, policy, name);
@@ -61,7 +62,8 @@ static bool arrange(tg_arranger *a, tg_companion_request *needed) {
     outline->family = outline->main->family->name;
     outline->architecture = choose_architecture(a);
     return tg_make_tensors(a) && tg_repair_shapes(a) && (!a->request->donor || tg_check_donor(a)) &&
-           tg_inherit_metadata(a) && (outline->as_is || tg_request_companions(a, needed));
+           tg_inherit_metadata(a) && tg_record_transforms(a) &&
+           (outline->as_is || tg_request_companions(a, needed));
 }
 
 static tg_arranger arranger_for(tg_arena *arena, tg_arena *scratch, tg_outline *outline,

@@ -15,6 +15,8 @@ typedef struct {
     const char *path; // of the input, for messages
     tg_outline *outline;
     uint32_t *submodel_of; // for each of the model's tensors; in `scratch`
+    const tg_policy *policy;
+    bool source_is_transformed, warned_of_assumption; // of the tensors so far
 } tg_arranger;
 
 // Adds a notice to the outline, from a level, a code, a format and its arguments.
@@ -56,8 +58,13 @@ bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed);
 // Where the output's name is not the family's, sets the local name to the family's.
 bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor);
 
-// interleave.c: adds the step that puts the tensor's rows in the order that the runtimes expect.
-bool tg_interleave_heads(tg_arranger *a, tg_output_tensor *tensor);
+// transforms.c: adds the steps that put the tensor's rows in the order that the runtimes expect,
+// and that add the number which its rename calls for, unless its source has had that done already.
+bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor);
+
+// transform_record.c: records those transforms in the metadata, and warns if the label does not fit
+// them.
+bool tg_record_transforms(tg_arranger *a);
 
 // repair.c: gives the tensors of a GGUF input the number of dimensions that their family says.
 bool tg_repair_shapes(tg_arranger *a);

@@ -208,6 +208,8 @@ bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family 
     for (size_t i = has_unprefixed; i < a->outline->submodels.count; i++)
         if (!identify_prefixed(a, &d, &a->outline->submodels.items[i]))
             return false;
+    for (size_t i = 0; i < a->outline->submodels.count; i++)
+        a->outline->submodels.items[i].detected = a->outline->submodels.items[i].family;
     d.only = forced;
     return !forced || force_family(a, &d, has_unprefixed);
 }

@@ -5,7 +5,6 @@
 #include "arrange/arranger.h"
 #include "base/text.h"
 #include "family/unet.h"
-#include "outline/steps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -170,11 +169,10 @@ static bool set_name(tg_arranger *a, const tg_renaming *renaming, tg_output_tens
 static bool apply_rule(tg_arranger *a, const tg_renaming *renaming, tg_output_tensor *tensor) {
     const tg_rename *rule = renaming->rule;
     const tg_tensor *source = tg_values_origin(&tensor->values);
+    tensor->transforms.addend = rule->addend;
     return (rule->from.count == 1 || fuse(a, source, renaming, tensor)) &&
            swap_halves(a, source, renaming, tensor) &&
-           (!rule->shape || reshape(a, source, rule->shape, tensor)) &&
-           (rule->addend == 0 ||
-            tg_values_add_step(a->arena, &tensor->values, tg_step_add(rule->addend), a->err));
+           (!rule->shape || reshape(a, source, rule->shape, tensor));
 }
 
 bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed) {

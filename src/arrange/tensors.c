@@ -69,7 +69,7 @@ static bool add_output_tensor(tg_arranger *a, const tg_submodel *submodel,
     if (!replace_in_name(a, &tensor))
         return false;
     tensor.prefixed = strcmp(tensor.name, tensor.local_name) != 0;
-    if (!tg_translate_local_name(a, &tensor) || !tg_interleave_heads(a, &tensor))
+    if (!tg_translate_local_name(a, &tensor) || !tg_transform_tensor(a, &tensor))
         return false;
     a->outline->tensors.items[a->outline->tensors.count++] = tensor;
     return true;

@@ -15,6 +15,7 @@ typedef struct {
     tg_component component;
     const char *name; // tells text encoders apart: "t5xxl"; empty if it has no component's prefix
     const tg_family *family;
+    const tg_family *detected;    // what `family` would be without --arch
     const tg_name_layout *layout; // NULL if the tensors have the family's own names
     bool keeps_layout;            // the runtimes load that layout, so nothing is renamed
     const char *renamed_only_for; // NULL, or a runtime that would need other names than it gets
@@ -49,6 +50,12 @@ enum {
     TG_NO_BLOCK = -1
 };
 
+// What has been done to a tensor's trained values that can't be seen in them. 0 stands for nothing.
+typedef struct {
+    uint64_t heads; // its rows are interleaved for this many attention heads
+    float addend;
+} tg_transforms;
+
 // One tensor of the output, before it has a type.
 typedef struct {
     const char *name;
@@ -57,6 +64,7 @@ typedef struct {
     const char *local_name;
     tg_shape shape; // the true one
     tg_values values;
+    tg_transforms transforms; // with those that its source has already
     const tg_submodel *submodel;
     bool prefixed; // `name` has the submodel's prefix
 

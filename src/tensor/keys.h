@@ -31,6 +31,12 @@
 #define TG_KEY_FAMILY "togguf.family"
 #define TG_KEY_COMPONENT "togguf.component"
 #define TG_KEY_RUNTIME "togguf.runtime"
+// Each is followed by a tensor's name: the number of heads that its rows are interleaved for, and
+// the number that was added to its values.
+#define TG_KEY_INTERLEAVED "togguf.interleaved."
+#define TG_KEY_ADDED "togguf.added."
+// Its presence says that a tensor without those keys has had neither done to it.
+#define TG_KEY_TRANSFORMS "togguf.transforms"
 // Every output's header holds this key first, with a value of fixed length.
 #define TG_KEY_FINGERPRINT "togguf.fingerprint"
 
