@@ -90,6 +90,16 @@ static bool are_shards_of_one_model(const char *a, const char *b) {
            strcmp(a + in_a.end, b + in_b.end) == 0;
 }
 
+bool tg_is_scale_map(const char *name, const tg_strings *names) {
+    if (!tg_ends_with(name, TG_SCALE_MAP_SUFFIX))
+        return false;
+    size_t length = strlen(name) - strlen(TG_SCALE_MAP_SUFFIX);
+    for (size_t i = 0; i < names->count; i++)
+        if (strncmp(names->items[i], name, length) == 0 && !strcmp(names->items[i] + length, ".pt"))
+            return true;
+    return false;
+}
+
 bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *choice,
                       tg_error *err) {
     *choice = (tg_folder_choice){0};
@@ -106,7 +116,7 @@ bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *cho
             return false;
         if (tg_is_index_name(name) && name[0] != '.' && !index)
             index = path;
-        if (rank == NO_WEIGHTS ||
+        if (rank == NO_WEIGHTS || tg_is_scale_map(name, &names) ||
             (choice->path && are_shards_of_one_model(tg_path_name(choice->path), name)))
             continue;
         choice->has_others = choice->path != NULL;

@@ -10,6 +10,12 @@ typedef struct {
     bool has_others;  // whether there are other weights at all
 } tg_folder_choice;
 
+// What follows NAME in the name of the file that holds the scales of Tencent's NAME.pt.
+#define TG_SCALE_MAP_SUFFIX "_map.pt"
+
+// Whether `name` is such a file for another of a folder's `names`, and so is not a model itself.
+bool tg_is_scale_map(const char *name, const tg_strings *names);
+
 // Picks the weights among the files of a folder, which often holds them in several formats.
 bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *choice, tg_error *err);
 

@@ -1,6 +1,7 @@
 #include "job/job_list.h"
 
 #include "base/pattern.h"
+#include "checkpoint/folder.h"
 #include "checkpoint/shards.h"
 #include "job/naming.h"
 #include "os/path.h"
@@ -60,7 +61,7 @@ static bool add_contents(collector *c, const char *folder) {
         if (!path ||
             (tg_source_probe(path) == TG_PATH_FOLDER && !is_model_folder(c, path, &wanted)))
             return false;
-        if (!wanted || name[0] == '.')
+        if (!wanted || name[0] == '.' || tg_is_scale_map(name, &names))
             continue;
         found = true;
         if (!add_once(c, path))

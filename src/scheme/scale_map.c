@@ -2,7 +2,9 @@
 // the name of each layer to one scale.
 #include "scheme/scheme.h"
 
+#include "checkpoint/folder.h"
 #include "checkpoint/open.h"
+#include "checkpoint/unwrap.h"
 #include "os/path.h"
 
 #include <string.h>
@@ -10,7 +12,7 @@
 static const char *map_path(tg_arena *arena, const char *weights, tg_error *err) {
     const char *dot = strrchr(tg_path_name(weights), '.');
     size_t length = dot ? (size_t)(dot - weights) : strlen(weights);
-    return tg_arena_format(arena, err, "%.*s_map.pt", (int)length, weights);
+    return tg_arena_format(arena, err, "%.*s" TG_SCALE_MAP_SUFFIX, (int)length, weights);
 }
 
 static bool join_entry(tg_layer blank, const tg_file_header *header, const tg_raw_tensor *scale,
@@ -36,6 +38,8 @@ static bool join_map_of(tg_layer blank, const tg_file_header *header, tg_error *
         return path != NULL;
     const tg_checkpoint *map =
         tg_checkpoint_open(blank.arena, blank.model->checkpoint->log, path, err);
+    if (map)
+        map = tg_checkpoint_unwrap(blank.arena, map, err);
     if (!map)
         return false;
     for (size_t i = 0; i < map->tensors.count; i++)

@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from containers import dense, quantized, save_gguf, save_torch
+from containers import Call, Global, dense, quantized, save_gguf, save_torch
 from layers import in_gguf, layer, tiled
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from reading import assert_refused, decode
@@ -120,6 +120,18 @@ def test_scales_in_a_map_beside_the_weights(save, tmp_path):
 
     save_map(scale_map, proj=1, other=1)
     assert_refused(source, "malformed", scale_map, "blocks.0.other.weight")
+
+
+def test_a_map_is_not_a_model_of_its_folder(tmp_path):
+    codes, folder = filling(4, 64), tmp_path / "models"
+    folder.mkdir()
+    arguments = (*dense("0", codes.view(np.uint8)).arguments, Global("torch", "float8_e4m3fn"))
+    weight = Call(Global("torch._utils", "_rebuild_tensor_v3"), arguments)
+    save_torch(folder / "states.pt", {"module": {WEIGHT: weight}})
+    save_map(folder / "states_map.pt", proj=0.25)
+    assert np.array_equal(decode(folder)[0][WEIGHT], codes.astype(np.float32) / 4)
+    report("batch", folder, "-o", tmp_path / "out")
+    assert len(list((tmp_path / "out").glob("*.gguf"))) == 1
 
 
 @pytest.mark.parametrize(
