@@ -176,7 +176,12 @@ static bool check_batch_target(tg_conversion *c, size_t index, tg_error *err) {
         return tg_fail(err, TG_ERROR_EXISTS,
                        "%s: it already exists and was made with --component %s; give each "
                        "component a folder of its own with -o, or pass --force to replace it",
-                       target->path, existing->component);
+                       target->path, existing->holds);
+    if (existing->state == TG_OUTPUT_OTHER_MODEL)
+        return tg_fail(err, TG_ERROR_EXISTS,
+                       "%s: it already exists and holds another model, of the family %s; choose "
+                       "another name with -o, or pass --force to replace it",
+                       target->path, existing->holds);
     return existing->state == TG_OUTPUT_SAME_RECIPE ||
            tg_conversion_check_replaceable(c, index, err);
 }

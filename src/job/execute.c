@@ -140,8 +140,11 @@ static bool commit_outputs(tg_conversion *c, tg_error *err) {
         tg_error failure;
         if (!c->targets[i].file || tg_output_commit(c->targets[i].file, replace, &failure))
             continue;
-        ok = tg_fail(err, failure.code, "%s%s%s", ok ? "" : err->message, ok ? "" : "\n",
-                     failure.message);
+        if (ok)
+            *err = failure;
+        else
+            tg_error_add_line(err, failure.message);
+        ok = false;
     }
     return ok;
 }

@@ -26,28 +26,56 @@ static bool includes(const char *wide, const char *narrow) {
            (tg_starts_with(narrow, wide) && narrow[strlen(wide)] == ':');
 }
 
-static bool has_planned_tensors(const tg_checkpoint *file, const tg_layout *layout) {
+static size_t count_shared_names(const tg_checkpoint *file, const tg_layout *layout) {
+    size_t count = 0;
     for (size_t i = 0; i < layout->outputs.count; i++)
-        if (tg_index_find(&file->tensors.index, layout->outputs.items[i].name) == TG_NOT_FOUND)
-            return false;
-    return file->tensors.count == layout->outputs.count;
+        count += tg_index_find(&file->tensors.index, layout->outputs.items[i].name) != TG_NOT_FOUND;
+    return count;
 }
 
-// The default name of an output does not include its component. A damaged file stays stale.
-static bool find_other_component(tg_arena *arena, tg_arena *scratch, const tg_source *source,
-                                 const tg_layout *layout, tg_existing_output *existing,
-                                 tg_error *err) {
+static bool is_other_component(const tg_checkpoint *file, const tg_layout *layout) {
+    const char *held = component_of(&file->metadata),
+               *wanted = component_of(&layout->plan->metadata);
+    size_t count = layout->outputs.count;
+    bool same_names = file->tensors.count == count && count_shared_names(file, layout) == count;
+    return strcmp(held, wanted) != 0 &&
+           !(same_names && (includes(held, wanted) || includes(wanted, held)));
+}
+
+// --arch or a policy can change a model's family and all its names, but hardly its number of values
+// as well. A later release can do all three to a file of 0.1.0, whose fingerprint is shorter.
+static bool is_other_model(const tg_checkpoint *file, const tg_layout *layout) {
+    const char *family = tg_metadata_string(&file->metadata, TG_KEY_FAMILY);
+    const char *fingerprint = tg_metadata_string(&file->metadata, TG_KEY_FINGERPRINT);
+    uint64_t held = 0, planned = 0;
+    for (size_t i = 0; i < file->tensors.count; i++)
+        held += tg_shape_count(&file->tensors.items[i].shape);
+    for (size_t i = 0; i < layout->outputs.count; i++)
+        planned += tg_shape_count(&layout->outputs.items[i].shape);
+    return family && strcmp(family, layout->plan->outline->family) != 0 && held != planned &&
+           count_shared_names(file, layout) == 0 && fingerprint &&
+           strlen(fingerprint) == strlen(tg_fingerprint_of(0, 0).text);
+}
+
+// The default name of an output includes neither its component nor its input's folder, so another
+// run may have taken it for something else. A damaged file stays stale.
+static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_source *source,
+                             const tg_layout *layout, tg_existing_output *existing, tg_error *err) {
     const tg_checkpoint *file = tg_checkpoint_of_source(scratch, source, err);
     if (!file)
         return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
-    const char *held = component_of(&file->metadata),
-               *wanted = component_of(&layout->plan->metadata);
-    if (strcmp(held, wanted) == 0 ||
-        ((includes(held, wanted) || includes(wanted, held)) && has_planned_tensors(file, layout)))
+    const char *holds;
+    if (is_other_component(file, layout)) {
+        existing->state = TG_OUTPUT_OTHER_COMPONENT;
+        holds = component_of(&file->metadata);
+    } else if (is_other_model(file, layout)) {
+        existing->state = TG_OUTPUT_OTHER_MODEL;
+        holds = tg_metadata_string(&file->metadata, TG_KEY_FAMILY);
+    } else {
         return true;
-    existing->state = TG_OUTPUT_OTHER_COMPONENT;
-    existing->component = tg_arena_text(arena, held, strlen(held), err);
-    return existing->component != NULL;
+    }
+    existing->holds = tg_arena_text(arena, holds, strlen(holds), err);
+    return existing->holds != NULL;
 }
 
 static bool examine_file(tg_arena *arena, tg_arena *scratch, const tg_target *target,
@@ -67,7 +95,7 @@ static bool examine_file(tg_arena *arena, tg_arena *scratch, const tg_target *ta
         return true;
     }
     existing->state = TG_OUTPUT_STALE;
-    return find_other_component(arena, scratch, file, &target->layout, existing, err);
+    return find_other_owner(arena, scratch, file, &target->layout, existing, err);
 }
 
 bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe,

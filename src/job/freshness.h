@@ -8,6 +8,7 @@ typedef enum {
     TG_OUTPUT_ABSENT,
     TG_OUTPUT_FOREIGN,         // not written by togguf
     TG_OUTPUT_OTHER_COMPONENT, // ours, but made with a --component that selects something else
+    TG_OUTPUT_OTHER_MODEL,     // ours, but of another family, and with no tensor in common
     TG_OUTPUT_STALE,           // ours, but from other sources or options, or cut short
     TG_OUTPUT_SAME_RECIPE,     // stale or current; only reading the sources can tell
     TG_OUTPUT_CURRENT,
@@ -16,7 +17,7 @@ typedef enum {
 typedef struct {
     tg_output_state state;
     uint64_t bytes;
-    const char *component; // for TG_OUTPUT_OTHER_COMPONENT: its --component
+    const char *holds; // for the two states of other things: its --component, or its family
 } tg_existing_output;
 
 // Examines the file at the path of a target that has its first plan. The state is never

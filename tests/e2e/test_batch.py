@@ -7,6 +7,7 @@ import signal
 
 import pytest
 from faults import run_faulty
+from planning import FLUX, T5, tensors
 from support import (
     SANITIZED,
     Gguf,
@@ -170,6 +171,17 @@ def test_one_component_does_not_replace_another(tmp_path, output, other):
     assert snapshot(tmp_path / "out").keys() == before.keys()
 
 
+def test_another_model_of_the_same_name_does_not_replace_the_first(tmp_path):
+    for folder, shapes in (("denoiser", FLUX), ("encoder", T5)):
+        (tmp_path / folder).mkdir()
+        save_safetensors(tmp_path / folder / "model.safetensors", tensors(shapes))
+    options = ["-o", "out", "-t", "q8_0"]
+    statuses(tmp_path, "denoiser", *options)
+    before = snapshot(tmp_path / "out")
+    (failed,) = report("batch", "encoder", *options, status=1, cwd=tmp_path)["jobs"]
+    assert "flux1" in failed["error"]["message"] and snapshot(tmp_path / "out") == before
+
+
 def test_another_name_for_the_same_component_replaces_it(tmp_path):
     job = [save_sample(tmp_path / "m.safetensors").name, "-o", "out", "--component"]
     for component in ("text-encoder", "text-encoder:t5xxl"):
@@ -182,8 +194,8 @@ def test_a_folder_as_input_means_the_models_in_it(tmp_path):
     (tmp_path / "in/hub/config.json").write_text("{}")
     (tmp_path / "in/notes.txt").write_text("not a model")
     for shard in (1, 2):
-        tensors = {f"blocks.{shard}.w.weight": weights(shard, 64, 64)}
-        save_safetensors(tmp_path / f"in/big-0000{shard}-of-00002.safetensors", tensors)
+        part = {f"blocks.{shard}.w.weight": weights(shard, 64, 64)}
+        save_safetensors(tmp_path / f"in/big-0000{shard}-of-00002.safetensors", part)
     togguf("batch", "in", "-o", "out", cwd=tmp_path)
     assert set(os.listdir(tmp_path / "out")) == {f"{n}-BF16.gguf" for n in ("single", "hub", "big")}
     assert len(Gguf(tmp_path / "out/big-BF16.gguf").tensors) == 2

@@ -180,13 +180,14 @@ def test_an_output_does_not_depend_on_what_is_made_with_it(tmp_path):
     assert [output["skipped"] for output in outputs] == [True, False, True]
 
 
-@pytest.mark.parametrize("options", [["-t", "q4_0"], ["--max-size", "700k"]], ids=str)
+@pytest.mark.parametrize("options", [["-t", "q4_0"], ["--max-size", "745k"]], ids=str)
 def test_a_widened_output_is_skipped_and_described_as_it_is(options):
     model = {f"blocks.{i}.w.weight": weights(i, 256, 256) for i in range(12)}
     save_safetensors(MODEL, model | {WEIGHT: weights(0, 256, 256, scale=1e9)})
     planned = batch(*options, "--dry-run")["outputs"][0]["bytes"]
     first, second = batch(*options), batch(*options)
-    assert first["outputs"][0]["bytes"] != planned
+    # Under a budget, widening one tensor lowers others, and the file ends up smaller than planned.
+    assert np.sign(first["outputs"][0]["bytes"] - planned) == (1 if "-t" in options else -1)
     assert (first["status"], second["status"]) == ("converted", "skipped")
     assert second["outputs"] == [first["outputs"][0] | {"skipped": True}]
     assert second["notices"] == first["notices"]
