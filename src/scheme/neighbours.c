@@ -71,6 +71,23 @@ static bool consider(const search *s, const tg_raw_tensor *raw, size_t position,
     return true;
 }
 
+// As consider(), for a tensor named after a layer, such as `proj_scale` beside `proj.weight`. It
+// may well be a parameter of the module above, so only the weight's values tell.
+static bool consider_namesake(const search *s, const tg_raw_tensor *raw, size_t position,
+                              const tg_raw_tensor **found) {
+    if (!is_quantized(s, position, false))
+        return true;
+    const tg_tensor *weight = &s->blank.model->tensors.items[position];
+    if (weight->scheme != &tg_plain_scheme || !is_much_smaller(raw, weight))
+        return true;
+    bool suspect;
+    if (!tg_looks_like_codes(s->blank.decoder, weight->raw, &suspect, s->err))
+        return false;
+    if (suspect)
+        *found = weight->raw;
+    return true;
+}
+
 static bool is_ordinary(const tg_raw_tensor *raw) {
     // PyTorch reserves `_extra_state` for what is not a parameter.
     const char *leaf = raw->name + tg_leaf_start(raw->name);
@@ -92,6 +109,9 @@ static bool find_weight(const search *s, const tg_raw_tensor *raw, const tg_raw_
         cut--;
         if (name[cut] == '.' || name[cut] == '_')
             ok = consider(s, raw, tg_index_find_joined(names, name, cut, ""), true, found);
+        if (ok && name[cut] == '_')
+            ok =
+                consider_namesake(s, raw, tg_index_find_joined(names, name, cut, ".weight"), found);
         // A submodule of a layer, such as `weight_quantizer`.
         if (ok && name[cut] == '.' && cut + 1 < leaf)
             ok = consider(s, raw, tg_index_find_joined(names, name, cut, ".weight"), false, found);

@@ -15,6 +15,8 @@ enum {
 // Half of the codes of a weight scaled to E4M3 exceed this, unless its peak is over 150 times its
 // standard deviation.
 static const float large_value = 2;
+// No trained layer has a tenth of its values beyond this, however many are small.
+static const float huge_value = 32;
 
 bool tg_looks_like_codes(tg_decoder *decoder, const tg_raw_tensor *raw, bool *codes,
                          tg_error *err) {
@@ -31,11 +33,13 @@ bool tg_looks_like_codes(tg_decoder *decoder, const tg_raw_tensor *raw, bool *co
         return false;
     size_t large = 0;
     size_t small = 0;
+    size_t huge = 0;
     for (size_t i = 0; i < count; i++) {
         large += fabsf(values[i]) >= large_value;
         small += fabsf(values[i]) < large_value && values[i] != 0;
+        huge += fabsf(values[i]) >= huge_value;
     }
-    *codes = large > small;
+    *codes = large > small || 10 * huge > large + small;
     return true;
 }
 

@@ -149,6 +149,17 @@ def test_fp8_that_fills_its_range_warns(name, codes, save):
     assert name in warning["message"]
 
 
+def test_fp8_with_many_small_codes_among_huge_ones_warns(save):
+    codes = np.concatenate([cast(64, 48), filling(64, 16)], axis=1)
+    assert "unscaled-fp8" in notice_codes(decode(save({WEIGHT: codes}))[1])
+
+
+def test_scale_named_after_its_layer_is_refused_beside_codes(save):
+    name, scale = "blocks.0.proj_scale", weights(0, 64, 1)
+    assert_refused(save({WEIGHT: filling(64, 64), name: scale}), "unsupported", name)
+    assert name in decode(save({WEIGHT: cast(64, 64), name: scale}))[0]
+
+
 def test_one_layer_without_its_scale_warns(save):
     tensors = {f"blocks.{i}.fc.weight": cast(64, 64) for i in range(4)} | {WEIGHT: filling(64, 64)}
     assert "unscaled-fp8" in notice_codes(decode(save(tensors))[1])
