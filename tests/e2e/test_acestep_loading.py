@@ -13,7 +13,7 @@ from acestep_models import (
     qwen3_folder,
     write_config,
 )
-from planning import convert, int8, plan, refusal, saved, tensors
+from planning import DENOISER, convert, int8, plan, refusal, saved, tensors
 from support import report, togguf
 
 LM = "acestep-5Hz-lm-0.6B"
@@ -110,6 +110,14 @@ def test_the_vae_gets_the_engines_names(tmp_path, names):
     togguf("verify", tmp_path / "out.gguf", "--strict", "--source", tmp_path / "model.safetensors")
 
 
+def test_the_vae_of_an_all_in_one_checkpoint(tmp_path):
+    model = tensors(DIT, prefix=DENOISER) | tensors(
+        dict.fromkeys(vae_names(True), (4,)), prefix="vae."
+    )
+    planned = plan(tmp_path, model, "--component", "vae", "--arch", "acestep-vae")
+    assert planned.types == dict.fromkeys(vae_names(False), "BF16")
+
+
 def test_a_vae_with_other_strides_is_not_taken_for_it(tmp_path):
     model = tensors(dict.fromkeys(vae_names(True), (2, 2, 16)))
     assert plan(tmp_path, model).document["family"] != "acestep-vae"
@@ -165,6 +173,17 @@ def donor(tmp_path):
 def test_a_part_of_the_dit_with_a_donor(tmp_path, donor, lost):
     part = tensors({name: shape for name, shape in DIT.items() if not name.startswith(lost)})
     assert plan(tmp_path, part, "--donor", donor).notice("only-in-donor")["level"] == "warning"
+    assert_warned(tmp_path, saved(tmp_path, part), "model lacks", "--donor", donor)
+
+
+def test_every_tensor_outside_the_blocks_is_required(tmp_path):
+    # Only the larger models use the first. The second identifies the family.
+    spared = ("timbre_encoder.special_token", "time_embed.linear_1.weight")
+    lost = [name for name in DIT if ".layers." not in name and not name.endswith(spared)]
+    folder = dit_folder(tmp_path, shapes={name: DIT[name] for name in DIT if name not in lost})
+    assert (
+        f"lacks {len(lost)} tensors" in plan(tmp_path, folder).notice("incomplete-model")["message"]
+    )
 
 
 @pytest.mark.parametrize(
