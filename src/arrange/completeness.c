@@ -138,12 +138,25 @@ static bool has_family_names(const tg_outline *outline, const tg_submodel *submo
     return !submodel->layout && submodel->near_miss.family != submodel->family;
 }
 
+// Braces around a single name only make a pattern match that name whole, so they are not shown.
+static const char *shown_pattern(tg_arranger *a, const char *pattern) {
+    size_t length = strlen(pattern);
+    if (pattern[0] != '{' || strpbrk(pattern, ",}") != pattern + length - 1)
+        return pattern;
+    return tg_arena_text(a->scratch, pattern + 1, length - 2, a->err);
+}
+
 static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
     checker c = {.a = a, .submodel = submodel};
     const tg_family *family = submodel->family;
-    for (size_t i = 0; i < family->required.count; i++)
-        if (!has_match(&c, family->required.items[i]))
-            tg_name_list_add(&c.missing, family->required.items[i]);
+    for (size_t i = 0; i < family->required.count; i++) {
+        if (has_match(&c, family->required.items[i]))
+            continue;
+        const char *name = shown_pattern(a, family->required.items[i]);
+        if (!name)
+            return false;
+        tg_name_list_add(&c.missing, name);
+    }
     return check_blocks(&c) &&
            (c.missing.count == 0 ||
             tg_arranger_notice(

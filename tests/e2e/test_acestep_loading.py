@@ -181,9 +181,9 @@ def test_every_tensor_outside_the_blocks_is_required(tmp_path):
     spared = ("timbre_encoder.special_token", "time_embed.linear_1.weight")
     lost = [name for name in DIT if ".layers." not in name and not name.endswith(spared)]
     folder = dit_folder(tmp_path, shapes={name: DIT[name] for name in DIT if name not in lost})
-    assert (
-        f"lacks {len(lost)} tensors" in plan(tmp_path, folder).notice("incomplete-model")["message"]
-    )
+    message = plan(tmp_path, folder).notice("incomplete-model")["message"]
+    assert f"lacks {len(lost)} tensors" in message
+    assert "{" not in message
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Defaults and checks for models that are unknown, incomplete or from another converter."""
 
+import json
+
 import gguf
 import ml_dtypes
 import numpy as np
@@ -48,6 +50,14 @@ def test_convert_and_verify_name_what_a_known_model_lacks(tmp_path, lacking, nam
     assert named in planned.notice("incomplete-model")["message"]
     verdict = report("verify", tmp_path / "out.gguf", "--strict", status=3)
     assert named in messages(verdict, "incomplete-model")
+
+
+def test_a_required_name_in_braces_is_shown_without_them(tmp_path):
+    family = {"name": "mine", "label": "flux", "detect": ["a.weight"], "requires": ["{b.weight}"]}
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps({"version": 1, "families": [family]}))
+    planned = plan(tmp_path, tensors({"a.weight": MATRIX}), "--policy", policy)
+    assert "lacks tensor 'b.weight'" in planned.notice("incomplete-model")["message"]
 
 
 def test_a_layer_that_few_blocks_have_is_not_missing_from_the_others(tmp_path):
