@@ -54,6 +54,10 @@ typedef struct {
     // Measures each of `span_count` spans of `span_length` values, a multiple of 8.
     void (*compare)(const float *expected, const float *actual, size_t span_length,
                     size_t span_count, tg_comparison *spans);
+    // Whether any block of 32 values has an error above `share` times its expected peak, or has a
+    // value that is out of order with the one eight places away in the same half of the block. A
+    // `share` of 0 sets no limit.
+    bool (*has_odd_block)(const float *expected, const float *actual, size_t count, float share);
 
     // values[i] *= factor
     void (*scale)(float *values, size_t count, float factor);

@@ -1,13 +1,15 @@
 #include "verify/difference.h"
 
 #include "base/bytes.h"
+#include "verify/blocks.h"
 
 #include <math.h>
 
 enum {
     LONGEST_SPAN = 256,
-    SPANS_AT_ONCE = 64,
+    SPANS_AT_ONCE = 8,        // few enough that their values stay in the first-level cache
     ALLOWED_COARSE_SPANS = 4, // may exceed the tight limit, however small the tensor
+    FEWEST_ROWS_OF_A_COLUMN = 8,
 };
 
 // Above this relative RMSE a tensor fails, whatever its type. An all-zero tensor gives 1, and a
@@ -20,6 +22,7 @@ typedef struct {
     // Added to both: one step of a subnormal f16 scale, times the largest factor by which the type
     // multiplies that scale.
     float floor;
+    float one_block; // for a block of 32 values, as a share of its own peak; 0 for other types
 } tolerance;
 
 #define F16_STEP 0x1p-24F
@@ -30,22 +33,22 @@ typedef struct {
 // Integers must be exact.
 // clang-format off
 static const tolerance tolerances[TG_TYPE_COUNT] = {
-    [TG_F64]    = {0x1p-18F, 0x1p-16F, 0x1p-126F},
-    [TG_F32]    = {0x1p-18F, 0x1p-16F, 0x1p-126F},
-    [TG_F16]    = {0x1p-10F, 0x1p-9F,  F16_STEP},
-    [TG_BF16]   = {0x1p-7F,  0x1p-6F,  0x1p-126F},
-    [TG_Q8_0]   = {0.005F,   0.1F,     F16_STEP * 128},
-    [TG_Q6_K]   = {0.02F,    0.2F,     F16_STEP * 4096},
-    [TG_Q5_K]   = {0.035F,   0.2F,     F16_STEP * 2048},
-    [TG_Q5_1]   = {0.035F,   0.2F,     F16_STEP * 32},
-    [TG_Q5_0]   = {0.05F,    0.2F,     F16_STEP * 16},
-    [TG_Q4_K]   = {0.06F,    0.2F,     F16_STEP * 1024},
-    [TG_Q4_1]   = {0.06F,    0.2F,     F16_STEP * 16},
-    [TG_Q4_0]   = {0.1F,     0.2F,     F16_STEP * 8},
-    [TG_IQ4_NL] = {0.08F,    0.25F,    F16_STEP * 128},
-    [TG_IQ4_XS] = {0.08F,    0.2F,     F16_STEP * 4096},
-    [TG_Q3_K]   = {0.15F,    0.25F,    F16_STEP * 128},
-    [TG_Q2_K]   = {0.22F,    0.35F,    F16_STEP * 64},
+    [TG_F64]    = {0x1p-18F, 0x1p-16F, 0x1p-126F,         0},
+    [TG_F32]    = {0x1p-18F, 0x1p-16F, 0x1p-126F,         0},
+    [TG_F16]    = {0x1p-10F, 0x1p-9F,  F16_STEP,          0},
+    [TG_BF16]   = {0x1p-7F,  0x1p-6F,  0x1p-126F,         0},
+    [TG_Q8_0]   = {0.005F,   0.1F,     F16_STEP * 128,        0.03F},
+    [TG_Q6_K]   = {0.02F,    0.2F,     F16_STEP * 4096,   0},
+    [TG_Q5_K]   = {0.035F,   0.2F,     F16_STEP * 2048,   0},
+    [TG_Q5_1]   = {0.035F,   0.2F,     F16_STEP * 32,         2},
+    [TG_Q5_0]   = {0.05F,    0.2F,     F16_STEP * 16,         1},
+    [TG_Q4_K]   = {0.06F,    0.2F,     F16_STEP * 1024,   0},
+    [TG_Q4_1]   = {0.06F,    0.2F,     F16_STEP * 16,         2},
+    [TG_Q4_0]   = {0.1F,     0.2F,     F16_STEP * 8,          1},
+    [TG_IQ4_NL] = {0.08F,    0.25F,    F16_STEP * 128,        1},
+    [TG_IQ4_XS] = {0.08F,    0.2F,     F16_STEP * 4096,   0},
+    [TG_Q3_K]   = {0.15F,    0.25F,    F16_STEP * 128,    0},
+    [TG_Q2_K]   = {0.22F,    0.35F,    F16_STEP * 64,     0},
 };
 // clang-format on
 
@@ -121,6 +124,21 @@ static size_t span_length(tg_type type, const tg_shape *shape) {
     return length;
 }
 
+static void judge_blocks(const tg_kernels *kernels, tolerance allowed, uint64_t first,
+                         const float *source, const float *file, size_t count, tg_difference *sum) {
+    tg_block_limits limits = {allowed.tight, allowed.one_block, allowed.floor};
+    if (!tg_blocks_are_suspect(kernels, limits, source, file, count))
+        return;
+    for (size_t at = 0; at < count; at += TG_JUDGED_VALUES) {
+        if (!tg_blocks_are_suspect(kernels, limits, source + at, file + at, TG_JUDGED_VALUES))
+            continue;
+        tg_block_verdict verdict = tg_block_judge(limits, source + at, file + at);
+        if (verdict != TG_BLOCK_CORRECT)
+            tg_occurrences_add(verdict == TG_BLOCK_ZEROED ? &sum->zeroed : &sum->damaged,
+                               (tg_occurrences){TG_JUDGED_VALUES, first + at});
+    }
+}
+
 tg_difference tg_difference_measure(const tg_kernels *kernels, const tg_raw_tensor *tensor,
                                     uint64_t first, const float *source, const float *file,
                                     size_t count) {
@@ -141,6 +159,9 @@ tg_difference tg_difference_measure(const tg_kernels *kernels, const tg_raw_tens
                 ? span_from_comparison(&batch[index])
                 : measure_in_double(source + at, file + at, first + at, length, &sum.non_finite);
         add_span(&sum, s, allowed, blocks, first + at, length);
+        if (blocks && index == 0)
+            judge_blocks(kernels, allowed, first + at, source + at, file + at,
+                         (size_t)tg_min(count - at, step * SPANS_AT_ONCE), &sum);
     }
     return sum;
 }
@@ -153,6 +174,8 @@ void tg_difference_add(tg_difference *sum, const tg_difference *more) {
     sum->coarse_spans += more->coarse_spans;
     sum->peak_error = fmax(sum->peak_error, more->peak_error);
     tg_occurrences_add(&sum->past_loose_limit, more->past_loose_limit);
+    tg_occurrences_add(&sum->damaged, more->damaged);
+    tg_occurrences_add(&sum->zeroed, more->zeroed);
     tg_occurrences_add(&sum->non_finite, more->non_finite);
 }
 
@@ -169,6 +192,18 @@ double tg_difference_cosine(const tg_difference *difference) {
         return source == file;
     double across = difference->error_squares - (source - file) * (source - file);
     return fmax(-1, fmin(1, 1 - across / (2 * source * file)));
+}
+
+tg_occurrences tg_difference_local_damage(const tg_difference *difference, const tg_shape *shape) {
+    if (difference->past_loose_limit.count > 0)
+        return difference->past_loose_limit;
+    // ggml zeroes the blocks of columns that have no importance, and does so in every row.
+    uint64_t rows = tg_shape_count(shape) / tg_max(tg_shape_row_length(shape), 1);
+    uint64_t zeroed_blocks = difference->zeroed.count / TG_JUDGED_VALUES;
+    tg_occurrences damage = difference->damaged;
+    if (rows < FEWEST_ROWS_OF_A_COLUMN || zeroed_blocks < rows / 2)
+        tg_occurrences_add(&damage, difference->zeroed);
+    return damage;
 }
 
 bool tg_difference_exceeds_type(const tg_difference *difference) {

@@ -5,7 +5,7 @@
 // outlier can triple the relative error of a correct encoder. So values are checked in spans of
 // whole blocks, each relative to its own peak. Every span must be within a loose limit, which
 // catches damage to a single row. Most spans must be within a tight limit, which catches a wrong
-// scale or a rotation.
+// scale or a rotation. blocks.h catches damage to a single block.
 #ifndef TG_VERIFY_DIFFERENCE_H
 #define TG_VERIFY_DIFFERENCE_H
 
@@ -25,6 +25,7 @@ typedef struct {
     double peak_error;
     uint64_t spans, coarse_spans;    // all, and those past the tight limit
     tg_occurrences past_loose_limit; // the values of spans past the loose limit
+    tg_occurrences damaged, zeroed;  // the values of single blocks
     tg_occurrences non_finite;       // of the source; each is compared as zero
 } tg_difference;
 
@@ -41,6 +42,9 @@ void tg_difference_add(tg_difference *sum, const tg_difference *more);
 // RMSE is infinite and the cosine 0.
 double tg_difference_relative_rmse(const tg_difference *difference);
 double tg_difference_cosine(const tg_difference *difference);
+
+// The values of spans or blocks that are further from the source than the type explains.
+tg_occurrences tg_difference_local_damage(const tg_difference *difference, const tg_shape *shape);
 
 // Whether the tensor as a whole has more error than its type explains.
 bool tg_difference_exceeds_type(const tg_difference *difference);

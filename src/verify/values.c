@@ -63,13 +63,12 @@ static bool check_difference(tg_verifier *v, const tg_tensor *tensor,
             v, &differs, tensor->name,
             "its relative RMSE of %.3g (cosine %.4f) is more than %s explains",
             error->relative_rmse, error->cosine, type);
-    if (difference->past_loose_limit.count > 0)
+    tg_occurrences damage = tg_difference_local_damage(difference, &tensor->raw->shape);
+    if (damage.count > 0)
         return tg_verifier_report(v, &differs, tensor->name,
                                   "stretches of %" PRIu64 " values in all, the first at %s, are "
                                   "further from the source than %s explains",
-                                  difference->past_loose_limit.count,
-                                  position_in(tensor, difference->past_loose_limit.first).text,
-                                  type);
+                                  damage.count, position_in(tensor, damage.first).text, type);
     if (limit >= 0 && error->relative_rmse > limit)
         return tg_verifier_report(v, &past_limit, tensor->name,
                                   "its relative RMSE in %s is %.3g, past --max-error %g", type,

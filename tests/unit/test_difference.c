@@ -84,7 +84,8 @@ static tg_difference measure(tg_type type) {
 }
 
 static bool is_within_limits(tg_difference difference) {
-    return difference.past_loose_limit.count == 0 && !tg_difference_exceeds_type(&difference);
+    return difference.past_loose_limit.count == 0 && difference.damaged.count == 0 &&
+           difference.zeroed.count == 0 && !tg_difference_exceeds_type(&difference);
 }
 
 static void expect_every_type_within_limits(const char *what, const float *weights) {

@@ -188,6 +188,12 @@ static void measurements_agree(void **state) {
             set->compare(in.data, last, span, 1, &compared[0]);
             tg_kernels_at(0)->compare(in.data, last, span, 1, &compared[1]);
             assert_memory_equal(&compared[0], &compared[1], sizeof *compared);
+
+            const size_t blocks = count / 32 * 32;
+            const float *shifted = (const float *)in.data + count - blocks;
+            assert_false(set->has_odd_block(shifted, shifted, blocks, 0.5F));
+            assert_int_equal(set->has_odd_block(in.data, shifted, blocks, 0.5F),
+                             tg_kernels_at(0)->has_odd_block(in.data, shifted, blocks, 0.5F));
             release(in);
         }
     }

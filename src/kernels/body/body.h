@@ -24,6 +24,7 @@ tg_scan KERNEL(scan)(const float *values, size_t count);
 bool KERNEL(all_finite)(tg_type type, const void *stored, size_t count);
 void KERNEL(compare)(const float *expected, const float *actual, size_t span_length,
                      size_t span_count, tg_comparison *spans);
+bool KERNEL(has_odd_block)(const float *expected, const float *actual, size_t count, float share);
 void KERNEL(scale)(float *values, size_t count, float factor);
 void KERNEL(decode_scaled)(tg_type type, const void *stored, float *values, size_t count,
                            float factor);

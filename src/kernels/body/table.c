@@ -56,6 +56,7 @@ const tg_kernels KERNEL(table) = {
     .scan = KERNEL(scan),
     .all_finite = KERNEL(all_finite),
     .compare = KERNEL(compare),
+    .has_odd_block = KERNEL(has_odd_block),
     .scale = KERNEL(scale),
     .decode_scaled = KERNEL(decode_scaled),
     .rotate = KERNEL(rotate),
