@@ -168,8 +168,12 @@ static choice guard_bare_use(const chooser *c, choice wanted) {
     bool matrix = tensor->use == TG_USE_LINEAR || tensor->use == TG_USE_UNQUANTIZED_MATRIX;
     // A source that has a scale for it, or blocks, shows that it is a layer's.
     bool plain = tg_type_of(c->stored)->kind == TG_KIND_FLOAT;
-    if (wanted.type != TG_BF16 || !matrix || !plain || !tensor->is_protected ||
-        tg_shape_count(&tensor->shape) > SMALL_MATRIX_VALUES)
+    if (!matrix || !tensor->is_protected || tg_shape_count(&tensor->shape) > SMALL_MATRIX_VALUES)
+        return wanted;
+    if (wanted.type != TG_F16 && tg_runtimes_any(c->runtimes, TG_MEASURES_ROWS_IN_BYTES))
+        return (choice){TG_F32,
+                        "small and protected: the runtime reads its width only from F16 or F32"};
+    if (wanted.type != TG_BF16 || !plain)
         return wanted;
     tg_output_tensor bare = *tensor;
     bare.use = TG_USE_PARAMETER;

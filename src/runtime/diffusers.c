@@ -151,7 +151,8 @@ static bool note_own_file_needed(const tg_review *review) {
 
 const tg_runtime tg_runtime_diffusers = {
     .title = "diffusers",
-    .conventions = TG_LOADS_BLOCKS | TG_ONE_SUBMODEL_PER_FILE | TG_TAKES_ANY_RANK,
+    .conventions =
+        TG_LOADS_BLOCKS | TG_ONE_SUBMODEL_PER_FILE | TG_TAKES_ANY_RANK | TG_MEASURES_ROWS_IN_BYTES,
     .type_support = type_support,
     .check_tensor = check_tensor,
     .check_model = check_prefix,

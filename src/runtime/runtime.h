@@ -47,6 +47,9 @@ typedef enum {
     TG_TAKES_ANY_RANK = 1 << 11,
     // Its own converter leaves a matrix unquantized if its rows do not fit the mix's blocks.
     TG_SKIPS_UNEVEN_ROWS = 1 << 12,
+    // It tells models apart by the width of their input layers, which for any type but F16 and F32
+    // it counts in bytes. So it would take FLUX.1 dev with a BF16 `img_in` for FLUX.1 Depth.
+    TG_MEASURES_ROWS_IN_BYTES = 1 << 13,
 } tg_convention;
 
 enum {

@@ -7,9 +7,10 @@ ComfyUI as from diffusers.
 import json
 
 import gguf
+import ml_dtypes
 import numpy as np
 import pytest
-from planning import DENOISER, FLUX, UNET, all_in_one, convert, plan, refusal, saved, tensors
+from planning import DENOISER, FLUX, UNET, all_in_one, convert, int8, plan, refusal, saved, tensors
 from support import notice_codes, report, togguf
 
 FOR_DIFFUSERS = ("--runtime", "diffusers")
@@ -261,6 +262,17 @@ def test_a_unet_gets_the_prefix_that_diffusers_looks_for(tmp_path):
     assert {name: tensor.stored_shape for name, tensor in file.tensors.items()} == {
         DENOISER + name: shape for name, shape in UNET.items()
     }
+
+
+def test_diffusers_can_read_the_width_of_an_input_layer_that_came_quantized(tmp_path):
+    """It takes the bytes in a row of any other type for the number of input channels."""
+    scaled = {
+        "img_in.weight": np.ones((256, 64), ml_dtypes.float8_e4m3fn),
+        "img_in.scale_weight": np.float32(0.5),
+    }
+    for layer in scaled, int8("img_in.weight", 256, 64):
+        planned = plan(tmp_path, tensors(FLUX) | layer, *FOR_DIFFUSERS, "-t", "q4_k_m")
+        assert planned.types["img_in.weight"] == "F32"
 
 
 def test_only_the_denoiser_is_written_for_diffusers(tmp_path):
