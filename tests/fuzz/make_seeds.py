@@ -33,8 +33,8 @@ def safetensors_seeds(folder):
         "a.scale_input": np.float32(1),
     }
     save_safetensors(folder / "legacy", legacy)
-    for kind in ("int8-partial-tiles", "e4m3-partial-tiles"):
-        save_safetensors(folder / f"{kind}-grid", layer(kind, (2, 66, 96), "a.")[0])
+    for kind, shape in ("int8-partial-tiles", (66, 96)), ("e4m3-partial-tiles", (2, 50, 32)):
+        save_safetensors(folder / f"{kind}-grid", layer(kind, shape, "a.")[0])
     cast = {name: weights(0, 4, 8).astype(float8_e4m3fn) for name in ("a.0.weight", "b.up")}
     save_safetensors(folder / "cast", cast | {"a.0.bias": weights(0, 4), "b.x": weights(0, 4)})
     save_safetensors(folder / "zeros", {"a": ENDS_IN_ZEROS})
