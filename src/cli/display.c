@@ -123,7 +123,7 @@ static void print_message(const char *level, const char *message, const char *li
     for (size_t margin = 1;; margin = indent) {
         size_t size = strcspn(message, line_breaks);
         cli_print(stderr, CLI_PLAIN, "%*s", (int)margin, "");
-        print_lines(stderr, indent, columns > 0 ? columns : SIZE_MAX, message, size);
+        print_lines(stderr, indent, columns > 0 ? columns : UINT16_MAX, message, size);
         if (!message[size])
             return;
         message += size + 1;

@@ -60,7 +60,7 @@ static bool add_notices(tg_reading *reading, const tg_place *chosen, const tg_na
     for (kind k = 0; k < KIND_COUNT; k++)
         if (lists[k].count > 0 &&
             !tg_notice_add(reading->arena, reading->notices, err, kinds[k].level, kinds[k].code,
-                           "%s: the weights %s%s%s are read; left out as %s: %s%s",
+                           "%s: the weights %s%s%s are read; left out (%s): %s%s",
                            reading->header.file->path,
                            chosen->depth > 0 ? "under '" : "at the top level",
                            tg_path_of_place(chosen).text, chosen->depth > 0 ? "'" : "",
