@@ -130,6 +130,13 @@ typedef struct {
     bool listed;        // its SentencePiece vocabulary is also wanted as metadata
 } tg_tokenizer;
 
+// What diffusers' from_single_file needs of a family's files.
+typedef struct {
+    const char *prefix; // NULL if the publisher's names load both bare and under the usual prefix
+    bool loads_bare;    // the prefix only lets it recognise the model without a config
+    tg_strings except;  // patterns for tensors of the family's models that it has no loader for
+} tg_diffusers_loader;
+
 typedef struct {
     const char *name;         // a stable lower-case word: "flux1", "generic"
     const char *architecture; // for general.architecture
@@ -166,6 +173,8 @@ typedef struct {
     bool sdcpp_needs_text_encoder;
     const char *comfyui_lacks; // NULL, or what ComfyUI-GGUF would need in order to load the model
     bool comfyui_guesses;      // ComfyUI-GGUF recognises it in a file that names no architecture
+
+    const tg_diffusers_loader *diffusers; // NULL if it has none
 } tg_family;
 
 // Whether any of the patterns matches.

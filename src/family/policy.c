@@ -124,6 +124,8 @@ static bool define_family(const tg_field *field, void *target) {
             family->detect = overridden->family->detect;
         if (family->layouts.count == 0)
             family->layouts = overridden->family->layouts;
+        if (!family->diffusers)
+            family->diffusers = overridden->family->diffusers;
     }
     loader->definitions[loader->count++] = (definition){*field, family};
     return true;

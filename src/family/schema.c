@@ -101,6 +101,19 @@ static bool read_tokenizer(const tg_field *field, tg_tokenizer *tokenizer) {
            tg_field_flag(TG_MEMBER("listed"), &tokenizer->listed);
 }
 
+static bool read_diffusers_loader(const tg_field *field, tg_family *family) {
+    static const char *const keys[] = {"prefix", "loads_bare", "except"};
+    if (!field->json)
+        return true;
+    tg_diffusers_loader *loader =
+        TG_NEW(field->document->arena, tg_diffusers_loader, 1, field->document->err);
+    family->diffusers = loader;
+    return loader && tg_field_object(field, keys, TG_COUNT(keys), 0) &&
+           tg_field_text(TG_MEMBER("prefix"), &loader->prefix) &&
+           tg_field_flag(TG_MEMBER("loads_bare"), &loader->loads_bare) &&
+           tg_field_patterns(TG_MEMBER("except"), &loader->except);
+}
+
 static bool read_component(const tg_field *field, tg_component *component) {
     const char *names[TG_COMPONENT_COUNT];
     for (int i = 0; i < TG_COMPONENT_COUNT; i++)
@@ -190,6 +203,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "irregular",
                                        "comfyui_guesses",
                                        "comfyui_lacks",
+                                       "diffusers",
                                        "prediction_markers"};
     family->name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 1) ||
@@ -200,5 +214,6 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
         return tg_field_fail(TG_MEMBER("name"), "it must be made of a-z, 0-9, '.', '-' and '_'");
     return tg_field_flag(TG_MEMBER("abstract"), &family->abstract) &&
            tg_read_signature(TG_MEMBER("detect"), &family->detect) &&
+           read_diffusers_loader(TG_MEMBER("diffusers"), family) &&
            tg_field_each(TG_MEMBER("layouts"), tg_read_family_layout, family);
 }

@@ -9,7 +9,7 @@
 // are replaced.
 bool tg_schema_read_inherited(const tg_field *object, tg_family *family);
 
-// Reads the others, which say what the family is called and how it is recognised.
+// Reads the others, which say what the family is called and how togguf and diffusers recognise it.
 bool tg_schema_read_identity(const tg_field *object, tg_family *family);
 
 // Adds an element of "prefixes" to a tg_policy.

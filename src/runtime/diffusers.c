@@ -1,58 +1,18 @@
 // diffusers, through from_single_file. It reads no metadata. It takes its own names as they are,
-// and translates the publisher's names of the models below.
-#include "base/pattern.h"
+// and translates the publisher's names of the families that have the key "diffusers".
 #include "base/text.h"
 #include "runtime/record.h"
-#include "tensor/prefixes.h"
 
 #include <string.h>
 
-typedef struct {
-    const char *family;
-    // NULL if the publisher's names load both bare and under TG_DENOISER_PREFIX.
-    const char *prefix;
-    bool loads_bare;      // the prefix only lets it recognise the model without a config
-    const char *variants; // a pattern for tensors of the family's models that it has no loader for
-} loader;
-
-static const loader loaders[] = {
-    {.family = "auraflow", .prefix = ""},
-    {.family = "chroma", .variants = "nerf_blocks.*"},
-    {.family = "cosmos", .prefix = "net.", .loads_bare = true},
-    {.family = "cosmos1", .prefix = "net."},
-    {.family = "ernie-image"},
-    {.family = "flux1"},
-    {.family = "flux2", .prefix = ""},
-    {.family = "hidream"},
-    {.family = "hunyuan-video", .prefix = "", .variants = "{byt5_in,time_r_in,vision_in}.*"},
-    {.family = "krea2"},
-    {.family = "ltx2"},
-    {.family = "ltxv"},
-    {.family = "lumina2", .prefix = "", .variants = "clip_text_pooled_proj.*"},
-    {.family = "minimax-h3"},
-    {.family = "mochi"},
-    {.family = "qwen-image", .prefix = ""},
-    {.family = "sd1", .prefix = TG_DENOISER_PREFIX},
-    {.family = "sd3"},
-    {.family = "sdxl", .prefix = TG_DENOISER_PREFIX},
-    {.family = "stable-cascade", .prefix = ""},
-    {.family = "unclip", .prefix = TG_DENOISER_PREFIX},
-    {.family = "wan",
-     .variants = "{audio_proj,casual_audio_encoder,control_adapter,patch_embedding_*,ref_conv}.*"},
-    {.family = "z-image", .variants = "dec_net.*"},
-};
-
 // NULL if diffusers has no loader for the main submodel, or togguf does not know of one.
-static const loader *find_loader(const tg_outline *outline) {
-    const loader *found = NULL;
-    for (size_t i = 0; i < TG_COUNT(loaders); i++)
-        if (strcmp(loaders[i].family, outline->main->family->name) == 0)
-            found = &loaders[i];
-    for (size_t i = 0; found && found->variants && i < outline->tensors.count; i++)
+static const tg_diffusers_loader *find_loader(const tg_outline *outline) {
+    const tg_diffusers_loader *loader = outline->main->family->diffusers;
+    for (size_t i = 0; loader && i < outline->tensors.count; i++)
         if (outline->tensors.items[i].submodel == outline->main &&
-            tg_pattern_matches(found->variants, outline->tensors.items[i].local_name))
+            tg_patterns_match(&loader->except, outline->tensors.items[i].local_name))
             return NULL;
-    return found;
+    return loader;
 }
 
 // These families hold many models, of which it loads some.
@@ -63,7 +23,7 @@ static bool is_broad(const tg_family *family) {
 
 // The prefix that the names must have, or NULL if they load with and without the usual one.
 static const char *needed_prefix(const tg_outline *outline) {
-    const loader *found = find_loader(outline);
+    const tg_diffusers_loader *found = find_loader(outline);
     const tg_submodel *model = outline->main;
     const tg_name_layout *resembled = model->layout ? NULL : model->near_miss.layout;
     if (model->keeps_layout || (resembled && resembled->kept_for))
@@ -104,7 +64,7 @@ static const char *check_tensor(const tg_outline *file, const tg_output_tensor *
 static const char *check_prefix(const tg_outline *file) {
     const char *needed = needed_prefix(file);
     const char *prefix = file->as_is ? file->main->full_prefix : file->main->output_prefix;
-    const loader *found = find_loader(file);
+    const tg_diffusers_loader *found = find_loader(file);
     if (!needed || !prefix || strcmp(needed, prefix) == 0 ||
         (!prefix[0] && found && found->loads_bare))
         return NULL;
