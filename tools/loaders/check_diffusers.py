@@ -20,6 +20,7 @@ from typing import Any
 
 import diffusers_classes
 import diffusers_loading
+import family_table
 import gguf
 import safetensors.torch
 import torch
@@ -43,6 +44,8 @@ class Trial:
 
     def __init__(self, case: Case, togguf: Path, folder: Path) -> None:
         self.case, self.togguf, self.folder = case, togguf, folder
+        self.family = ""
+        self.loading_runtimes: set[str] = set()  # the values of --runtime whose files ran
         model = build(case)
         self.model_class = type(model)
         self.expected = case.in_diffusers(model)
@@ -65,7 +68,8 @@ class Trial:
         )
         if done.returncode != 0:
             raise RuntimeError(f"togguf failed: {done.stdout[-600:]} {done.stderr}")
-        notices = json.loads(done.stdout)["notices"]
+        report = json.loads(done.stdout)
+        self.family, notices = report["family"], report["notices"]
         return path, any("diffusers can't load" in notice["message"] for notice in notices)
 
     def compare(self, title: str, type_name: str, run: Callable[[], torch.Tensor]) -> Outcome:
@@ -86,6 +90,8 @@ class Trial:
             return self.case.in_diffusers(model)
 
         outcome = self.compare(f"diffusers: {title}", type_name, run)
+        if outcome.passed:
+            self.loading_runtimes.add(runtime)
         if not warned:
             return outcome
         if outcome.passed:
@@ -131,6 +137,16 @@ class Trial:
             yield self.in_diffusers("the same, as ComfyUI saves it", saved, "diffusers", "auto")
 
 
+def write_table(page: Path, trials: list[Trial]) -> None:
+    cells = {}
+    for family in {trial.family for trial in trials}:
+        loading = [t.loading_runtimes for t in trials if t.family == family and t.loading_runtimes]
+        by_default = all("any" in runtimes for runtimes in loading)
+        loads = "loads" if by_default else "loads with `--runtime diffusers`"
+        cells[family] = loads if loading else "no"
+    family_table.write_column(page, "diffusers", cells)
+
+
 def show(name: str, outcomes: Iterator[Outcome]) -> int:
     """Returns the number of failures."""
     failures = 0
@@ -150,6 +166,7 @@ def main() -> int:
     parser.add_argument("--extension", type=Path, help="one of ComfyUI-GGUF")
     parser.add_argument("--types", nargs="+", choices=TOLERANCES, default=list(TOLERANCES))
     parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--table", type=Path, metavar="PAGE", help="docs/families.md, to update")
     arguments = parser.parse_args()
     if bool(arguments.comfyui) != bool(arguments.extension):
         parser.error("--comfyui and --extension go together")
@@ -158,10 +175,11 @@ def main() -> int:
     torch.set_num_threads(1)  # on models this small, more threads only wait for each other
     comfyui = arguments.comfyui and ComfyUI(arguments.comfyui, arguments.extension)
 
-    failures = 0
+    failures, trials = 0, []
     for case in (case for case in CASES if case.name in arguments.only):
         with tempfile.TemporaryDirectory() as folder:
             trial = Trial(case, arguments.togguf, Path(folder))
+            trials.append(trial)
             failures += show(case.name, trial.check_diffusers(arguments.types))
             if comfyui:
                 failures += show(case.name, trial.check_comfyui(comfyui, arguments.types))
@@ -169,6 +187,8 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             found = diffusers_classes.survey(arguments.togguf, Path(folder))
             failures += show("classes", (Outcome(*row) for row in found))
+    if arguments.table and not failures:
+        write_table(arguments.table, trials)
     print(f"{failures} failed" if failures else "All passed")
     return failures > 0
 

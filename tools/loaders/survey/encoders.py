@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import sources
 
 from survey.checkpoint import Shapes, Spelling, replacing, unchanged
+from survey.denoisers import CLIP_TABLE
 from survey.sdcpp import Use
 
 
@@ -90,7 +91,11 @@ MISTRAL = Seed("mistral", tokenizer="tekken_model", spellings=MULTIMODAL)
 # By the name in comfy.sd.TEModel. A word in brackets marks another model that it stands for.
 SEEDS = {
     "CLIP_L": Seed("clip-l", spellings=CLIP, sdcpp=beside("Flux", FLUX, option="--clip_l")),
-    "CLIP_H": Seed("clip-h", spellings=CLIP),
+    "CLIP_H": Seed(
+        "clip-h",
+        spellings=CLIP,
+        sdcpp=Use("SD 2.x", "--clip_l", "cond_stage_model.", {CLIP_TABLE: (49408, 1024)}),
+    ),
     "CLIP_G": Seed(
         "clip-g",
         spellings=CLIP,
