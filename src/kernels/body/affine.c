@@ -42,7 +42,6 @@ typedef struct {
     const affine_format *format;
     const tg_affine_grids *candidates;
     int group_count;
-
 } search;
 
 static void centre_group(group *g) {
@@ -304,17 +303,20 @@ void KERNEL(search_affine)(const affine_format *format, const float *values,
     search s;
     s.format = format;
     s.steps = (steps){0};
-    s.candidates = &format->grids[effort];
     s.group_count = format->length == BLOCK ? 1 : 2;
-
+    f32x8 least = f_splat(1);
     for (int i = 0; i < s.group_count; i++) {
         const int start = i * LANES * format->length;
         KERNEL(load_sub_blocks)
         (values + start, importance ? importance + start : NULL, format->length, 1,
          &s.groups[i].blocks);
         centre_group(&s.groups[i]);
+        least = f_min(least, s.groups[i].blocks.low);
     }
-
+    // A super-block of positive values has its minimums held at zero, where a few grids do no
+    // better than ggml's search. Such blocks are rare enough to get the most effort.
+    const bool all_positive = format->top_scale && f_first(f_across(f_min, least)) > 0;
+    s.candidates = &format->grids[all_positive ? TG_EFFORT_BEST : effort];
     for (int i = 0; i < s.group_count; i++)
         fit_initial_grids(&s, &s.groups[i]);
     if (format->top_scale)
