@@ -203,7 +203,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "irregular",
                                        "comfyui_guesses",
                                        "comfyui_lacks",
-                                       "diffusers",
+                                       "diffusers_loader",
                                        "prediction_markers"};
     family->name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 1) ||
@@ -214,6 +214,6 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
         return tg_field_fail(TG_MEMBER("name"), "it must be made of a-z, 0-9, '.', '-' and '_'");
     return tg_field_flag(TG_MEMBER("abstract"), &family->abstract) &&
            tg_read_signature(TG_MEMBER("detect"), &family->detect) &&
-           read_diffusers_loader(TG_MEMBER("diffusers"), family) &&
+           read_diffusers_loader(TG_MEMBER("diffusers_loader"), family) &&
            tg_field_each(TG_MEMBER("layouts"), tg_read_family_layout, family);
 }

@@ -1,5 +1,5 @@
 // diffusers, through from_single_file. It reads no metadata. It takes its own names as they are,
-// and translates the publisher's names of the families that have the key "diffusers".
+// and translates the publisher's names of the families that have a "diffusers_loader".
 #include "base/text.h"
 #include "runtime/record.h"
 
