@@ -53,7 +53,7 @@ static size_t add_to_group(checker *c, group sought, size_t block) {
     tg_arranger *a = c->a;
     const char *rest = sought.rest ? sought.rest : "";
     size_t position = tg_index_find_joined(&c->index, sought.name, sought.stem_length, rest);
-    if (position == TG_NOT_FOUND) {
+    if (position >= c->groups.count) {
         position = c->groups.count;
         const char *key = tg_arena_format(a->scratch, a->err, "%.*s%s", (int)sought.stem_length,
                                           sought.name, rest);

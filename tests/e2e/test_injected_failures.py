@@ -1,4 +1,4 @@
-"""With a failure at each allocation, read and write in turn, a conversion fails cleanly."""
+"""With a failure at one allocation, read or write after another, a conversion fails cleanly."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,10 @@ from support import SANITIZED, corpus, json_blob, save_safetensors, snapshot, to
 
 OLDER = b"an older output"
 # Under a sanitizer each run is slow, and an arena calls malloc for every allocation.
-MOST_RUNS = 60 if SANITIZED else 100_000
+MOST_RUNS = 60 if SANITIZED else 100
+# Thousands of allocations in the middle are cJSON's, parsing the built-in families. Those are
+# sampled, and this many calls at each end are all tried.
+EVERY_CALL_AT_ENDS = 0 if SANITIZED else 300
 
 
 def small_model(folder):
@@ -29,7 +32,7 @@ def small_model(folder):
     )
 
 
-def fail_each_call(kind, folder, source, *options, most_runs=MOST_RUNS):
+def fail_each_call(kind, folder, source, *options, most_runs=MOST_RUNS, at_ends=0):
     output = folder / "out.gguf"
     command = ["convert", source, "-o", output, "--force", "--json", "-j1", *options]
     status, errors, counts = run_faulty("", *command)
@@ -39,7 +42,9 @@ def fail_each_call(kind, folder, source, *options, most_runs=MOST_RUNS):
     before = sorted(folder.iterdir())
     # The last two writes finish the work. They have tests of their own, below.
     last = counts[kind] - 2 * (kind == "write")
-    for call in range(last, 0, -(counts[kind] // most_runs + 1)):
+    sampled = set(range(last, 0, -(counts[kind] // most_runs + 1)))
+    ends = {call for call in range(1, last + 1) if call <= at_ends or call > last - at_ends}
+    for call in sorted(sampled | ends):
         status, errors, after = run_faulty(f"{kind}:{call}", *command)
         context = f"{kind} {call} of {counts[kind]}: {errors}"
         assert status == 1, context
@@ -51,7 +56,7 @@ def fail_each_call(kind, folder, source, *options, most_runs=MOST_RUNS):
 
 @pytest.mark.parametrize("kind", ["allocation", "read", "write"])
 def test_a_conversion_that_plans_again(tmp_path, kind):
-    fail_each_call(kind, tmp_path, small_model(tmp_path), "-t", "q8_0")
+    fail_each_call(kind, tmp_path, small_model(tmp_path), "-t", "q8_0", at_ends=EVERY_CALL_AT_ENDS)
 
 
 @pytest.mark.parametrize("kind", ["allocation", "read"])
