@@ -6,6 +6,7 @@
 #include "arrange/arrange.h"
 #include "checkpoint/unwrap.h"
 #include "outline/lookup.h"
+#include "outline/steps.h"
 #include "run/prepare.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
@@ -34,6 +35,20 @@ static bool make_candidates(tg_verifier *v, const tg_outline *outline, candidate
     return c->paired != NULL;
 }
 
+// NULL if memory runs out.
+static const tg_output_tensor *with_addend(tg_verifier *v, const tg_output_tensor *output,
+                                           float addend) {
+    if (addend == 0)
+        return output;
+    tg_output_tensor *sum = TG_NEW(v->scratch, tg_output_tensor, 1, v->err);
+    if (!sum)
+        return NULL;
+    *sum = *output;
+    // The copy must not grow into the original's list.
+    sum->values.steps.capacity = sum->values.steps.count;
+    return tg_values_add_step(v->scratch, &sum->values, tg_step_add(addend), v->err) ? sum : NULL;
+}
+
 // Makes each unpaired tensor the source of the file's tensor of that name, unless it has one.
 static bool pair(tg_verifier *v, candidates *c, search how) {
     for (size_t i = 0; i < c->outline->tensors.count; i++) {
@@ -46,11 +61,16 @@ static bool pair(tg_verifier *v, candidates *c, search how) {
         if (c->outline->as_is)
             sought.local_name =
                 tg_submodel_local_name(output->submodel, tg_values_origin(&output->values)->name);
-        if (how != BY_NAME && !tg_look_up_tensor(v->scratch, &sought, &v->file->index, &at, v->err))
+        float addend = 0;
+        if (how != BY_NAME &&
+            !tg_look_up_values(v->scratch, &sought, &v->file->index, &at, &addend, v->err))
             return false;
         c->paired[i] = at != TG_NOT_FOUND && !v->sources[at];
-        if (c->paired[i])
-            v->sources[at] = output;
+        if (!c->paired[i])
+            continue;
+        v->sources[at] = with_addend(v, output, addend);
+        if (!v->sources[at])
+            return false;
     }
     return true;
 }

@@ -211,6 +211,21 @@ def test_llama_cpps_names_are_followed(tmp_path, path):
     assert set(figures(path, source, "--strict")) == set(names)
 
 
+def test_the_1_that_llama_cpp_adds_to_gemma_2s_norms_is_expected(tmp_path, path):
+    layers = ("input", "post_attention", "pre_feedforward", "post_feedforward")
+    names = ["model.norm.weight", *(f"model.layers.0.{layer}_layernorm.weight" for layer in layers)]
+    norms = {name: weights(seed, 256) for seed, name in enumerate(names)}
+    table = weights(9, 64, 256)
+    source = save_safetensors(
+        tmp_path / "m.safetensors", norms | {"model.embed_tokens.weight": table}
+    )
+    theirs = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GEMMA2, 1)
+    for addend, status in ((1, 0), (0, 3)):
+        added = {theirs.get_name(name, (".weight",)): x + addend for name, x in norms.items()}
+        save_gguf(path, added | {"token_embd.weight": table}, {"gemma2.block_count": 1}, "gemma2")
+        togguf("verify", path, "--source", source, status=status)
+
+
 def test_a_safetensors_output_is_verified_too(tmp_path):
     source, _, _ = int8_source(tmp_path / "m.safetensors", FLUX, QKV, convrot=True)
     output = tmp_path / "floats.safetensors"
