@@ -15,8 +15,9 @@ def locales(tmp_path_factory):
     return folder
 
 
-@pytest.mark.no_sanitizers  # glibc keeps the memory of a locale that it finds through LOCPATH
 def test_a_decimal_comma_changes_nothing(tmp_path, monkeypatch, locales):
+    # glibc keeps the memory of a locale that it finds through LOCPATH.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     source = save_safetensors(
         tmp_path / "m.safetensors", {"blocks.0.w.weight": weights(0, 64, 256)}
     )
