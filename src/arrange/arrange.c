@@ -44,7 +44,7 @@ static const char *choose_architecture(const tg_arranger *a) {
     const tg_submodel *submodel = a->outline->main;
     const tg_metadata *metadata = &a->model->metadata;
     const char *own = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
-    bool generic = strcmp(submodel->family->name, "generic") == 0;
+    bool generic = tg_family_is_generic(submodel->family);
     if (own && !submodel->family->engine.runtime && tg_is_llama_cpp_metadata(metadata) &&
         (generic || tg_index_find(&a->model->index, "token_embd.weight") != TG_NOT_FOUND))
         return own;

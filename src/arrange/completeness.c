@@ -169,7 +169,7 @@ static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
 bool tg_warn_of_missing_layers(tg_arranger *a) {
     for (size_t i = 0; i < a->outline->submodels.count; i++) {
         const tg_submodel *submodel = &a->outline->submodels.items[i];
-        bool known = strcmp(submodel->family->name, "generic") != 0;
+        bool known = !tg_family_is_generic(submodel->family);
         if (submodel->selected && known && has_family_names(a->outline, submodel) &&
             !check_submodel(a, submodel))
             return false;

@@ -148,7 +148,7 @@ static void identify_unprefixed(const tg_arranger *a, const detector *d, tg_subm
         submodel->family = d->only ? d->only : tg_policy_family(d->policy, "generic");
         submodel->component = submodel->family->component;
         // Beside a text encoder or a VAE, the unprefixed network is the denoiser.
-        if (strcmp(submodel->family->name, "generic") == 0 && a->outline->submodels.count == 1 &&
+        if (tg_family_is_generic(submodel->family) && a->outline->submodels.count == 1 &&
             count_weights(a, TG_DENOISER_PREFIX) == 0 && tg_looks_like_text_encoder(a->model))
             submodel->component = TG_TEXT_ENCODER;
         submodel->full_prefix = submodel->component == TG_DENOISER ? guess_denoiser_prefix(a) : "";
@@ -174,7 +174,7 @@ static bool identify_prefixed(tg_arranger *a, const detector *d, tg_submodel *su
 static bool force_family(tg_arranger *a, const detector *d, bool has_unprefixed) {
     tg_submodel *submodels = a->outline->submodels.items;
     size_t count = a->outline->submodels.count;
-    bool generic = strcmp(d->only->name, "generic") == 0, applied = false;
+    bool generic = tg_family_is_generic(d->only), applied = false;
     for (size_t i = 0; i < count; i++)
         if (submodels[i].family == d->only && !generic && submodels[i].near_miss.family != d->only)
             return true;

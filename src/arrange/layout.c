@@ -47,7 +47,7 @@ bool tg_warn_of_near_miss(tg_arranger *a) {
     const tg_submodel *submodel = a->outline->main;
     const tg_near_miss *miss = &submodel->near_miss;
     // Another family that recognised the model knows better than the layout that it resembles.
-    bool unknown = strcmp(submodel->family->name, "generic") == 0 && !a->request->family;
+    bool unknown = tg_family_is_generic(submodel->family) && !a->request->family;
     if (!miss->family || submodel->layout || is_for(a, miss->layout->kept_for) ||
         !(unknown || submodel->family == miss->family))
         return true;

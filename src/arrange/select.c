@@ -63,9 +63,8 @@ static const char *choose_output_prefix(const tg_outline *outline, const tg_subm
     if (alone)
         return tg_runtimes_lone_prefix(outline);
     if (submodel->component == TG_DENOISER)
-        return submodel->prefix[0] || strcmp(submodel->family->name, "generic") != 0
-                   ? TG_DENOISER_PREFIX
-                   : "";
+        return submodel->prefix[0] || !tg_family_is_generic(submodel->family) ? TG_DENOISER_PREFIX
+                                                                              : "";
     const char *wanted = submodel->family->sdcpp_prefix;
     if (wanted && (tg_runtimes_all(outline->runtimes, TG_NEEDS_ENCODER_PREFIX) ||
                    strcmp(submodel->full_prefix, wanted) == 0))

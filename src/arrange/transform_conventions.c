@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/pattern.h"
+#include "base/text.h"
 #include "family/rename.h"
 
 #include <string.h>
@@ -17,10 +18,7 @@ enum {
 };
 
 bool tg_label_interleaves(const char *label) {
-    for (size_t i = 0; label && i < TG_COUNT(interleaving_labels); i++)
-        if (strcmp(label, interleaving_labels[i]) == 0)
-            return true;
-    return false;
+    return tg_is_one_of(label, interleaving_labels, TG_COUNT(interleaving_labels));
 }
 
 bool tg_label_adds(const char *label) {

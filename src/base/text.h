@@ -8,6 +8,8 @@
 
 bool tg_starts_with(const char *text, const char *prefix);
 bool tg_ends_with(const char *text, const char *suffix);
+// False if `word` is NULL.
+bool tg_is_one_of(const char *word, const char *const *words, size_t count);
 // Ignores the case of ASCII letters.
 bool tg_equal_ignoring_case(const char *a, const char *b);
 

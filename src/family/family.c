@@ -10,6 +10,10 @@ const char *tg_component_name(tg_component component) {
     return names[component];
 }
 
+bool tg_family_is_generic(const tg_family *family) {
+    return strcmp(family->name, "generic") == 0;
+}
+
 bool tg_patterns_match(const tg_strings *patterns, const char *name) {
     for (size_t i = 0; i < patterns->count; i++)
         if (tg_pattern_matches(patterns->items[i], name))

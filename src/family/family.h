@@ -177,6 +177,9 @@ typedef struct {
     const tg_diffusers_loader *diffusers; // NULL if it has none
 } tg_family;
 
+// Whether it is the family that a model gets when no other recognises it.
+bool tg_family_is_generic(const tg_family *family);
+
 // Whether any of the patterns matches.
 bool tg_patterns_match(const tg_strings *patterns, const char *name);
 

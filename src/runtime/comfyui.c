@@ -68,13 +68,6 @@ static const char *check_tensor(const tg_outline *file, const tg_output_tensor *
                : "ComfyUI needs its original number of dimensions, which togguf convert restores";
 }
 
-static bool is_one_of(const char *word, const char *const *words, size_t count) {
-    for (size_t i = 0; word && i < count; i++)
-        if (strcmp(word, words[i]) == 0)
-            return true;
-    return false;
-}
-
 static const char *check_architecture(const tg_outline *file, const char *architecture) {
     static const char *const denoisers[] = {"flux",  "sd1",     "sdxl",    "sd3",
                                             "aura",  "hidream", "cosmos",  "ltxv",
@@ -84,16 +77,16 @@ static const char *check_architecture(const tg_outline *file, const char *archit
     // Other converters write these, and ComfyUI-GGUF treats them as no architecture.
     static const char *const placeholders[] = {"pig", "cow"};
     if (file->main->component == TG_TEXT_ENCODER)
-        return is_one_of(architecture, encoders, TG_COUNT(encoders))
+        return tg_is_one_of(architecture, encoders, TG_COUNT(encoders))
                    ? NULL
                    : "ComfyUI-GGUF does not know that architecture for a text encoder";
     if (file->main->component != TG_DENOISER)
         return NULL;
-    if (!architecture || is_one_of(architecture, placeholders, TG_COUNT(placeholders)))
+    if (!architecture || tg_is_one_of(architecture, placeholders, TG_COUNT(placeholders)))
         return file->main->family->comfyui_guesses
                    ? NULL
                    : "ComfyUI-GGUF can't guess this model's architecture";
-    return is_one_of(architecture, denoisers, TG_COUNT(denoisers))
+    return tg_is_one_of(architecture, denoisers, TG_COUNT(denoisers))
                ? NULL
                : "ComfyUI-GGUF does not know that architecture for a denoiser";
 }

@@ -17,7 +17,7 @@ static const tg_diffusers_loader *find_loader(const tg_outline *outline) {
 
 // These families hold many models, of which it loads some.
 static bool is_broad(const tg_family *family) {
-    return family->component == TG_VAE || strcmp(family->name, "generic") == 0 ||
+    return family->component == TG_VAE || tg_family_is_generic(family) ||
            strcmp(family->name, "controlnet") == 0;
 }
 

@@ -12,10 +12,8 @@ bool tg_gguf_key_is_storage(const char *key) {
         TG_KEY_ROTATION_MAP, TG_KEY_ALIGNMENT,     TG_KEY_SPLIT_NUMBER,
         TG_KEY_SPLIT_COUNT,  TG_KEY_SPLIT_TENSORS,
     };
-    for (size_t i = 0; i < TG_COUNT(keys); i++)
-        if (strcmp(key, keys[i]) == 0)
-            return true;
-    return tg_starts_with(key, TG_KEY_TRUE_SHAPE) || tg_starts_with(key, TG_KEY_LAYER_CONFIG);
+    return tg_is_one_of(key, keys, TG_COUNT(keys)) || tg_starts_with(key, TG_KEY_TRUE_SHAPE) ||
+           tg_starts_with(key, TG_KEY_LAYER_CONFIG);
 }
 
 static bool parse_shape(const tg_pair *pair, tg_shape *shape) {

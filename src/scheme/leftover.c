@@ -73,10 +73,7 @@ static bool has_sidecar_name(const char *leaf) {
         "weight_s_rel", "weight_s_channel", "weight_codebook", "weight_correction", "absmax",
         "comfy_quant",  "pre_quant_scale",  "nested_absmax",
     };
-    for (size_t i = 0; i < TG_COUNT(names); i++)
-        if (strcmp(leaf, names[i]) == 0)
-            return true;
-    return false;
+    return tg_is_one_of(leaf, names, TG_COUNT(names));
 }
 
 // No model uses such a matrix without a scale.

@@ -49,6 +49,16 @@ static bool is_much_smaller(const tg_raw_tensor *raw, const tg_tensor *weight) {
     return count == 1 || count * MIN_VALUES_PER_SCALE <= tg_shape_count(&weight->shape);
 }
 
+// Sets `*found` to the weight if its values look like codes.
+static bool judge_by_values(const search *s, const tg_tensor *weight, const tg_raw_tensor **found) {
+    bool codes;
+    if (!tg_looks_like_codes(s->blank.decoder, weight->raw, &codes, s->err))
+        return false;
+    if (codes)
+        *found = weight->raw;
+    return true;
+}
+
 // Sets `*found` to the weight if the names and the values make `raw` a possible sidecar of it.
 static bool consider(const search *s, const tg_raw_tensor *raw, size_t position, bool named_after,
                      const tg_raw_tensor **found) {
@@ -64,10 +74,9 @@ static bool consider(const search *s, const tg_raw_tensor *raw, size_t position,
     bool cast_together = tg_type_of(type)->kind == TG_KIND_FLOAT && raw->type == type;
     bool suspect = type == TG_TYPE_NONE ||
                    (!cast_together && (named_after || (in_layer && !tg_type_is_block(type))));
-    if (!suspect && !tg_looks_like_codes(s->blank.decoder, weight->raw, &suspect, s->err))
-        return false;
-    if (suspect)
-        *found = weight->raw;
+    if (!suspect)
+        return judge_by_values(s, weight, found);
+    *found = weight->raw;
     return true;
 }
 
@@ -78,14 +87,8 @@ static bool consider_namesake(const search *s, const tg_raw_tensor *raw, size_t 
     if (!is_quantized(s, position, false))
         return true;
     const tg_tensor *weight = &s->blank.model->tensors.items[position];
-    if (weight->scheme != &tg_plain_scheme || !is_much_smaller(raw, weight))
-        return true;
-    bool suspect;
-    if (!tg_looks_like_codes(s->blank.decoder, weight->raw, &suspect, s->err))
-        return false;
-    if (suspect)
-        *found = weight->raw;
-    return true;
+    return weight->scheme != &tg_plain_scheme || !is_much_smaller(raw, weight) ||
+           judge_by_values(s, weight, found);
 }
 
 static bool is_ordinary(const tg_raw_tensor *raw) {
