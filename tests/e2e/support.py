@@ -1,5 +1,6 @@
 """Runs the built program, and reads and writes its files with independent libraries."""
 
+import functools
 import json
 import os
 import shlex
@@ -158,9 +159,15 @@ def relative_rmse(values, expected):
     return np.linalg.norm(np.asarray(values, np.float64) - expected) / np.linalg.norm(expected)
 
 
+@functools.lru_cache(256)
+def student_t(seed, shape):
+    """Cached, since drawing is slow and many cases build the same model."""
+    return np.random.default_rng(seed).standard_t(5, shape)
+
+
 def weights(seed, *shape, scale=0.02):
     """Heavy-tailed float32 values."""
-    return (np.random.default_rng(seed).standard_t(5, shape) * scale).astype(np.float32)
+    return (student_t(seed, shape) * scale).astype(np.float32)
 
 
 def save_sample(path, storage="bf16", blocks=1, seed=0):
