@@ -1,0 +1,1 @@
+"""The package holds no library: see __main__.py."""
