@@ -69,15 +69,66 @@ static bool add_piece(tg_cursor piece, tg_array *tokens, tg_array *scores, tg_ar
     return !piece.overrun && tg_utf8_valid((const char *)text.next, text.left);
 }
 
-static bool add_pieces(tg_arena *arena, tg_cursor model, tg_metadata *keys, tg_error *err) {
+static bool read_trainer(tg_cursor trainer, tg_sentencepiece_settings *settings) {
     enum {
-        PIECE = 1
+        ALGORITHM = 3,
+        SPACE_AS_SUFFIX = 24,
+        FIRST_ID = 40
     };
+    int32_t *ids[] = {&settings->unknown, &settings->bos, &settings->eos, &settings->padding};
+    for (proto_field field; take_field(&trainer, &field);) {
+        if (field.number == ALGORITHM)
+            settings->algorithm = (uint32_t)field.value;
+        else if (field.number == SPACE_AS_SUFFIX)
+            settings->ends_words_with_space = field.value != 0;
+        else if (field.number >= FIRST_ID && field.number < FIRST_ID + TG_COUNT(ids))
+            *ids[field.number - FIRST_ID] = (int32_t)field.value;
+    }
+    return !trainer.overrun;
+}
+
+static bool read_normalizer(tg_cursor normalizer, tg_sentencepiece_settings *settings) {
+    enum {
+        CHARSMAP = 2,
+        SPACE_PREFIX = 3,
+        REMOVE_EXTRA_SPACES = 4
+    };
+    for (proto_field field; take_field(&normalizer, &field);) {
+        if (field.number == CHARSMAP)
+            settings->charsmap = field.bytes;
+        else if (field.number == SPACE_PREFIX)
+            settings->adds_space_prefix = field.value != 0;
+        else if (field.number == REMOVE_EXTRA_SPACES)
+            settings->removes_extra_spaces = field.value != 0;
+    }
+    return !normalizer.overrun;
+}
+
+bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_metadata *keys,
+                           tg_sentencepiece_settings *settings, tg_error *err) {
+    enum {
+        PIECE = 1,
+        TRAINER = 2,
+        NORMALIZER = 3
+    };
+    // A field that is left out has these values.
+    *settings = (tg_sentencepiece_settings){.algorithm = TG_SENTENCEPIECE_UNIGRAM,
+                                            .bos = 1,
+                                            .eos = 2,
+                                            .padding = -1,
+                                            .adds_space_prefix = true,
+                                            .removes_extra_spaces = true};
     tg_array tokens = tg_array_of(TG_VALUE_STRING), scores = tg_array_of(TG_VALUE_F32),
              kinds = tg_array_of(TG_VALUE_I32);
     bool valid = true;
-    for (proto_field field; valid && take_field(&model, &field);)
-        valid = field.number != PIECE || add_piece(field.bytes, &tokens, &scores, &kinds);
+    for (proto_field field; valid && take_field(&model, &field);) {
+        if (field.number == PIECE)
+            valid = add_piece(field.bytes, &tokens, &scores, &kinds);
+        else if (field.number == TRAINER)
+            valid = read_trainer(field.bytes, settings);
+        else if (field.number == NORMALIZER)
+            valid = read_normalizer(field.bytes, settings);
+    }
     bool ok = !valid || model.overrun || tokens.count == 0 ||
               (tg_metadata_set_string(arena, keys, TG_KEY_TOKENIZER_MODEL, "llama", err) &&
                tg_metadata_set_array(arena, keys, TG_KEY_TOKENS, &tokens, err) &&
@@ -97,7 +148,8 @@ bool tg_vocabulary_from_sentencepiece(tg_arena *arena, const tg_raw_tensor *mode
     tg_arena scratch = {0};
     uint8_t *bytes = TG_NEW(&scratch, uint8_t, (size_t)size, err);
     bool ok = bytes && tg_raw_read(model, 0, bytes, (size_t)size, err) &&
-              add_pieces(arena, (tg_cursor){bytes, (size_t)size, false}, keys, err);
+              tg_sentencepiece_read(arena, (tg_cursor){bytes, (size_t)size, false}, keys,
+                                    &(tg_sentencepiece_settings){0}, err);
     tg_arena_free(&scratch);
     return ok;
 }

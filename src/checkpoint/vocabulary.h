@@ -2,6 +2,7 @@
 #ifndef TG_CHECKPOINT_VOCABULARY_H
 #define TG_CHECKPOINT_VOCABULARY_H
 
+#include "base/bytes.h"
 #include "container/raw_tensor.h"
 #include "tensor/metadata.h"
 
@@ -13,7 +14,21 @@ enum {
 bool tg_vocabulary_from_bpe(tg_arena *arena, tg_source_log *log, const char *tokens,
                             const char *merges, tg_metadata *keys, tg_error *err);
 
-// sentencepiece.c: from a tensor of bytes. Sets no key if they are not a SentencePiece model.
+// What a SentencePiece model says besides its pieces.
+typedef struct {
+    enum {
+        TG_SENTENCEPIECE_UNIGRAM = 1,
+        TG_SENTENCEPIECE_BPE = 2,
+    } algorithm;                        // or another number
+    int32_t unknown, bos, eos, padding; // ids, each negative if there is no such token
+    bool adds_space_prefix, removes_extra_spaces, ends_words_with_space;
+    tg_cursor charsmap; // its normalization rules, within the model's bytes
+} tg_sentencepiece_settings;
+
+// sentencepiece.c: sets no key if the bytes are not a SentencePiece model.
+bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_metadata *keys,
+                           tg_sentencepiece_settings *settings, tg_error *err);
+// The same from a tensor of bytes.
 bool tg_vocabulary_from_sentencepiece(tg_arena *arena, const tg_raw_tensor *model,
                                       tg_metadata *keys, tg_error *err);
 

@@ -100,6 +100,8 @@ const char *tg_json_print(tg_arena *arena, const cJSON *item, tg_error *err) {
 }
 
 const char *tg_json_token_string(tg_arena *arena, tg_json_token token, tg_error *err) {
+    if (!memchr(token.text, '\\', token.length))
+        return tg_arena_text(arena, token.text + 1, token.length - 2, err);
     cJSON *string = parse_checked(token.text, token.length);
     const char *text = copy_text(arena, cJSON_GetStringValue(string), err);
     cJSON_Delete(string);

@@ -19,6 +19,8 @@ typedef enum {
     TG_JSON_STRICT,
     // As Python's json module writes it: NaN and Infinity are allowed.
     TG_JSON_PYTHON,
+    // RFC 8259 in UTF-8, with any number of values and with NUL allowed. Not for making a tree.
+    TG_JSON_STREAMED,
 } tg_json_dialect;
 
 typedef enum {

@@ -29,3 +29,15 @@ bool tg_metadata_set_array(tg_arena *arena, tg_metadata *metadata, const char *k
     tg_store_le(bytes + 4, 8, array->count);
     return tg_metadata_set(arena, metadata, (tg_pair){key, TG_VALUE_ARRAY, bytes, size}, err);
 }
+
+tg_cursor tg_array_items(const void *bytes, size_t size) {
+    tg_cursor items = {bytes, size, false};
+    tg_cursor_take(&items, 4 + 8);
+    return items;
+}
+
+tg_cursor tg_array_take_string(tg_cursor *items) {
+    uint64_t length = tg_cursor_le(items, 8);
+    const uint8_t *text = tg_cursor_take(items, length);
+    return (tg_cursor){text ? text : (const uint8_t *)"", text ? (size_t)length : 0, !text};
+}

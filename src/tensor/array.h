@@ -1,8 +1,9 @@
-// A GGUF array under construction.
+// Building a GGUF array, and reading one.
 #ifndef TG_TENSOR_ARRAY_H
 #define TG_TENSOR_ARRAY_H
 
 #include "base/buffer.h"
+#include "base/bytes.h"
 #include "tensor/metadata.h"
 
 typedef struct {
@@ -18,5 +19,10 @@ void tg_array_add_32(tg_array *array, uint32_t bits);
 // Hands the array's bytes to `arena`, also on failure.
 bool tg_metadata_set_array(tg_arena *arena, tg_metadata *metadata, const char *key, tg_array *array,
                            tg_error *err);
+
+// The items of an array, from the bytes of a tg_array or a tg_pair.
+tg_cursor tg_array_items(const void *bytes, size_t size);
+// The text of the next item of an array of strings.
+tg_cursor tg_array_take_string(tg_cursor *items);
 
 #endif
