@@ -53,7 +53,7 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
 }
 
 void tg_json_conversion(tg_buffer *out, const tg_conversion *conversion) {
-    const tg_outline *outline = conversion->outline;
+    const tg_outline *outline = conversion->groups[0].outline;
     tg_json_string(out, "input", conversion->input);
     tg_json_integer(out, "input_bytes", tg_checkpoint_bytes(outline->model->checkpoint));
     tg_json_string(out, "family", outline->family);

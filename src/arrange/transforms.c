@@ -11,6 +11,8 @@ static uint64_t wanted_heads(const tg_arranger *a, const tg_output_tensor *tenso
         return 0;
     if (outline->as_is)
         return have;
+    if (tg_runtimes_all(outline->runtimes, TG_TAKES_TRAINED_ENCODERS))
+        return 0;
     uint64_t heads = tg_family_heads(tensor->submodel->family, tensor->local_name);
     if (heads > 0)
         return tensor->submodel->output_prefix ? heads : have;

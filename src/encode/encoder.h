@@ -14,6 +14,9 @@ typedef struct {
     const char *name;
     tg_type type;
     tg_shape shape;
+    // Its data follows that of all the others, whose alignment its odd size would spoil. Only for
+    // safetensors, which has no padding.
+    bool comes_last;
 } tg_stored_tensor;
 
 static inline uint64_t tg_stored_bytes(const tg_stored_tensor *stored) {
@@ -28,6 +31,14 @@ typedef struct {
     size_t size;
 } tg_encoded;
 
+// Passes over all of an entry's values that must end before any chunk is encoded.
+typedef struct {
+    void *(*new_state)(tg_arena *arena, const tg_entry *entry, tg_error *err);
+    unsigned (*passes)(tg_encoding encoding);
+    // Adds the chunk that was just read to the state. Chunks come in any order, on any thread.
+    bool (*measure)(const tg_entry_chunk *chunk, unsigned pass, tg_error *err);
+} tg_preparation;
+
 typedef struct tg_encoder {
     const char *action; // its name in JSON output
     // The values pass through f32 and are rounded, so the entry's type must hold their range.
@@ -38,6 +49,7 @@ typedef struct tg_encoder {
     // `arena` for their names.
     bool (*extra_outputs)(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
                           size_t *count, tg_error *err);
+    const tg_preparation *prepare; // NULL if each chunk can be encoded by itself
     // Reads a chunk into the workspace. A pass that only measures the values stops here.
     bool (*read)(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err);
     // Encodes the chunk that was just read, and fills one of `encoded` for each output.
@@ -52,6 +64,10 @@ extern const tg_encoder tg_repack_encoder;
 extern const tg_encoder tg_integer_encoder;
 extern const tg_encoder tg_float_encoder;
 extern const tg_encoder tg_block_encoder;
+// ComfyUI's int8 and fp8 layers. The first is for a source that has the entry's codes throughout,
+// the second quantizes whole rows, and the third spans of any length, which it reads more than
+// once.
+extern const tg_encoder tg_kept_codes_encoder, tg_scaled_rows_encoder, tg_scaled_spans_encoder;
 
 // The size of the entry's own tensor.
 static inline uint64_t tg_entry_bytes(const tg_entry *entry) {

@@ -22,6 +22,11 @@ typedef struct {
     bool keep_rotation;                 // the values stay in their rotated basis
     uint8_t flags;                      // bits of tg_entry_flag
     const tg_imatrix_entry *importance; // NULL, or usable and of the right size for the tensor
+
+    // For int8 or fp8 codes whose scales are another tensor; otherwise all zero.
+    uint64_t scale_span; // the number of consecutive values that share a scale
+    uint32_t rotation;   // the ConvRot group size of the codes, or 0
+    bool keeps_codes;    // wherever the source has such codes with one scale for a whole span
 } tg_entry;
 
 #endif

@@ -13,7 +13,8 @@ typedef struct {
 
 // Every mix, in the order of --help: its name there and in file names, its base type, and its
 // general.file_type. The numbers are llama.cpp's, which has none for a K type without promotions,
-// so those take the number of the _S mix. "auto" is not listed: it is a NULL mix.
+// so those take the number of the _S mix. ComfyUI's formats, which come last, are never written to
+// GGUF. "auto" is not listed: it is a NULL mix.
 // clang-format off
 #define TG_MIXES(X) \
     X("f32",    "F32",    TG_F32,     0) \
@@ -37,10 +38,18 @@ typedef struct {
     X("q3_k_m", "Q3_K_M", TG_Q3_K,   12) \
     X("q3_k_s", "Q3_K_S", TG_Q3_K,   11) \
     X("q3_k",   "Q3_K",   TG_Q3_K,   11) \
-    X("q2_k",   "Q2_K",   TG_Q2_K,   10)
+    X("q2_k",   "Q2_K",   TG_Q2_K,   10) \
+    X("int8",         "INT8",         TG_INT8,         0) \
+    X("int8-convrot", "INT8-CONVROT", TG_INT8_CONVROT, 0) \
+    X("fp8",          "FP8",          TG_FP8,          0)
 // clang-format on
 
 // In any letter case; NULL if there is none.
 const tg_mix *tg_mix_find(const char *name);
+
+// Whether it is one of ComfyUI's formats. `mix` may be NULL.
+static inline bool tg_mix_is_scaled(const tg_mix *mix) {
+    return mix && tg_type_is_scaled(mix->base);
+}
 
 #endif

@@ -137,8 +137,13 @@ static bool read_rule(const tg_field *field, void *rules) {
     tg_field match = tg_field_member(field, "match"), type_field = tg_field_member(field, "type");
     tg_strings patterns = {0};
     tg_type type = TG_TYPE_NONE;
+    const char *name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 2) || !tg_field_patterns(&match, &patterns) ||
-        !tg_field_type(&type_field, &type))
+        !tg_field_text(&type_field, &name))
+        return false;
+    if (tg_mix_is_scaled(tg_mix_find(name)))
+        type = tg_mix_find(name)->base;
+    else if (!tg_field_type(&type_field, &type))
         return false;
     for (size_t i = 0; i < patterns.count; i++) {
         tg_type_rule *rule = TG_PUSH(document->arena, (tg_type_rules *)rules, document->err);

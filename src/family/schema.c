@@ -154,6 +154,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_patterns(TG_MEMBER("requires"), &family->required) &&
            tg_field_patterns(TG_MEMBER("irregular"), &family->irregular) &&
            tg_field_text(TG_MEMBER("comfyui_lacks"), &family->comfyui_lacks) &&
+           tg_field_flag(TG_MEMBER("comfyui_floats_only"), &family->comfyui_floats_only) &&
            tg_field_flag(TG_MEMBER("comfyui_guesses"), &family->comfyui_guesses) &&
            tg_field_patterns(TG_MEMBER("parameters"), &family->parameters) &&
            tg_field_patterns(TG_MEMBER("floats"), &family->floats) &&
@@ -201,6 +202,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "ranks",
                                        "requires",
                                        "irregular",
+                                       "comfyui_floats_only",
                                        "comfyui_guesses",
                                        "comfyui_lacks",
                                        "diffusers_loader",

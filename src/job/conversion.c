@@ -26,8 +26,11 @@ static bool add_logged(tg_conversion *c, const tg_source_log *log, tg_error *err
 }
 
 static bool list_read_files(tg_conversion *c, tg_error *err) {
-    return add_logged(c, &c->inputs.data, err) && add_logged(c, &c->inputs.settings, err) &&
-           add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
+    for (size_t i = 0; i < c->group_count; i++)
+        if (!add_logged(c, &c->groups[i].inputs.data, err) ||
+            !add_logged(c, &c->groups[i].inputs.settings, err))
+            return false;
+    return add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
 }
 
 // The output's stem, as the UTF-8 that GGUF demands.
@@ -46,35 +49,89 @@ static const char *default_name(tg_arena *arena, const char *path, tg_error *err
 }
 
 // The file's name may depend on the plan, and the plan holds the name, so it may be made twice.
-static bool plan_target(tg_conversion *c, tg_target *target, tg_error *err) {
+static bool plan_target(tg_conversion *c, const tg_outline *outline, tg_target *target,
+                        tg_error *err) {
     target->path = c->pattern.shown;
     if (tg_output_pattern_has_type(&c->pattern)) {
         tg_request request = target->request;
         target->request.name = request.name ? request.name : "";
-        if (!tg_target_plan(target, c->outline, NULL, err))
+        if (!tg_target_plan(target, outline, NULL, err))
             return false;
         target->request = request;
         target->path =
-            tg_output_pattern_fill(&c->arena, &c->pattern, target->layout.plan->type_name, err);
+            tg_output_pattern_fill(&c->arena, &c->pattern, target->layout.plan->type_name,
+                                   tg_runtimes_container(outline->runtimes), err);
     }
     if (target->path && !target->request.name)
         target->request.name = default_name(&c->arena, target->path, err);
-    return target->path && target->request.name && tg_target_plan(target, c->outline, NULL, err);
+    return target->path && target->request.name && tg_target_plan(target, outline, NULL, err);
 }
 
-static bool plan_targets(tg_conversion *c, const tg_request *request, tg_hash_fn *hash,
-                         tg_error *err) {
-    uint64_t shared;
-    if (!tg_hash_shared_recipe(&c->inputs.data, request, c->settings->encoding, hash, &shared, err))
+// The runtimes that the output of this mix is for. Its name and its types decide between the
+// containers, and the planner refuses a type that the container can't hold.
+static bool choose_runtimes(const tg_conversion *c, const tg_mix *mix, const tg_runtimes **runtimes,
+                            tg_error *err) {
+    tg_request request = c->settings->request;
+    request.mix = mix;
+    tg_type scaled = tg_request_find_type(&request, TG_KIND_SCALED);
+    bool named_gguf = !c->pattern.adds_extension && tg_names_gguf(c->pattern.shown);
+    *runtimes = request.runtimes;
+    if (tg_names_safetensors(c->pattern.shown))
+        *runtimes = scaled ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
+    else if (tg_mix_is_scaled(mix) && !named_gguf)
+        *runtimes = tg_runtimes_for_scaled_layers();
+    return *runtimes != tg_runtimes_for_scaled_layers() ||
+           tg_runtimes_also_load(request.runtimes, scaled) ||
+           tg_fail(err, TG_ERROR_USAGE,
+                   "%s is ComfyUI's format, and does not load in the runtime '%s'; ask for q8_0, "
+                   "or leave --runtime out",
+                   tg_type_of(scaled)->lower_case_name, tg_runtimes_name(request.runtimes));
+}
+
+static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtimes *runtimes,
+                       const tg_kernels *kernels, bool hashing, tg_error *err) {
+    tg_inputs *inputs = &group->inputs;
+    tg_request *request = &group->request;
+    *inputs = tg_inputs_in(&c->arena);
+    inputs->data.hash = hashing ? kernels->hash : NULL;
+    inputs->data.listings = c->batch ? &c->batch->listings : NULL;
+    const tg_model *model = tg_model_open(&c->arena, &inputs->data, c->input, kernels, err);
+    if (!model || !tg_settings_request(&c->arena, c->settings, kernels, inputs, request, err))
         return false;
+    if (!request->policy && c->batch)
+        request->policy = c->batch->builtin_policy;
+    request->runtimes = runtimes;
+    group->outline = tg_prepare_outline(&c->arena, model, request, err);
+    return group->outline &&
+           tg_hash_shared_recipe(&inputs->data, request, c->settings->encoding, kernels->hash,
+                                 &group->shared_recipe, err) &&
+           tg_check_k_norms(&c->arena, group->outline, kernels, &c->value_notices, err);
+}
+
+static const tg_output_group *group_for(tg_conversion *c, const tg_mix *mix,
+                                        const tg_kernels *kernels, bool hashing, tg_error *err) {
+    const tg_runtimes *runtimes;
+    if (!choose_runtimes(c, mix, &runtimes, err))
+        return NULL;
+    for (size_t i = 0; i < c->group_count; i++)
+        if (c->groups[i].request.runtimes == runtimes)
+            return &c->groups[i];
+    tg_output_group *group = &c->groups[c->group_count++];
+    return open_group(c, group, runtimes, kernels, hashing, err) ? group : NULL;
+}
+
+static bool plan_targets(tg_conversion *c, const tg_kernels *kernels, bool hashing, tg_error *err) {
     tg_index places = {0};
     for (size_t i = 0; i < c->settings->mix_count; i++) {
+        const tg_output_group *group = group_for(c, c->settings->mixes[i], kernels, hashing, err);
+        if (!group)
+            return false;
         size_t index = c->target_count++;
         tg_target *target = &c->targets[index];
-        *target = (tg_target){.request = *request};
+        *target = (tg_target){.request = group->request};
         target->request.mix = c->settings->mixes[i];
-        if (!plan_target(c, target, err) ||
-            !tg_hash_recipe(target, shared, hash, &c->recipes[index], err))
+        if (!plan_target(c, group->outline, target, err) ||
+            !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
             return false;
         const char *place = tg_place_key(&c->arena, target->path, err);
         size_t twin = place ? tg_index_find(&places, place) : TG_NOT_FOUND;
@@ -96,7 +153,8 @@ static bool plan_targets(tg_conversion *c, const tg_request *request, tg_hash_fn
     return true;
 }
 
-static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, bool hashing,
+                            tg_error *err) {
     const tg_settings *settings = c->settings;
     if (!tg_output_pattern_make(&c->arena, c->input, settings, c->batch != NULL, &c->pattern, err))
         return false;
@@ -105,23 +163,14 @@ static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, tg_erro
                        "%s: several types need several names; put {type} in the name, or end it "
                        "with a slash to name a folder",
                        c->pattern.shown);
-    const tg_model *model = tg_model_open(&c->arena, &c->inputs.data, c->input, kernels, err);
-    tg_request request;
-    if (!model || !tg_settings_request(&c->arena, settings, kernels, &c->inputs, &request, err))
-        return false;
-    if (!request.policy && c->batch)
-        request.policy = c->batch->builtin_policy;
-    if (tg_names_safetensors(c->pattern.shown))
-        request.runtimes = tg_runtimes_for_safetensors();
-    c->outline = tg_prepare_outline(&c->arena, model, &request, err);
-    return c->outline && plan_targets(c, &request, kernels->hash, err) &&
-           tg_check_k_norms(&c->arena, c->outline, kernels, &c->value_notices, err);
+    return plan_targets(c, kernels, hashing, err);
 }
 
 bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
     c->notices = (tg_notices){0};
-    if (!tg_notices_merge(&c->arena, &c->notices, &c->outline->notices, err))
-        return false;
+    for (size_t i = 0; i < c->group_count; i++)
+        if (!tg_notices_merge(&c->arena, &c->notices, &c->groups[i].outline->notices, err))
+            return false;
     for (size_t i = 0; i < c->target_count; i++)
         if (!tg_notices_merge(&c->arena, &c->notices, &c->targets[i].layout.plan->notices, err))
             return false;
@@ -188,10 +237,7 @@ static bool check_batch_target(tg_conversion *c, size_t index, tg_error *err) {
 
 bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
                            tg_error *err) {
-    c->inputs = tg_inputs_in(&c->arena);
-    c->inputs.data.hash = hashing ? kernels->hash : NULL;
-    c->inputs.data.listings = c->batch ? &c->batch->listings : NULL;
-    c->planned = plan_conversion(c, kernels, err);
+    c->planned = plan_conversion(c, kernels, hashing, err);
     if (!list_read_files(c, err) || !c->planned)
         return false;
     for (size_t i = 0; i < c->target_count; i++) {

@@ -16,6 +16,15 @@ typedef struct {
     tg_file_set outputs; // of the jobs that have run, labelled with the job's input
 } tg_batch;
 
+// The outputs that share an outline, and are written in one pass. Each group opens the input for
+// itself, so that the fingerprint of an output covers what was read for it and nothing else.
+typedef struct {
+    tg_inputs inputs;
+    tg_request request; // without a mix
+    const tg_outline *outline;
+    uint64_t shared_recipe;
+} tg_output_group;
+
 // Set the first three fields and zero the rest.
 typedef struct {
     const char *input;
@@ -25,18 +34,18 @@ typedef struct {
     tg_batch *batch;
 
     tg_arena arena;
-    const tg_outline *outline;
     tg_output_pattern pattern;
+    tg_output_group groups[TG_MAX_TARGETS];
+    size_t group_count;
     tg_target targets[TG_MAX_TARGETS];
     uint64_t recipes[TG_MAX_TARGETS]; // see job/fingerprint.h
     size_t target_count;
-    bool planned; // the fields above are complete
-    tg_inputs inputs;
-    tg_file_set read_files; // of `inputs`, the input itself and the job file: none may be replaced
+    bool planned;           // the fields above are complete
+    tg_file_set read_files; // the groups' inputs and the job file: none may be replaced
     tg_existing_output existing[TG_MAX_TARGETS]; // in a batch
     bool verified;                               // every output passed verification
     tg_notices value_notices;                    // what reading the values showed
-    tg_notices notices;                          // those, after the outline's and the plans'
+    tg_notices notices;                          // those, after the outlines' and the plans'
 } tg_conversion;
 
 // Opens the input, plans and names every output, and examines the files that have those names.

@@ -38,19 +38,19 @@ static bool create_files(tg_conversion *c, tg_error *err) {
     return true;
 }
 
-// Reads the sources once, for the outputs that are still to be written or settled.
-static bool make_pass(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+// Reads the sources once, for those of the group's outputs that are pending.
+static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool *pending,
+                      const tg_pool *pool, tg_error *err) {
     tg_target *targets[TG_MAX_TARGETS];
     size_t count = 0;
     for (size_t i = 0; i < c->target_count; i++)
-        if (needs_file(c, i) || is_unsettled(c, i))
+        if (pending[i] && c->targets[i].layout.plan->outline == group->outline)
             targets[count++] = &c->targets[i];
     if (count == 0)
         return true;
     uint64_t contents;
-    if (!create_files(c, err) ||
-        !tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
-        !tg_hash_contents(&c->inputs.data, c->settings->imatrix, &contents, err))
+    if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
+        !tg_hash_contents(&group->inputs.data, c->settings->imatrix, &contents, err))
         return false;
     for (size_t i = 0; i < count; i++) {
         const tg_target *target = targets[i];
@@ -65,6 +65,17 @@ static bool make_pass(tg_conversion *c, const tg_pool *pool, tg_error *err) {
             return false;
     }
     return true;
+}
+
+// Writes or settles the outputs that still need it.
+static bool make_passes(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    bool pending[TG_MAX_TARGETS] = {0};
+    for (size_t i = 0; i < c->target_count; i++)
+        pending[i] = needs_file(c, i) || is_unsettled(c, i);
+    bool ok = create_files(c, err);
+    for (size_t i = 0; ok && i < c->group_count; i++)
+        ok = make_pass(c, &c->groups[i], pending, pool, err);
+    return ok;
 }
 
 static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file *file,
@@ -109,8 +120,11 @@ static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err)
 }
 
 static bool check_inputs(const tg_conversion *c, tg_error *err) {
-    return tg_source_check_unchanged(&c->inputs.data, err) &&
-           tg_source_check_unchanged(&c->inputs.settings, err);
+    for (size_t i = 0; i < c->group_count; i++)
+        if (!tg_source_check_unchanged(&c->groups[i].inputs.data, err) ||
+            !tg_source_check_unchanged(&c->groups[i].inputs.settings, err))
+            return false;
+    return true;
 }
 
 static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
@@ -118,7 +132,7 @@ static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
     // The second pass writes the outputs that the first one found to be stale.
     bool ok = true;
     for (int pass = 0; ok && pass < 2; pass++)
-        ok = make_pass(c, pool, err);
+        ok = make_passes(c, pool, err);
     // Syncing can take long, so the caller gets one more chance to stop before the renames.
     if (ok && (!settings->verify || settings->dry_run || verify_outputs(c, pool, err)) &&
         tg_conversion_check_notices(c, err))

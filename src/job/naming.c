@@ -35,11 +35,15 @@ bool tg_names_safetensors(const char *path) {
     return has_extension(path, "safetensors") || has_extension(path, "sft");
 }
 
+bool tg_names_gguf(const char *path) {
+    return has_extension(path, "gguf");
+}
+
 static bool means_folder(const char *output, bool prefer_folder) {
     const char *name = tg_path_name(output);
     if (*name == '\0' || tg_path_probe(output) == TG_PATH_FOLDER)
         return true;
-    return prefer_folder && !has_extension(name, "gguf") && !tg_names_safetensors(name);
+    return prefer_folder && !tg_names_gguf(name) && !tg_names_safetensors(name);
 }
 
 static bool has_field(const tg_output_pattern *pattern, const char *field) {
@@ -56,7 +60,7 @@ static const char *name_of(tg_arena *arena, const char *input, bool is_folder, t
 
 bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_settings *settings,
                             bool prefer_folder, tg_output_pattern *pattern, tg_error *err) {
-    static const char usual_name[] = "{name}-{type}.gguf";
+    static const char usual_name[] = "{name}-{type}";
     const char *output = settings->output;
     if (output && strcmp(output + settings->output_literal_length, "-") == 0)
         return tg_fail(err, TG_ERROR_USAGE,
@@ -76,12 +80,13 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_setting
     } else if (means_folder(output, prefer_folder)) {
         pattern->path = tg_path_join(arena, output, usual_name, err);
     }
+    pattern->adds_extension = pattern->path != output;
     pattern->name = name_of(arena, input, from_folder, err);
     if (!pattern->path || !pattern->name)
         return false;
     pattern->makes_folders =
         prefer_folder || has_field(pattern, "{name}") || has_field(pattern, "{type}");
-    pattern->shown = tg_output_pattern_fill(arena, pattern, "{type}", err);
+    pattern->shown = tg_output_pattern_fill(arena, pattern, "{type}", TG_GGUF, err);
     return pattern->shown != NULL;
 }
 
@@ -90,7 +95,7 @@ bool tg_output_pattern_has_type(const tg_output_pattern *pattern) {
 }
 
 const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pattern,
-                                   const char *type_name, tg_error *err) {
+                                   const char *type_name, tg_container container, tg_error *err) {
     tg_buffer path = {0};
     tg_buffer_append(&path, pattern->path, pattern->literal_length);
     for (const char *at = pattern->path + pattern->literal_length; *at;) {
@@ -100,5 +105,7 @@ const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pat
         tg_buffer_append(&path, value ? value : at, value ? strlen(value) : 1);
         at = value ? strchr(at, '}') + 1 : at + 1;
     }
+    if (pattern->adds_extension)
+        tg_buffer_text(&path, container == TG_GGUF ? ".gguf" : ".safetensors");
     return tg_buffer_finish(&path, arena, err);
 }

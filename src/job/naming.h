@@ -9,6 +9,7 @@
 size_t tg_stem_length(const char *name);
 
 bool tg_names_safetensors(const char *path);
+bool tg_names_gguf(const char *path);
 
 // Where the outputs of one input go. Only what the user wrote as --output is a template: the names
 // of files and folders are text, even if they contain "{type}".
@@ -16,8 +17,9 @@ typedef struct {
     const char *path;      // with "{name}" and "{type}" still to be filled in
     size_t literal_length; // of the start of `path` in which they are not
     const char *name;
-    const char *shown;  // `path` with only the name filled in
-    bool makes_folders; // missing folders are meant, and no mistake
+    const char *shown;   // `path` with only the name filled in, as for a GGUF file
+    bool adds_extension; // togguf chose the name, and each output gets its container's extension
+    bool makes_folders;  // missing folders are meant, and no mistake
 } tg_output_pattern;
 
 // With `prefer_folder`, a plain name with no model's extension is a folder even if it does not
@@ -27,6 +29,6 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_setting
 
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern);
 const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pattern,
-                                   const char *type_name, tg_error *err);
+                                   const char *type_name, tg_container container, tg_error *err);
 
 #endif

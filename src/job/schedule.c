@@ -33,7 +33,7 @@ static bool add_input(const scheduler *s, const char *path) {
 }
 
 static bool keep_summary(scheduler *s, tg_scheduled_job *job, const tg_conversion *c) {
-    job->input_bytes = tg_checkpoint_bytes(c->outline->model->checkpoint);
+    job->input_bytes = tg_checkpoint_bytes(c->groups[0].outline->model->checkpoint);
     for (size_t i = 0; i < c->target_count; i++) {
         tg_scheduled_output *output = TG_PUSH(s->arena, &job->outputs, s->err);
         if (!output)

@@ -12,9 +12,10 @@
 // clang-format off
 static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_OUTPUT] = {"output", 'o', WRITING, "PATH", NULL,
-        "A file or a folder. {name} and {type} are filled in. A .safetensors name writes plain floats"},
+        "A file or a folder. {name} and {type} are filled in. A .safetensors name writes plain floats, int8 or fp8"},
     [TG_OPTION_TYPE] = {"type", 't', WRITING, "T[,T...]", TYPES,
-        "The type of the weights; several give several files from one read. The default, auto, quantizes nothing"},
+        "The type of the weights; several give several files from one read. The default, auto, quantizes nothing. "
+        "int8, int8-convrot and fp8 are ComfyUI's own safetensors formats"},
     [TG_OPTION_MAX_SIZE] = {"max-size", 0, WRITING, "SIZE", NULL,
         "In place of --type: the best file no larger than SIZE, such as 7.5G, 900M or 6GiB. "
         "Running a model takes more memory than its file: leave 2 GB of the card free, and more for video"},

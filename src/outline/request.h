@@ -31,4 +31,7 @@ typedef struct {
     tg_metadata set;  // applied last
 } tg_request;
 
+// The first type of that kind among the request's mixes and --tensor-type rules, or TG_TYPE_NONE.
+tg_type tg_request_find_type(const tg_request *request, tg_type_kind kind);
+
 #endif

@@ -17,7 +17,7 @@ bool tg_values_add_step(tg_arena *arena, tg_values *values, tg_step step, tg_err
     return added != NULL;
 }
 
-static bool is_verbatim(const tg_values *values) {
+bool tg_values_are_verbatim(const tg_values *values) {
     for (size_t i = 0; i < values->steps.count; i++)
         if (values->steps.items[i].apply)
             return false;
@@ -27,7 +27,7 @@ static bool is_verbatim(const tg_values *values) {
 tg_stored_form tg_values_stored_form(const tg_values *values) {
     const tg_tensor *origin = tg_values_origin(values);
     tg_stored_form form = {.rotation = origin->rotation};
-    if (is_verbatim(values)) {
+    if (tg_values_are_verbatim(values)) {
         form.type = origin->plain_type;
         form.repack = TG_REPACK_YES;
     }

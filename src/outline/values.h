@@ -42,6 +42,9 @@ static inline const tg_tensor *tg_values_origin(const tg_values *values) {
     return values->pieces[0].tensor;
 }
 
+// Whether no step changes the values.
+bool tg_values_are_verbatim(const tg_values *values);
+
 // What the pieces have in common, for code that would use their stored bytes.
 typedef struct {
     // The type in which all of them hold the values. TG_TYPE_NONE if there is no such type, or if a

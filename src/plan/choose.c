@@ -281,13 +281,16 @@ static const tg_encoder *encoder_for(const chooser *c, tg_type type) {
 
 tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg_override override,
                          bool may_keep_rotation) {
+    bool integers = tensor->use == TG_USE_INTEGERS || tensor->use == TG_USE_TOKENIZER;
+    if (!integers && tg_runtimes_all(p->outline->runtimes, TG_LOADS_SCALED_LAYERS))
+        return tg_scaled_entry_choose(p, tensor, override);
     chooser c = chooser_for(p, tensor, may_keep_rotation);
     bool ignores_type;
     const tg_mix *mix = tg_mix_of(p, tensor, &ignores_type);
     ignores_type &= override.type == TG_TYPE_NONE;
     tg_entry entry = {.tensor = tensor};
     choice chosen;
-    if (tensor->use == TG_USE_INTEGERS || tensor->use == TG_USE_TOKENIZER) {
+    if (integers) {
         chosen = as_integers(&c);
     } else {
         entry.flags = override.flags | (ignores_type ? TG_ENTRY_IGNORES_TYPE : 0);
@@ -323,6 +326,8 @@ bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range) {
                               "other type; download the model again",
                               (double)range.peak, tg_type_name(entry->type));
     // The stored shape stays, so that the header keeps its size.
+    *entry = (tg_entry){
+        .tensor = entry->tensor, .stored_shape = entry->stored_shape, .flags = entry->flags};
     entry->type = type;
     entry->encoder = encoder_for(&c, type);
     entry->reason = range.non_finite ? "it holds NaN or infinity"

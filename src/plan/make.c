@@ -2,21 +2,22 @@
 
 #include "plan/planner.h"
 
-static bool is_quantized(const tg_mix *mix) {
-    return mix && tg_type_is_block(mix->base);
-}
-
 static bool check_request(const tg_planner *p) {
     const tg_request *request = p->request;
-    bool quantizes = request->max_size > 0 || is_quantized(request->mix) ||
-                     is_quantized(request->text_encoder_mix) || is_quantized(request->vae_mix);
-    for (size_t i = 0; i < request->tensor_types.count; i++)
-        quantizes |= tg_type_is_block(request->tensor_types.items[i].type);
-    if (quantizes && !tg_runtimes_all(p->outline->runtimes, TG_LOADS_BLOCKS))
+    const tg_runtimes *runtimes = p->outline->runtimes;
+    if ((request->max_size > 0 || tg_request_find_type(request, TG_KIND_BLOCK)) &&
+        !tg_runtimes_all(runtimes, TG_LOADS_BLOCKS))
         return tg_fail(p->err, TG_ERROR_USAGE,
-                       "a .safetensors output holds plain floats only; ask for f32, f16 or bf16, "
-                       "or write a .gguf file");
-    if (request->rotation == TG_ROTATION_KEEP && p->outline->engine->rotated.count == 0)
+                       "a .safetensors output holds plain floats, int8 or fp8 only; ask for f32, "
+                       "f16, bf16, int8, int8-convrot or fp8, or write a .gguf file");
+    tg_type scaled = tg_request_find_type(request, TG_KIND_SCALED);
+    if (scaled && !tg_runtimes_all(runtimes, TG_LOADS_SCALED_LAYERS))
+        return tg_fail(p->err, TG_ERROR_USAGE,
+                       "a GGUF file can't hold %s, which is one of ComfyUI's safetensors formats; "
+                       "give the output a .safetensors name, or ask for q8_0",
+                       tg_type_of(scaled)->lower_case_name);
+    if (request->rotation == TG_ROTATION_KEEP && p->outline->engine->rotated.count == 0 &&
+        scaled != TG_INT8_CONVROT)
         return tg_fail(p->err, TG_ERROR_USAGE,
                        "%s: --rotation keep would give noise, since no engine applies ConvRot to "
                        "a %s file of the family %s; leave the option out",
@@ -45,6 +46,8 @@ static tg_type commonest_type(const tg_plan *plan) {
     tg_type commonest = TG_F32;
     for (size_t i = 0; i < plan->entry_count; i++) {
         tg_type type = plan->entries[i].type;
+        if (plan->entries[i].scale_span > 0)
+            type = type != TG_I8 ? TG_FP8 : plan->entries[i].rotation ? TG_INT8_CONVROT : TG_INT8;
         if (!tg_type_is_integer(type))
             values[type] += tg_shape_count(&plan->entries[i].tensor->shape);
         if (values[type] > values[commonest])

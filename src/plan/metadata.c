@@ -102,7 +102,8 @@ static bool set_safetensors_keys(tg_planner *p) {
                            "--set %s: the metadata of a safetensors file is text; use the type str",
                            p->request->set.pairs.items[i].key);
     // transformers refuses a file that has metadata but not this key.
-    return set_text(p, "format", "pt") && set_component(p) &&
+    bool scaled = tg_runtimes_all(p->outline->runtimes, TG_LOADS_SCALED_LAYERS);
+    return set_text(p, "format", "pt") && (scaled ? set_origin(p) : set_component(p)) &&
            set_all(p, &p->outline->metadata, NULL);
 }
 

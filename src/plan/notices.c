@@ -46,7 +46,7 @@ static const char *describe_growth(tg_planner *p) {
         after += tg_entry_bytes(entry);
         as_q8_0 += tg_type_bytes(TG_Q8_0, tg_shape_count(&entry->tensor->shape));
     }
-    if (after < before + before / 4)
+    if (after < before + before / 4 || !tg_runtimes_all(p->outline->runtimes, TG_LOADS_BLOCKS))
         return "";
     return tg_arena_format(
         p->scratch, p->err, ". Its matrices grow from %s to %s; %s q8_0 would make them about %s",
@@ -95,7 +95,8 @@ static bool report_components(tg_planner *p) {
 
 static bool is_requantized(const tg_entry *entry) {
     tg_type source = tg_values_origin(&entry->tensor->values)->plain_type;
-    return entry->encoder == &tg_block_encoder &&
+    return (entry->encoder == &tg_block_encoder ||
+            (entry->scale_span > 0 && !entry->keeps_codes)) &&
            (source == TG_TYPE_NONE || tg_type_bits(source) < 16);
 }
 
@@ -172,14 +173,15 @@ static bool report_risks(tg_planner *p) {
 }
 
 static bool has_another_explanation(const tg_entry *entry) {
-    return tg_type_is_block(entry->type) ||
+    return tg_type_is_block(entry->type) || entry->scale_span > 0 ||
            (entry->flags & (TG_ENTRY_IGNORES_TYPE | TG_ENTRY_WIDENED));
 }
 
 // The output's name has the type in it, so the user must be told if no tensor has that type.
 static bool report_unused_type(tg_planner *p) {
     const tg_mix *mix = p->request->mix;
-    return !mix || !tg_type_is_block(mix->base) || count(p, has_another_explanation).count > 0 ||
+    return !mix || !(tg_type_is_block(mix->base) || tg_mix_is_scaled(mix)) ||
+           count(p, has_another_explanation).count > 0 ||
            tg_planner_notice(
                p, TG_NOTE, "nothing-quantized",
                "no tensor became %s; --dry-run gives the reason for each, and --tensor-type "

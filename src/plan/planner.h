@@ -42,6 +42,10 @@ tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg
 // Widens the entry's type if it does not hold the range. Fails if no loadable type does.
 bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range);
 
+// scaled.c: the same for a tensor of floats, in a file for runtimes that load scaled layers.
+tg_entry tg_scaled_entry_choose(const tg_planner *p, const tg_output_tensor *tensor,
+                                tg_override override);
+
 // rotation.c: whether the engine would apply the tensor's rotation to its activations.
 bool tg_rotation_may_stay(const tg_planner *p, const tg_output_tensor *tensor);
 // Un-rotates the entries that share their input with one that is rotated differently.

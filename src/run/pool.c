@@ -20,10 +20,10 @@ typedef struct {
 
 static bool claim(queue *q, tg_chunk *chunk) {
     const tg_pass *pass = q->pass;
-    while (q->next.tensor < pass->tensor_count &&
-           q->next.first == pass->tensors[q->next.tensor].values)
+    size_t end = pass->tensor_count - pass->tensors_left;
+    while (q->next.tensor < end && q->next.first == pass->tensors[q->next.tensor].values)
         q->next = (tg_chunk){.tensor = q->next.tensor + 1};
-    if (q->stopping || q->next.tensor >= pass->tensor_count)
+    if (q->stopping || q->next.tensor >= end)
         return false;
     *chunk = q->next;
     uint64_t left = pass->tensors[chunk->tensor].values - chunk->first;
@@ -93,6 +93,6 @@ bool tg_pool_run(const tg_pool *pool, const tg_pass *pass, tg_error *err) {
         tg_threads_run(pool->threads, work_until_done, &q);
     bool ok = q.values_done && !q.failed;
     tg_arena_free(&arena);
-    return ok &&
-           (q.stopping || tg_pool_report(pool, pass->stage, q.total_bytes, q.total_bytes, err));
+    return ok && (q.stopping || pass->tensors_left > 0 ||
+                  tg_pool_report(pool, pass->stage, q.total_bytes, q.total_bytes, err));
 }

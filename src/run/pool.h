@@ -37,6 +37,7 @@ typedef struct {
     const tg_workload *tensors;
     size_t tensor_count;
     size_t first_tensor; // earlier ones count as done
+    size_t tensors_left; // this many at the end are left for a later pass
 
     void *context;
     // Runs on any thread; `worker` is below pool->threads and selects that thread's scratch.

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "run/budget.h"
+#include "run/encoder_states.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -14,7 +15,6 @@ enum {
 };
 
 typedef struct {
-    tg_workspace *workspace;
     tg_value_stats stats[TG_MAX_TARGETS]; // of the latest chunk
 } worker_state;
 
@@ -27,6 +27,7 @@ typedef struct {
     const tg_pool *pool;
     worker_state *workers;
     tg_workload *workloads;
+    tg_encoder_states encoders;
     tg_value_stats *stats[TG_MAX_TARGETS]; // by target and tensor
     tg_range *ranges[TG_MAX_TARGETS];      // of the tensors that did not fit, for the planner
     bool measuring;                        // reading only
@@ -65,7 +66,8 @@ static bool encode_and_write(const tg_target *target, size_t tensor, const tg_en
         return false;
     for (size_t first = layout->first_output[tensor], i = 0;
          first + i < layout->first_output[tensor + 1]; i++)
-        if (!write_data(target->file, layout->offsets[first + i] + encoded[i].offset,
+        if (encoded[i].size > 0 &&
+            !write_data(target->file, tg_layout_position(layout, first + i) + encoded[i].offset,
                         encoded[i].bytes, encoded[i].size, err))
             return false;
     return true;
@@ -75,8 +77,9 @@ static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
     const run *r = context;
     worker_state *state = &r->workers[worker];
     for (size_t i = 0; i < r->target_count; i++) {
-        tg_entry_chunk chunk = {state->workspace, entry_of(r, i, claimed.tensor), claimed.first,
-                                claimed.count};
+        tg_entry_chunk chunk = {r->encoders.workspaces[worker], entry_of(r, i, claimed.tensor),
+                                claimed.first, claimed.count,
+                                r->encoders.states[i][claimed.tensor]};
         state->stats[i] = (tg_value_stats){0};
         if (!chunk.entry->encoder->read(&chunk, &state->stats[i], err) ||
             (!r->measuring && r->targets[i]->file &&
@@ -146,8 +149,18 @@ static bool pass_from(tg_arena *arena, run *r, size_t first, bool measuring, tg_
         .work = convert_chunk,
         .merge = merge_chunk,
     };
-    if (!tg_pool_run(r->pool, &pass, err))
-        return false;
+    while (pass.first_tensor < r->tensor_count && r->stopped_at == r->tensor_count) {
+        tg_arena states = {0};
+        size_t end = r->tensor_count;
+        bool ok = measuring ||
+                  tg_encoder_states_fill(&states, &r->encoders, pass.first_tensor, &end, err);
+        pass.tensors_left = r->tensor_count - end;
+        ok = ok && tg_pool_run(r->pool, &pass, err);
+        tg_arena_free(&states);
+        if (!ok)
+            return false;
+        pass.first_tensor = end;
+    }
     if (r->stopped_at == r->tensor_count || !is_refused(r, r->stopped_at))
         return true;
     const char *found = describe_non_finite(arena, r, r->stopped_at, err);
@@ -155,6 +168,16 @@ static bool pass_from(tg_arena *arena, run *r, size_t first, bool measuring, tg_
                             "%s; the checkpoint is probably damaged, so download it again, or pass "
                             "--non-finite zero or keep",
                             found);
+}
+
+static bool is_stored_alike(const tg_layout *a, const tg_layout *b, size_t tensor) {
+    if (a->plan->entries[tensor].type != b->plan->entries[tensor].type)
+        return false;
+    size_t in_b = b->first_output[tensor];
+    for (size_t in_a = a->first_output[tensor]; in_a < a->first_output[tensor + 1]; in_a++)
+        if (tg_layout_position(a, in_a) != tg_layout_position(b, in_b++))
+            return false;
+    return true;
 }
 
 // Plans again with the ranges of the tensors that did not fit, from `first` to before `end`, and
@@ -177,9 +200,7 @@ static bool plan_again(run *r, size_t index, size_t first, size_t end, size_t *r
     target->arena = (tg_arena){0};
     bool ok = tg_target_plan(target, r->outline, r->ranges[index], err);
     for (size_t tensor = 0; ok && tensor < *resume; tensor++)
-        if (old.offsets[old.first_output[tensor]] !=
-                target->layout.offsets[target->layout.first_output[tensor]] ||
-            old.plan->entries[tensor].type != entry_of(r, index, tensor)->type)
+        if (!is_stored_alike(&old, &target->layout, tensor))
             *resume = tensor;
     tg_arena_free(&old_arena);
 
@@ -218,9 +239,10 @@ static bool write_padding(const tg_target *target, tg_error *err) {
     static const char zeros[4096];
     const tg_layout *layout = &target->layout;
     for (size_t i = 0; i < layout->outputs.count; i++) {
-        uint64_t end = layout->offsets[i + 1];
-        for (uint64_t at = layout->offsets[i] + tg_stored_bytes(&layout->outputs.items[i]);
-             at < end; at += sizeof zeros)
+        uint64_t start = tg_layout_position(layout, i);
+        uint64_t size = tg_stored_bytes(&layout->outputs.items[i]);
+        uint64_t end = start + tg_round_up(size, layout->alignment);
+        for (uint64_t at = start + size; at < end; at += sizeof zeros)
             if (!tg_output_write(target->file, at, zeros, (size_t)tg_min(sizeof zeros, end - at),
                                  err))
                 return false;
@@ -256,8 +278,11 @@ static bool warn_of_non_finite(tg_arena *arena, const run *r, tg_notices *notice
 static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
     r->workloads = TG_NEW(scratch, tg_workload, r->tensor_count, err);
     r->workers = TG_NEW(scratch, worker_state, r->pool->threads, err);
-    if (!r->workloads || !r->workers)
+    tg_workspace **workspaces = TG_NEW(scratch, tg_workspace *, r->pool->threads, err);
+    if (!r->workloads || !r->workers || !workspaces)
         return false;
+    r->encoders =
+        (tg_encoder_states){r->targets, r->target_count, r->workloads, r->pool, workspaces, {0}};
     for (size_t i = 0; i < r->tensor_count; i++) {
         const tg_output_tensor *tensor = &r->outline->tensors.items[i];
         r->workloads[i] = (tg_workload){.values = tg_shape_count(&tensor->shape),
@@ -266,12 +291,13 @@ static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
     for (size_t i = 0; i < r->target_count; i++) {
         r->stats[i] = TG_NEW(scratch, tg_value_stats, r->tensor_count, err);
         r->ranges[i] = TG_NEW(scratch, tg_range, r->tensor_count, err);
-        if (!r->stats[i] || !r->ranges[i])
+        r->encoders.states[i] = TG_NEW(scratch, void *, r->tensor_count, err);
+        if (!r->stats[i] || !r->ranges[i] || !r->encoders.states[i])
             return false;
     }
     for (unsigned i = 0; i < r->pool->threads; i++) {
-        r->workers[i].workspace = tg_workspace_new(scratch, r->pool->kernels, r->encoding, err);
-        if (!r->workers[i].workspace)
+        workspaces[i] = tg_workspace_new(scratch, r->pool->kernels, r->encoding, err);
+        if (!workspaces[i])
             return false;
     }
     return true;

@@ -6,23 +6,8 @@
 #ifndef TG_RUN_RUN_H
 #define TG_RUN_RUN_H
 
-#include "os/output.h"
-#include "outline/request.h"
 #include "run/pool.h"
-#include "write/layout.h"
-
-enum {
-    TG_MAX_TARGETS = 32
-};
-
-// One output.
-typedef struct {
-    const char *path;
-    tg_request request;
-    tg_arena arena;   // owns the layout and its plan, which planning again replaces
-    tg_layout layout; // with the plan
-    tg_output *file;  // NULL if the values are only read, to learn the final plan and the warnings
-} tg_target;
+#include "run/target.h"
 
 // Plans the target's request, in place of any plan that it had. `ranges` is as for tg_plan_make.
 bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range *ranges,

@@ -99,13 +99,8 @@ static const char *check_key(const tg_pair *pair) {
                : NULL;
 }
 
-static bool warn_of_missing_metadata(const tg_review *review) {
+bool tg_comfyui_warn_of_missing_keys(const tg_review *review) {
     const tg_family *family = review->outline->main->family;
-    if (family->comfyui_lacks) // no metadata would help
-        return tg_review_notice(review, TG_WARNING, "unsupported-model",
-                                "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the "
-                                "original file",
-                                family->name, family->comfyui_lacks);
     for (size_t i = 0; i < family->needs_metadata.count; i++) {
         const char *key = family->needs_metadata.items[i];
         if (!tg_review_has_key(review, key) &&
@@ -116,14 +111,31 @@ static bool warn_of_missing_metadata(const tg_review *review) {
                 key, family->name, key))
             return false;
     }
+    return true;
+}
+
+bool tg_comfyui_warn_of_missing_tokenizer(const tg_review *review) {
+    const tg_family *family = review->outline->main->family;
     const tg_tokenizer *tokenizer = &family->tokenizer;
-    return !tokenizer->tensor || tg_review_has_key(review, TG_KEY_TOKENS) ||
-           (!tokenizer->listed && tg_outline_has(review->outline, tokenizer->tensor)) ||
-           tg_review_missing(
-               review,
-               "there is no usable tokenizer ('%s'), which ComfyUI needs for %s; convert "
-               "ComfyUI's release of it or a folder that has %s, or pass --donor",
-               tokenizer->tensor, family->name, tokenizer->file);
+    return tg_review_missing(
+        review,
+        "there is no usable tokenizer ('%s'), which ComfyUI needs for %s; convert "
+        "ComfyUI's release of it or a folder that has %s, or pass --donor",
+        tokenizer->tensor, family->name, tokenizer->file);
+}
+
+static bool warn_of_missing_metadata(const tg_review *review) {
+    const tg_family *family = review->outline->main->family;
+    if (family->comfyui_lacks) // no metadata would help
+        return tg_review_notice(review, TG_WARNING, "unsupported-model",
+                                "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the "
+                                "original file",
+                                family->name, family->comfyui_lacks);
+    const tg_tokenizer *tokenizer = &family->tokenizer;
+    return tg_comfyui_warn_of_missing_keys(review) &&
+           (!tokenizer->tensor || tg_review_has_key(review, TG_KEY_TOKENS) ||
+            (!tokenizer->listed && tg_outline_has(review->outline, tokenizer->tensor)) ||
+            tg_comfyui_warn_of_missing_tokenizer(review));
 }
 
 static bool note_unread_submodels(const tg_review *review) {

@@ -41,7 +41,11 @@ typedef struct {
 } tg_runtime;
 
 extern const tg_runtime tg_runtime_comfyui, tg_runtime_sdcpp, tg_runtime_diffusers,
-    tg_runtime_acestep, tg_runtime_pytorch;
+    tg_runtime_acestep, tg_runtime_pytorch, tg_runtime_comfyui_native;
+
+// ComfyUI needs the same of a file in either container.
+bool tg_comfyui_warn_of_missing_keys(const tg_review *review);
+bool tg_comfyui_warn_of_missing_tokenizer(const tg_review *review);
 
 static inline bool tg_is_f16_or_f32(tg_type type) {
     return type == TG_F16 || type == TG_F32;

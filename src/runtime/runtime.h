@@ -13,6 +13,10 @@
 const tg_runtimes *tg_runtimes_find(const char *name);
 // The set for an output that is a safetensors file.
 const tg_runtimes *tg_runtimes_for_safetensors(void);
+// The set for such a file that has int8 or fp8 layers.
+const tg_runtimes *tg_runtimes_for_scaled_layers(void);
+// Whether layers of that type load in what --runtime named. `requested` may be NULL.
+bool tg_runtimes_also_load(const tg_runtimes *requested, tg_type scaled_type);
 
 // Sets `outline->runtimes` and `outline->engine` from the main family and `requested`, which may be
 // NULL.
@@ -50,6 +54,10 @@ typedef enum {
     // It tells models apart by the width of their input layers, which for any type but F16 and F32
     // it counts in bytes. So it would take FLUX.1 dev with a BF16 `img_in` for FLUX.1 Depth.
     TG_MEASURES_ROWS_IN_BYTES = 1 << 13,
+    // It applies the scales of int8 and fp8 layers, which are tensors of their own.
+    TG_LOADS_SCALED_LAYERS = 1 << 20,
+    // It takes a text encoder as it was trained, without llama.cpp's names and transforms.
+    TG_TAKES_TRAINED_ENCODERS = 1 << 21,
 } tg_convention;
 
 enum {

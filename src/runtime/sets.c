@@ -14,6 +14,7 @@ struct tg_runtimes {
 
 static const tg_runtimes diffusion = {"any", TG_GGUF, {&tg_runtime_comfyui, &tg_runtime_sdcpp}};
 static const tg_runtimes pytorch = {"pytorch", TG_SAFETENSORS, {&tg_runtime_pytorch}};
+static const tg_runtimes native = {"comfyui", TG_SAFETENSORS, {&tg_runtime_comfyui_native}};
 
 // Those that --runtime names, as listed in TG_RUNTIME_CHOICES.
 static const tg_runtimes choices[] = {
@@ -42,10 +43,20 @@ const tg_runtimes *tg_runtimes_for_safetensors(void) {
     return &pytorch;
 }
 
+const tg_runtimes *tg_runtimes_for_scaled_layers(void) {
+    return &native;
+}
+
+// stable-diffusion.cpp reads ComfyUI's int8, but applies the scale of fp8 in few models.
+bool tg_runtimes_also_load(const tg_runtimes *requested, tg_type scaled_type) {
+    return !requested || requested->members[0] == &tg_runtime_comfyui ||
+           (requested->members[0] == &tg_runtime_sdcpp && scaled_type != TG_FP8);
+}
+
 bool tg_runtimes_assign(tg_outline *outline, const tg_runtimes *requested, tg_error *err) {
     static const tg_engine no_engine;
     const tg_family *family = outline->main->family;
-    if (!family->engine.runtime || requested == &pytorch) {
+    if (!family->engine.runtime || (requested && requested->container == TG_SAFETENSORS)) {
         outline->runtimes = requested ? requested : &diffusion;
         outline->engine = &no_engine;
         return true;

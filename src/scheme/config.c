@@ -63,6 +63,7 @@ static const char *read_settings(const cJSON *json, tg_layer_config *config) {
         if (!read_size(json, groups[i], &config->rotation_group))
             return groups[i];
     }
+    config->full_precision = cJSON_IsTrue(setting(json, "full_precision_matrix_mult"));
     // Quantizers write -1 for "a whole row", which the scale's shape shows anyway.
     if (!cJSON_IsNumber(setting(json, "group_size")) && setting(json, "group_size"))
         return "group_size";

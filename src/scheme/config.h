@@ -11,6 +11,7 @@
 typedef struct {
     const char *format; // NULL if none is named
     bool rotated;
+    bool full_precision; // the layer's input is not rounded to fp8
     uint64_t rotation_group;
     uint64_t group_size;              // 0 if not given
     uint64_t tile_rows, tile_columns; // that share a scale; both are 0 if not given

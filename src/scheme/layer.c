@@ -127,13 +127,15 @@ bool tg_tensor_set_rotation(tg_tensor *tensor, uint64_t group, tg_error *err) {
     return true;
 }
 
-// Whether a tensor PREFIX + "scaled_fp8" marks the component that holds this layer.
-static bool has_legacy_fp8_marker(const tg_layer *layer) {
-    for (size_t length = 0; length <= layer->stem_length; length++)
-        if ((length == 0 || layer->tensor->name[length - 1] == '.') &&
-            find_position(layer, length, "scaled_fp8") != TG_NOT_FOUND)
-            return true;
-    return false;
+const tg_raw_tensor *tg_layer_legacy_marker(const tg_layer *layer) {
+    for (size_t length = 0; length <= layer->stem_length; length++) {
+        if (length > 0 && layer->tensor->name[length - 1] != '.')
+            continue;
+        size_t position = find_position(layer, length, "scaled_fp8");
+        if (position != TG_NOT_FOUND)
+            return &layer->model->checkpoint->tensors.items[position];
+    }
+    return NULL;
 }
 
 static bool choose_declared(const tg_layer *layer, const tg_scheme **scheme, tg_error *err) {
@@ -165,7 +167,7 @@ static bool choose_undeclared(const tg_layer *layer, const tg_scheme **scheme, t
     if (tg_layer_find(layer, TG_NF4_STATE) || tg_layer_find(layer, TG_FP4_STATE))
         *scheme = &tg_bitsandbytes_scheme;
     else if (layer->config.rotated ||
-             (scaled && (tg_type_bits(weight->type) == 8 || has_legacy_fp8_marker(layer))))
+             (scaled && (tg_type_bits(weight->type) == 8 || tg_layer_legacy_marker(layer))))
         *scheme = &tg_scaled_scheme;
     return true;
 }

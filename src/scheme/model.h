@@ -18,6 +18,12 @@ typedef enum {
     TG_REPACK_COARSE, // the codes fit, but the scales overflow f16 or lose too much in it
 } tg_repack;
 
+// How a runtime rounds the input of an fp8 layer to fp8. Zeroed, it is the runtime's default.
+typedef struct {
+    float scale; // found by calibration
+    bool off;
+} tg_input_rounding;
+
 typedef struct {
     const char *name;
     tg_shape shape;     // the true one: unpacked, cropped and unfolded
@@ -30,6 +36,10 @@ typedef struct {
     uint32_t rotation;                 // the ConvRot group size, or 0
     tg_repack repack;                  // for the values as stored, without undoing the rotation
     const tg_raw_tensor *column_scale; // NULL, or a factor for each column that is applied last
+    // TG_I8 if each row is int8 codes times one scale, TG_F8_E4M3 if the whole tensor is such codes
+    // times one scale, else TG_TYPE_NONE. Like `repack`, it describes the values as stored.
+    tg_type code_type;
+    tg_input_rounding input;
     const struct tg_scheme *scheme;
     const void *scheme_state;
 } tg_tensor;
@@ -70,5 +80,9 @@ bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t fir
 // Q8_0 blocks with the stored codes, for a tensor that is TG_REPACK_YES.
 bool tg_tensor_repack(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,
                       void *blocks, tg_error *err);
+// The finite scale by which all of the values' codes are multiplied, or 0 if there is no such
+// scale. For a tensor that has a `code_type`, or is plain Q8_0 or F8_E4M3.
+bool tg_tensor_shared_scale(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
+                            size_t count, float *scale, tg_error *err);
 
 #endif

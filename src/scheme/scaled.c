@@ -87,6 +87,23 @@ static const char *name_format(tg_type code_type, bool rotated) {
     return rotated ? "float-convrot" : "float-scaled";
 }
 
+// ComfyUI's older spelling turns the rounding off with a marker of two values.
+static bool read_input_rounding(tg_layer *layer, tg_error *err) {
+    tg_input_rounding *input = &layer->tensor->input;
+    const tg_raw_tensor *marker = tg_layer_legacy_marker(layer);
+    input->off = layer->config.full_precision || (marker && tg_shape_count(&marker->shape) == 2);
+    const tg_raw_tensor *raw = tg_layer_find(layer, "input_scale");
+    if (!raw)
+        raw = tg_layer_find(layer, "scale_input");
+    if (!raw || tg_shape_count(&raw->shape) != 1 || !tg_type_is_encodable(raw->type))
+        return true;
+    float scale;
+    if (!tg_read_floats(layer->decoder, raw, raw->type, 0, 1, &scale, err))
+        return false;
+    input->scale = isfinite(scale) && scale > 0 ? scale : 0;
+    return true;
+}
+
 bool tg_scaled_join(tg_layer *layer, const tg_raw_tensor *scale, tg_type scale_type,
                     tg_error *err) {
     tg_tensor *tensor = layer->tensor;
@@ -110,6 +127,13 @@ bool tg_scaled_join(tg_layer *layer, const tg_raw_tensor *scale, tg_type scale_t
     tensor->scheme_state = joined;
     tensor->plain_type = TG_TYPE_NONE;
     tensor->format = name_format(joined->code_type, layer->config.rotated);
+    if (joined->code_type == TG_F8_E4M3) {
+        tensor->code_type = tg_shape_count(&scale->shape) == 1 ? TG_F8_E4M3 : TG_TYPE_NONE;
+        return read_input_rounding(layer, err);
+    }
+    if (joined->code_type == TG_I8 &&
+        joined->tiles.tile_columns >= tg_shape_row_length(&tensor->shape))
+        tensor->code_type = TG_I8;
     bool whole_blocks = tg_shape_row_length(&tensor->shape) % Q8_0_VALUES == 0 &&
                         joined->tiles.tile_columns % Q8_0_VALUES == 0;
     return joined->code_type != TG_I8 || !whole_blocks || classify_repack(layer, joined, err);
@@ -219,4 +243,12 @@ static bool repack(const tg_span *span, void *blocks, tg_error *err) {
     return true;
 }
 
-const tg_scheme tg_scaled_scheme = {join, decode, decode_unrotated, repack};
+static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {
+    segment_iterator segment;
+    if (!start_segments(&segment, span, err))
+        return false;
+    *scale = next_segment(&segment) && segment.count == span->count ? segment.scale : 0;
+    return true;
+}
+
+const tg_scheme tg_scaled_scheme = {join, decode, decode_unrotated, repack, shared_scale};

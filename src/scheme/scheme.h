@@ -41,6 +41,8 @@ typedef struct tg_scheme {
     bool (*decode_unrotated)(const tg_span *span, float *values, tg_error *err);
     // For a scheme that sets TG_REPACK_YES.
     bool (*repack)(const tg_span *span, void *blocks, tg_error *err);
+    // For a scheme that sets `code_type`: the scale that all of the span's codes have, or 0.
+    bool (*shared_scale)(const tg_span *span, float *scale, tg_error *err);
 } tg_scheme;
 
 extern const tg_scheme tg_plain_scheme, tg_scaled_scheme, tg_mxfp8_scheme, tg_nvfp4_scheme,
@@ -72,6 +74,8 @@ bool tg_scale_maps_join(tg_layer blank, tg_error *err);
 const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix);
 // The same, and makes it part of the layer.
 const tg_raw_tensor *tg_layer_claim(tg_layer *layer, const char *suffix);
+// The tensor PREFIX + "scaled_fp8" that marks the component which holds this layer, or NULL.
+const tg_raw_tensor *tg_layer_legacy_marker(const tg_layer *layer);
 // Claims a sidecar that must be there, with `count` values.
 const tg_raw_tensor *tg_layer_require(tg_layer *layer, const char *suffix, uint64_t count,
                                       tg_error *err);

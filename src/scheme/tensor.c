@@ -4,6 +4,7 @@
 #include "scheme/scheme.h"
 
 #include <assert.h>
+#include <math.h>
 
 static bool scale_columns(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
                           size_t count, float *values, tg_error *err) {
@@ -38,6 +39,16 @@ bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t fir
             decoder->kernels->rotate(values, count, tensor->rotation);
     }
     return !tensor->column_scale || scale_columns(decoder, tensor, first, count, values, err);
+}
+
+bool tg_tensor_shared_scale(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
+                            size_t count, float *scale, tg_error *err) {
+    assert(count > 0 && count <= TG_MAX_SPAN);
+    if (!tensor->scheme->shared_scale(&(tg_span){decoder, tensor, first, count}, scale, err))
+        return false;
+    if (!isfinite(*scale))
+        *scale = 0;
+    return true;
 }
 
 bool tg_tensor_repack(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,

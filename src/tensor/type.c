@@ -56,6 +56,9 @@ static const tg_type_facts facts[TG_TYPE_COUNT] = {
     [TG_NVFP4]       = {"NVFP4",       "nvfp4",       TG_KIND_BLOCK,    40,  64,  36,   0, 0,   0, 0},
     [TG_Q1_0]        = {"Q1_0",        "q1_0",        TG_KIND_BLOCK,    41, 128,  18,   0, 1,   0, 0},
     [TG_Q2_0]        = {"Q2_0",        "q2_0",        TG_KIND_BLOCK,    42,  64,  18,   0, 1,   0, 0},
+    [TG_INT8]        = {"INT8",        "int8",        TG_KIND_SCALED,   NO,   1,   1,   0, 0,   0, 0},
+    [TG_INT8_CONVROT] = {"INT8-CONVROT", "int8-convrot", TG_KIND_SCALED, NO,  1,   1,   0, 0,   0, 0},
+    [TG_FP8]         = {"FP8",         "fp8",         TG_KIND_SCALED,   NO,   1,   1,   0, 0,   0, 0},
 };
 // clang-format on
 
@@ -65,7 +68,7 @@ const tg_type_facts *tg_type_of(tg_type type) {
 
 tg_type tg_type_from_name(const char *name) {
     for (int type = TG_TYPE_NONE + 1; type < TG_TYPE_COUNT; type++)
-        if (tg_equal_ignoring_case(facts[type].name, name))
+        if (facts[type].kind != TG_KIND_SCALED && tg_equal_ignoring_case(facts[type].name, name))
             return (tg_type)type;
     return TG_TYPE_NONE;
 }
@@ -78,6 +81,10 @@ tg_type tg_type_from_gguf(uint32_t id) {
 }
 
 bool tg_type_holds(tg_type type, tg_range range) {
+    // Within these limits a rotation can't overflow, and the largest scale is a normal f32.
+    if (type == TG_I8 || type == TG_F8_E4M3)
+        return !range.non_finite &&
+               (range.peak == 0 || (range.peak >= 0x1p-112F && range.peak <= 0x1p120F));
     if (range.non_finite && tg_type_is_block(type))
         return false;
     return range.peak == 0 ||

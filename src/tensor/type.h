@@ -57,6 +57,11 @@ typedef enum {
     TG_NVFP4,
     TG_Q1_0,
     TG_Q2_0,
+    // ComfyUI's formats, as a user asks for them. A file holds their codes as I8 or F8_E4M3, and
+    // their scales as another tensor.
+    TG_INT8,
+    TG_INT8_CONVROT,
+    TG_FP8,
     TG_TYPE_COUNT
 } tg_type;
 
@@ -64,7 +69,8 @@ typedef enum {
     TG_KIND_FLOAT,
     TG_KIND_SIGNED,
     TG_KIND_UNSIGNED,
-    TG_KIND_BLOCK
+    TG_KIND_BLOCK,
+    TG_KIND_SCALED
 } tg_type_kind;
 
 enum {
@@ -88,7 +94,7 @@ typedef struct {
 
 const tg_type_facts *tg_type_of(tg_type type);
 
-// Both yield TG_TYPE_NONE for an unknown type. Names match in any letter case.
+// Both yield TG_TYPE_NONE for a type that no file has. Names match in any letter case.
 tg_type tg_type_from_name(const char *name);
 tg_type tg_type_from_gguf(uint32_t id);
 
@@ -98,6 +104,10 @@ static inline const char *tg_type_name(tg_type type) {
 
 static inline bool tg_type_is_block(tg_type type) {
     return tg_type_of(type)->kind == TG_KIND_BLOCK;
+}
+
+static inline bool tg_type_is_scaled(tg_type type) {
+    return tg_type_of(type)->kind == TG_KIND_SCALED;
 }
 
 static inline bool tg_type_is_integer(tg_type type) {
@@ -124,7 +134,8 @@ typedef struct {
     bool non_finite; // there is a NaN or an infinity, and it is to be kept
 } tg_range;
 
-// Whether values of that range survive being encoded as `type`.
+// Whether values of that range survive being encoded as `type`. I8 and F8_E4M3 stand for codes with
+// an f32 scale.
 bool tg_type_holds(tg_type type, tg_range range);
 
 #endif

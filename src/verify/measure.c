@@ -1,6 +1,7 @@
 #include "verify/measure.h"
 
 #include "base/bytes.h"
+#include "verify/scaled.h"
 
 #include <math.h>
 #include <string.h>
@@ -42,7 +43,8 @@ typedef struct {
 
 tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
                                      const tg_kernels *kernels) {
-    if (!source || tensor->plain_type == TG_TYPE_NONE)
+    if (!source ||
+        (tensor->plain_type == TG_TYPE_NONE && (!tensor->code_type || tensor->column_scale)))
         return TG_INCOMPARABLE;
     tg_stored_form form = tg_values_stored_form(&source->values);
     if (kernels->decode[tensor->raw->type] && !form.undecodable)
@@ -95,8 +97,19 @@ static bool decode_source(const span *s, tg_error *err) {
     if (!tg_values_read(s->buffers->decoder, &s->source->values, s->first, s->count, same_basis,
                         s->buffers->source_values, err))
         return false;
-    if (rotation > 0 && !same_basis)
-        s->kernels->rotate(s->buffers->source_values, s->count, rotation);
+    if (rotation == 0 || same_basis)
+        return true;
+    // A value that is not finite is compared as zero, and must not spoil the rest of its group.
+    float *values = s->buffers->source_values;
+    bool finite = s->kernels->all_finite(TG_F32, values, s->count);
+    for (size_t i = 0; !finite && i < s->count; i++) {
+        if (!isfinite(values[i])) {
+            tg_occurrences_add(&s->measured->difference.non_finite,
+                               (tg_occurrences){1, s->first + i});
+            values[i] = 0;
+        }
+    }
+    s->kernels->rotate(values, s->count, rotation);
     return true;
 }
 
@@ -113,16 +126,24 @@ static bool is_byte(tg_type type) {
     return type == TG_U8 || type == TG_I8;
 }
 
-static bool compare_values(const span *s, tg_error *err) {
-    const tg_raw_tensor *raw = s->tensor->raw;
+static void decode_stored(const span *s) {
     // GGUF has no U8, so a tokenizer's bytes pass between that and I8 unchanged.
+    tg_type own = s->tensor->raw->type;
     tg_type source_type = tg_values_origin(&s->source->values)->plain_type;
-    tg_type type = is_byte(raw->type) && is_byte(source_type) ? source_type : raw->type;
+    tg_type type = is_byte(own) && is_byte(source_type) ? source_type : own;
+    s->kernels->decode[type](s->buffers->stored, s->buffers->values, s->count);
+}
+
+// The file's values have been decoded.
+static bool compare_values(const span *s, tg_error *err) {
+    const worker_state *b = s->buffers;
     if (!decode_source(s, err))
         return false;
-    s->kernels->decode[type](s->buffers->stored, s->buffers->values, s->count);
-    tg_difference difference = tg_difference_measure(
-        s->kernels, raw, s->first, s->buffers->source_values, s->buffers->values, s->count);
+    tg_difference difference = tg_difference_measure(s->kernels, s->tensor->raw, s->first,
+                                                     b->source_values, b->values, s->count);
+    if (s->tensor->code_type && !tg_judge_scaled(b->decoder, s->tensor, s->first, b->source_values,
+                                                 b->values, s->count, &difference, err))
+        return false;
     if (s->tensor->rotation > 0 && difference.non_finite.count == 0)
         difference.peak_error = unrotated_peak_error(s);
     tg_difference_add(&s->measured->difference, &difference);
@@ -134,12 +155,13 @@ static bool measure_decoded(const span *s, tg_error *err) {
     float *values = s->buffers->values;
     if (!tg_tensor_decode(s->buffers->decoder, s->tensor, s->first, s->count, true, values, err))
         return false;
-    for (size_t i = 0; i < s->count; i++) {
+    float peak = s->kernels->scan(values, s->count).peak;
+    s->measured->non_zero |= peak != 0;
+    for (size_t i = 0; !isfinite(peak) && i < s->count; i++)
         if (!isfinite(values[i]))
             tg_occurrences_add(&s->measured->non_finite, (tg_occurrences){1, s->first + i});
-        s->measured->non_zero |= values[i] != 0;
-    }
-    return true;
+    return tg_comparability_of(s->tensor, s->source, s->kernels) != TG_BY_VALUES ||
+           compare_values(s, err);
 }
 
 static bool measure_span(const span *s, tg_error *err) {
@@ -156,6 +178,7 @@ static bool measure_span(const span *s, tg_error *err) {
                             !starts_with_zeros(s, s->count);
     switch (tg_comparability_of(s->tensor, s->source, s->kernels)) {
     case TG_BY_VALUES:
+        decode_stored(s);
         return compare_values(s, err);
     case TG_BY_BYTES:
         return compare_bytes(s, err);

@@ -166,7 +166,7 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     const char *made_for = tg_metadata_string(&v->file->metadata, TG_KEY_RUNTIME);
     if (v->outline->engine->runtime)
         request.runtimes = NULL;
-    else if (made_for || as_is->main->keeps_layout)
+    else if (v->file->checkpoint->container == TG_GGUF && (made_for || as_is->main->keeps_layout))
         request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
     const tg_outline *outline = tg_prepare_outline(v->scratch, source, &request, err);
     if (!outline && (err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))

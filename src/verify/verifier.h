@@ -46,6 +46,8 @@ bool tg_verifier_finish(tg_verifier *v);
 
 // ggml's rules for the layout of the data, and the runtimes' for names, types and metadata.
 bool tg_check_loading(tg_verifier *v);
+// ComfyUI's rules for the int8 and fp8 layers of a safetensors file.
+bool tg_check_scaled_layers(tg_verifier *v);
 // What loads but may give bad output. A conversion's plan has its own notices for these.
 bool tg_check_risks(tg_verifier *v);
 // Fills `sources`, and reports tensors that only one side has or whose shapes differ.

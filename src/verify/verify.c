@@ -13,17 +13,23 @@ static bool is_damage(const tg_error *err) {
     return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
 }
 
-// Leaves v->file NULL, with a fault in the result, for a file that can't be read as GGUF.
+// Of the safetensors files, only those with int8 or fp8 layers record a runtime.
+static bool has_scaled_layers(const tg_checkpoint *file) {
+    return file->container == TG_SAFETENSORS && tg_metadata_find(&file->metadata, TG_KEY_RUNTIME);
+}
+
+// Leaves v->file NULL, with a fault in the result, for a file that can't be read.
 static bool open_file(tg_verifier *v) {
     tg_error *err = v->err;
     const tg_checkpoint *checkpoint =
         v->job->file ? tg_checkpoint_of_source(v->scratch, v->job->file, err)
                      : tg_checkpoint_open(v->scratch, v->job->log, v->job->path, err);
     if (checkpoint && !v->job->plan &&
-        (checkpoint->container != TG_GGUF || checkpoint->headers.count != 1))
+        (!(checkpoint->container == TG_GGUF || has_scaled_layers(checkpoint)) ||
+         checkpoint->headers.count != 1))
         return tg_fail(err, TG_ERROR_UNSUPPORTED,
-                       "%s: it is not a single GGUF file; verify the GGUF file, and name its "
-                       "checkpoint with --source",
+                       "%s: it is not a single GGUF file, nor an int8 or fp8 file that togguf "
+                       "wrote; verify the converted file, and name its checkpoint with --source",
                        v->path);
     if (checkpoint) {
         v->file = tg_model_of(v->scratch, checkpoint, v->pool->kernels, err);
@@ -53,6 +59,8 @@ static bool recall_request(tg_verifier *v) {
     const char *runtime = tg_metadata_string(metadata, TG_KEY_RUNTIME);
     if (!request->runtimes && runtime && !(recorded && recorded->engine.runtime))
         request->runtimes = tg_runtimes_find(runtime);
+    if (has_scaled_layers(v->file->checkpoint))
+        request->runtimes = tg_runtimes_for_scaled_layers();
     return true;
 }
 
@@ -85,7 +93,9 @@ static bool outline_file(tg_verifier *v) {
 
 static bool check_file(tg_verifier *v) {
     bool gguf = v->file->checkpoint->container == TG_GGUF;
-    if (!outline_file(v) || (gguf && !tg_check_loading(v)) || !tg_pair_with_source(v))
+    bool scaled = has_scaled_layers(v->file->checkpoint);
+    if (!outline_file(v) || (gguf && !tg_check_loading(v)) ||
+        (scaled && !tg_check_scaled_layers(v)) || !tg_pair_with_source(v))
         return false;
     const tg_measurements *measurements =
         tg_measure_tensors(v->scratch, v->file, v->sources, v->pool, v->err);

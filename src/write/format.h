@@ -10,6 +10,7 @@ typedef struct {
     const char *fingerprint;
     const tg_metadata *metadata; // without the fingerprint
     const tg_stored_tensor *tensors;
+    const uint64_t *offsets; // of each one's data, from the end of the header
     size_t tensor_count;
 } tg_header;
 

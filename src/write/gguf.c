@@ -57,12 +57,9 @@ static void write_header(const tg_header *header, tg_buffer *out) {
     for (size_t i = 0; i < metadata->pairs.count; i++)
         put_pair(out, &metadata->pairs.items[i]);
 
-    uint64_t alignment = tg_max(alignment_of(metadata), 1), offset = 0;
-    for (size_t i = 0; i < header->tensor_count; i++) {
-        put_tensor(out, &header->tensors[i], offset);
-        offset += tg_round_up(tg_stored_bytes(&header->tensors[i]), alignment);
-    }
-    tg_buffer_pad(out, (size_t)alignment, '\0');
+    for (size_t i = 0; i < header->tensor_count; i++)
+        put_tensor(out, &header->tensors[i], header->offsets[i]);
+    tg_buffer_pad(out, (size_t)tg_max(alignment_of(metadata), 1), '\0');
 }
 
 const tg_format tg_gguf_format = {alignment_of, write_header};

@@ -12,13 +12,13 @@ static const tg_format *format_of(const tg_plan *plan) {
 void tg_layout_header(const tg_layout *layout, const tg_fingerprint *fingerprint, tg_buffer *out) {
     static const tg_fingerprint blank = {"00000000000000000000000000000000"};
     tg_header header = {fingerprint ? fingerprint->text : blank.text, &layout->plan->metadata,
-                        layout->outputs.items, layout->outputs.count};
+                        layout->outputs.items, layout->offsets, layout->outputs.count};
     format_of(layout->plan)->write_header(&header, out);
 }
 
 static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_layout *layout, tg_error *err) {
     tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
-        {entry->tensor->name, entry->type, entry->stored_shape}};
+        {entry->tensor->name, entry->type, entry->stored_shape, false}};
     size_t extra = 0;
     if (entry->encoder->extra_outputs &&
         !entry->encoder->extra_outputs(arena, entry, outputs + 1, &extra, err))
@@ -47,28 +47,37 @@ static bool list_outputs(tg_arena *arena, tg_layout *layout, tg_error *err) {
     return true;
 }
 
+static void place_outputs(tg_layout *layout, bool last) {
+    for (size_t i = 0; i < layout->outputs.count; i++) {
+        if (layout->outputs.items[i].comes_last != last)
+            continue;
+        layout->offsets[i] = layout->size;
+        layout->size += tg_round_up(tg_stored_bytes(&layout->outputs.items[i]), layout->alignment);
+    }
+}
+
 bool tg_layout_make(tg_arena *arena, const tg_plan *plan, tg_layout *layout, tg_error *err) {
     uint64_t alignment = format_of(plan)->alignment(&plan->metadata);
     if (alignment == 0)
         return tg_fail(err, TG_ERROR_USAGE,
                        "general.alignment must be a uint and a power of two from 8 to 1048576; "
                        "pass --set general.alignment=uint:32");
-    *layout = (tg_layout){.plan = plan};
+    *layout = (tg_layout){.plan = plan, .alignment = alignment};
     if (!list_outputs(arena, layout, err))
         return false;
     size_t count = layout->outputs.count;
-    layout->offsets = TG_NEW(arena, uint64_t, count + 1, err);
+    layout->offsets = TG_NEW(arena, uint64_t, count, err);
     if (!layout->offsets)
         return false;
 
+    // The header holds the offsets from its own end, so it is measured once those are known.
+    place_outputs(layout, false);
+    place_outputs(layout, true);
     tg_buffer header = {0};
     tg_layout_header(layout, NULL, &header);
     bool measured = !header.failed;
-    layout->offsets[0] = header.size;
+    layout->header_size = header.size;
+    layout->size += header.size;
     tg_buffer_free(&header);
-    for (size_t i = 0; i < count; i++)
-        layout->offsets[i + 1] =
-            layout->offsets[i] + tg_round_up(tg_stored_bytes(&layout->outputs.items[i]), alignment);
-    layout->size = layout->offsets[count];
     return measured || tg_fail_memory(err);
 }

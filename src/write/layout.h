@@ -16,9 +16,15 @@ typedef struct {
     // to before `first_output[i + 1]`.
     TG_LIST(tg_stored_tensor) outputs;
     size_t *first_output;
-    uint64_t *offsets; // where each output's data starts in the file, and then the file's size
-    uint64_t size;
+    uint64_t *offsets;  // where each output's data starts, from the end of the header
+    uint64_t alignment; // what that data is padded to a multiple of
+    uint64_t header_size, size;
 } tg_layout;
+
+// Where an output's data starts in the file.
+static inline uint64_t tg_layout_position(const tg_layout *layout, size_t output) {
+    return layout->header_size + layout->offsets[output];
+}
 
 bool tg_layout_make(tg_arena *arena, const tg_plan *plan, tg_layout *layout, tg_error *err);
 

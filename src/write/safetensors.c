@@ -23,16 +23,14 @@ static void write_header(const tg_header *header, tg_buffer *out) {
     tg_buffer json = {0};
     tg_json_open(&json, NULL, '{');
     put_metadata(&json, header->metadata, header->fingerprint);
-    uint64_t offset = 0;
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tg_stored_tensor *tensor = &header->tensors[i];
-        const uint64_t span[] = {offset, offset + tg_stored_bytes(tensor)};
+        const uint64_t span[] = {header->offsets[i], header->offsets[i] + tg_stored_bytes(tensor)};
         tg_json_open(&json, tensor->name, '{');
         tg_json_string(&json, "dtype", tg_type_name(tensor->type));
         tg_json_integers(&json, "shape", tensor->shape.extents, tensor->shape.rank);
         tg_json_integers(&json, "data_offsets", span, 2);
         tg_json_close(&json, '}');
-        offset = span[1];
     }
     tg_json_close(&json, '}');
     tg_buffer_pad(&json, 8, ' ');

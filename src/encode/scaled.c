@@ -1,0 +1,279 @@
+// The layers of ComfyUI's quantized safetensors files. A layer L is these tensors:
+//
+//     L.weight         I8 or F8_E4M3 codes, [rows, columns]        value = code * scale
+//     L.weight_scale   F32: [rows, 1] for int8, [] for fp8
+//     L.comfy_quant    U8: JSON that names the format and the ConvRot group size
+//     L.input_scale    F32 [], for fp8 whose source has one
+//
+// The values that share a scale are called a span here: a row of int8, or the whole of fp8.
+#include "base/bytes.h"
+#include "encode/encoder.h"
+#include "outline/codes.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    CANDIDATES = 32, // the scales that --effort best tries
+    LONGEST_CONFIG = 96,
+    // Squared errors are added up as whole multiples of this fraction of the first candidate's
+    // square, so that their sum does not depend on the order of the chunks.
+    ERROR_UNITS = 65536,
+};
+
+#define NO_SHARED_SCALE UINT32_MAX
+
+// What is known of a span. Zeroed, it describes no values. Several threads may add to it at once.
+typedef struct {
+    _Atomic uint32_t peak; // the bits of a float, which are in the order of magnitudes
+    // The bits of the scale with which the source holds the span as codes, or NO_SHARED_SCALE.
+    _Atomic uint32_t source_scale;
+    _Atomic uint64_t errors[CANDIDATES];
+} span_stats;
+
+// The part of a span that lies in one chunk.
+typedef struct {
+    const tg_entry_chunk *chunk;
+    size_t offset, count; // within the chunk
+    uint64_t span;
+    const float *values; // in the entry's basis
+} segment;
+
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static float nearest_int8(float x, int8_t lowest) {
+    return rintf(fminf(fmaxf(x, lowest), INT8_MAX));
+}
+
+// Returns the code, and sets `*magnitude` to its magnitude.
+static uint8_t nearest_e4m3(float x, float *magnitude) {
+    float clipped = fminf(fabsf(x), 448);
+    int exponent = ilogbf(fmaxf(clipped, 0x1p-6F));
+    float steps = rintf(ldexpf(clipped, 3 - exponent));
+    *magnitude = ldexpf(steps, exponent - 3);
+    return (uint8_t)((signbit(x) ? 128 : 0) + (exponent + 6) * 8 + (int)steps);
+}
+
+// The sum of the squared errors, in units of `scale`.
+static double rounding_error(tg_type type, const float *values, size_t count, float scale) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        float x = fabsf(values[i] / scale), rounded = nearest_int8(x, 0);
+        if (type != TG_I8)
+            nearest_e4m3(x, &rounded);
+        sum += (double)(x - rounded) * (x - rounded);
+    }
+    return sum;
+}
+
+// Moves to the next segment; start with only `chunk` set. Other outputs share the decoded values,
+// so a copy is rotated, in the buffer for importance, which these formats do not use.
+static bool next_segment(segment *s) {
+    const tg_entry *entry = s->chunk->entry;
+    const tg_workspace *w = s->chunk->workspace;
+    s->offset += s->count;
+    if (s->offset == s->chunk->count)
+        return false;
+    uint64_t at = s->chunk->first + s->offset;
+    s->span = at / entry->scale_span;
+    s->count = (size_t)tg_min(s->chunk->count - s->offset, (s->span + 1) * entry->scale_span - at);
+    s->values = w->values + s->offset;
+    if (entry->rotation > 0 && !entry->keep_rotation) {
+        s->values = memcpy(w->importance, s->values, s->count * sizeof(float));
+        w->kernels->rotate(w->importance, s->count, entry->rotation);
+    }
+    return true;
+}
+
+static bool add_peak_and_source_scale(const segment *s, span_stats *stats, tg_error *err) {
+    const tg_entry *entry = s->chunk->entry;
+    const tg_workspace *w = s->chunk->workspace;
+    float scale = 0;
+    if (entry->keeps_codes &&
+        !tg_values_shared_scale(w->decoder, &entry->tensor->values, s->chunk->first + s->offset,
+                                s->count, &scale, err))
+        return false;
+    uint32_t own = scale == 0 ? NO_SHARED_SCALE : bits_of(scale), earlier = 0;
+    if (!atomic_compare_exchange_strong(&stats->source_scale, &earlier, own) && earlier != own)
+        stats->source_scale = NO_SHARED_SCALE;
+
+    uint32_t peak = bits_of(w->kernels->scan(s->values, s->count).peak), held = 0;
+    while (held < peak && !atomic_compare_exchange_weak(&stats->peak, &held, peak))
+        continue;
+    return true;
+}
+
+// A candidate's scale, as a multiple of the one that gives the peak the largest code. A smaller
+// int8 scale clips the peak to round the rest more finely, which pays more the longer the row is.
+// E4M3 has the same precision at any scale, so its candidates only shift the grid, over one octave.
+static float candidate_ratio(const tg_entry *entry, unsigned candidate) {
+    float share = (float)candidate / CANDIDATES;
+    if (entry->type != TG_I8)
+        return 1 + share;
+    return 1 - share * fminf(0.04F + (float)entry->scale_span / 100000, 0.45F);
+}
+
+// Never zero, which loaders divide by, nor subnormal, which GPUs take for zero.
+static float candidate_scale(const tg_entry *entry, const span_stats *stats, unsigned candidate) {
+    float first = float_of(stats->peak) / (entry->type == TG_I8 ? 127.0F : 448.0F);
+    return fmaxf(first * candidate_ratio(entry, candidate), FLT_MIN);
+}
+
+static bool is_searched(const tg_entry_chunk *chunk, const span_stats *stats) {
+    return chunk->workspace->encoding.effort == TG_EFFORT_BEST &&
+           stats->source_scale == NO_SHARED_SCALE;
+}
+
+// The span's peak must be final.
+static void add_errors(const segment *s, span_stats *stats) {
+    const tg_entry *entry = s->chunk->entry;
+    for (unsigned i = 0; i < CANDIDATES && is_searched(s->chunk, stats); i++) {
+        float scale = candidate_scale(entry, stats, i);
+        double ratio = (double)scale / candidate_scale(entry, stats, 0);
+        double error = rounding_error(entry->type, s->values, s->count, scale);
+        // The limit is only reached by NaN, after which the tensor is planned again.
+        stats->errors[i] += (uint64_t)fmin(error * ratio * ratio * ERROR_UNITS, 0x1p60);
+    }
+}
+
+static float choose_scale(const tg_entry_chunk *chunk, const span_stats *stats) {
+    if (stats->source_scale != NO_SHARED_SCALE)
+        return float_of(stats->source_scale);
+    unsigned best = 0;
+    for (unsigned i = 1; is_searched(chunk, stats) && i < CANDIDATES; i++)
+        if (stats->errors[i] < stats->errors[best])
+            best = i;
+    return candidate_scale(chunk->entry, stats, best);
+}
+
+// Returns the segment's scale.
+static float round_segment(const segment *s, const span_stats *stats) {
+    const tg_workspace *w = s->chunk->workspace;
+    float scale = choose_scale(s->chunk, stats);
+    // Only a source's own codes may be -128.
+    int8_t lowest = stats->source_scale == NO_SHARED_SCALE ? -INT8_MAX : INT8_MIN;
+    for (size_t i = 0; i < s->count; i++) {
+        float x = s->values[i] / scale, magnitude;
+        w->stored[s->offset + i] = s->chunk->entry->type == TG_I8
+                                       ? (uint8_t)(int)nearest_int8(x, lowest)
+                                       : nearest_e4m3(x, &magnitude);
+    }
+    return scale;
+}
+
+static tg_input_rounding input_rounding_of(const tg_entry *entry) {
+    return entry->type == TG_I8 ? (tg_input_rounding){0}
+                                : tg_values_input_rounding(&entry->tensor->values);
+}
+
+// Returns its length.
+static size_t format_config(const tg_entry *entry, char text[LONGEST_CONFIG]) {
+    if (entry->rotation > 0)
+        return (size_t)snprintf(
+            text, LONGEST_CONFIG,
+            "{\"format\": \"int8_tensorwise\", \"convrot\": true, \"convrot_groupsize\": %u}",
+            (unsigned)entry->rotation);
+    return (size_t)snprintf(text, LONGEST_CONFIG, "{\"format\": \"%s\"%s}",
+                            entry->type == TG_I8 ? "int8_tensorwise" : "float8_e4m3fn",
+                            input_rounding_of(entry).off ? ", \"full_precision_matrix_mult\": true"
+                                                         : "");
+}
+
+static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
+                          size_t *count, tg_error *err) {
+    char config[LONGEST_CONFIG];
+    tg_shape per_row = {2, {entry->tensor->shape.extents[0], 1}}, scalar = {0};
+    const tg_stored_tensor sidecars[] = {
+        {"weight_scale", TG_F32, entry->type == TG_I8 ? per_row : scalar, false},
+        {"comfy_quant", TG_U8, {1, {format_config(entry, config)}}, true},
+        {"input_scale", TG_F32, scalar, false},
+    };
+    const char *name = entry->tensor->name;
+    int stem = (int)(strlen(name) - strlen("weight"));
+    *count = TG_COUNT(sidecars) - (input_rounding_of(entry).scale == 0);
+    for (size_t i = 0; i < *count; i++) {
+        outputs[i] = sidecars[i];
+        outputs[i].name = tg_arena_format(arena, err, "%.*s%s", stem, name, sidecars[i].name);
+        if (!outputs[i].name)
+            return false;
+    }
+    return true;
+}
+
+// What follows the codes in the workspace's `stored`.
+typedef struct {
+    char config[LONGEST_CONFIG];
+    float input_scale;
+    float scales[TG_MAX_SPAN];
+} sidecar_bytes;
+
+// A span's scale is written with the chunk in which the span starts, and the other sidecars with
+// the first chunk.
+static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
+    const tg_entry *entry = chunk->entry;
+    sidecar_bytes *out = (void *)(chunk->workspace->stored + TG_MAX_SPAN);
+    uint64_t first_span = (chunk->first + entry->scale_span - 1) / entry->scale_span;
+    size_t spans = 0;
+    for (segment s = {.chunk = chunk}; next_segment(&s);) {
+        span_stats own = {0};
+        if (!chunk->prepared) {
+            if (!add_peak_and_source_scale(&s, &own, err))
+                return false;
+            add_errors(&s, &own);
+        }
+        float scale =
+            round_segment(&s, chunk->prepared ? (span_stats *)chunk->prepared + s.span : &own);
+        if (s.span >= first_span)
+            out->scales[spans++] = scale;
+    }
+    out->input_scale = input_rounding_of(entry).scale;
+    bool first = chunk->first == 0;
+    encoded[0] = tg_chunk_bytes(chunk, chunk->workspace->stored);
+    encoded[1] = (tg_encoded){out->scales, first_span * sizeof(float), spans * sizeof(float)};
+    encoded[2] = (tg_encoded){out->config, 0, first ? format_config(entry, out->config) : 0};
+    encoded[3] = (tg_encoded){&out->input_scale, 0, first ? sizeof(float) : 0};
+    return true;
+}
+
+static void *new_span_stats(tg_arena *arena, const tg_entry *entry, tg_error *err) {
+    return TG_NEW(arena, span_stats,
+                  (size_t)(tg_shape_count(&entry->tensor->shape) / entry->scale_span), err);
+}
+
+static unsigned count_passes(tg_encoding encoding) {
+    return encoding.effort == TG_EFFORT_BEST ? 2 : 1;
+}
+
+static bool measure_spans(const tg_entry_chunk *chunk, unsigned pass, tg_error *err) {
+    for (segment s = {.chunk = chunk}; next_segment(&s);) {
+        span_stats *stats = (span_stats *)chunk->prepared + s.span;
+        if (pass > 0)
+            add_errors(&s, stats);
+        else if (!add_peak_and_source_scale(&s, stats, err))
+            return false;
+    }
+    return true;
+}
+
+#define SCALED_ENCODER                                                                             \
+    .rounds = true, .extra_outputs = list_sidecars, .read = tg_chunk_decode, .encode = encode
+
+const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER, .action = "repack"};
+const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .action = "quantize",
+                                           .whole_rows = true};
+const tg_encoder tg_scaled_spans_encoder = {
+    SCALED_ENCODER, .action = "quantize",
+    .prepare = &(const tg_preparation){new_span_stats, count_passes, measure_spans}};

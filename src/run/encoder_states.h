@@ -1,0 +1,25 @@
+// The passes that some encoders need over a tensor before they can encode any of it, such as to
+// find its largest value. They are made for a few tensors at a time, just before those are written,
+// so that the source is read from disk once and then from the system's cache.
+#ifndef TG_RUN_ENCODER_STATES_H
+#define TG_RUN_ENCODER_STATES_H
+
+#include "run/pool.h"
+#include "run/target.h"
+
+typedef struct {
+    tg_target *const *targets; // planned, and with one outline
+    size_t target_count;
+    const tg_workload *workloads; // by tensor
+    const tg_pool *pool;
+    tg_workspace **workspaces; // by worker
+    // By target and tensor: what the encoder found, or NULL if it needs no such pass.
+    void **states[TG_MAX_TARGETS];
+} tg_encoder_states;
+
+// Fills the states of the tensors from `first`, in `arena`, and sets `*end` to the first tensor
+// that is left for a later call. Targets that have no file need none.
+bool tg_encoder_states_fill(tg_arena *arena, const tg_encoder_states *s, size_t first, size_t *end,
+                            tg_error *err);
+
+#endif
