@@ -12,6 +12,7 @@ from ml_dtypes import float8_e4m3fn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import containers as c
+import language_files as language
 from layers import MAKERS, in_gguf, layer
 from support import ROOT, builtin_families, save_safetensors, weights
 
@@ -107,8 +108,36 @@ def policy_seeds(folder):
     (folder / "rules-utf16").write_text(rules, encoding="utf-16")
 
 
+def tokenizer_seeds(folder):
+    """In the form that fuzz_tokenizer.c describes."""
+    config = {"eos_token": "</s>", "extra_ids": 2, "tokenizer_class": "Qwen2Tokenizer"}
+    config |= {"added_tokens_decoder": {"300": {"content": "\u2581zz"}}}
+    config |= {"chat_template": [{"name": "tool_use", "template": "T"}]}
+    configs = [config, {"eos_token_id": [1, 2]}, {"pad_token": {"content": "a"}}, {"<a>": 301}]
+    beside = [json.dumps(value).encode() for value in configs]
+    byte_level = json.loads(language.adding(language.byte_level(size=260), "<s> $A").to_str())
+    marks = {"type": "Metaspace", "prepend_scheme": "first"}
+    pieces = {"vocab": {"a": 0, "b": 1, "ab": 2, "<0x00>": 3}, "merges": ["a b", ["b", "\n"]]}
+    unigram = {"model": {"unk_id": 0, "vocab": [["<unk>", 0], ["a", -1.5]]}}
+    unigram["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": "AQAAAGFiAA=="}
+    bpe = language.sentencepiece_model(
+        model_type="bpe", normalization_rule_name="identity", vocab_size=150
+    )
+    seeds = {
+        "byte-level": [byte_level | {"model": pieces}, *beside, b"A\r\n"],
+        "fallback": [{"model": pieces, "pre_tokenizer": marks}],
+        "unigram": [unigram | {"pre_tokenizer": marks}, *beside],
+        "vocab": [b"", *beside, b"", pieces["vocab"], b"a b\n"],
+        "sentencepiece": [b"", *beside, b"", b"", b"", bpe],
+    }
+    for name, files in seeds.items():
+        parts = [file if isinstance(file, bytes) else json.dumps(file).encode() for file in files]
+        (folder / name).write_bytes(b"\xff".join(parts))
+
+
 if __name__ == "__main__":
-    for write in (safetensors_seeds, gguf_seeds, pytorch_seeds, imatrix_seeds, policy_seeds):
+    models = (safetensors_seeds, gguf_seeds, pytorch_seeds)
+    for write in (*models, imatrix_seeds, policy_seeds, tokenizer_seeds):
         seeds = Path(sys.argv[1]) / write.__name__.removesuffix("_seeds")
         seeds.mkdir(parents=True, exist_ok=True)
         write(seeds)

@@ -1,0 +1,59 @@
+// Tokenizers. An input is a folder: its files in the order of `names`, with a byte 0xFF after each.
+// An empty one is absent. A SentencePiece model may hold that byte, so it is last.
+#include "harness.h"
+
+#include "os/path.h"
+#include "tokenizer/tokenizer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ROWS = 320
+};
+
+static const char *const names[] = {
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "generation_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+    "vocab.json",
+    "merges.txt",
+    "tokenizer.model",
+};
+
+static void write_file(const char *path, const uint8_t *bytes, size_t size) {
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    tg_arena arena = {0};
+    tg_error err = {0};
+    const tg_source weights = {.path = fuzz_file(bytes, 0)};
+    const char *paths[TG_COUNT(names)];
+    for (size_t i = 0; i < TG_COUNT(names); i++) {
+        const uint8_t *end = i + 1 < TG_COUNT(names) ? memchr(bytes, 0xFF, size) : NULL;
+        size_t length = end ? (size_t)(end - bytes) : size;
+        paths[i] = tg_path_beside(&arena, weights.path, names[i], &err);
+        if (!paths[i])
+            abort();
+        if (length > 0)
+            write_file(paths[i], bytes, length);
+        bytes += length + (end != NULL);
+        size -= length + (end != NULL);
+    }
+    tg_file_header header = {.file = &weights};
+    const tg_checkpoint checkpoint = {
+        .path = weights.path, .folder_name = "", .headers = {&header, 1, 1}};
+    if (!tg_tokenizer_load(&arena, &checkpoint, ROWS, &(tg_metadata){0}, &(tg_notices){0}, &err))
+        fuzz_check_error(&err);
+    for (size_t i = 0; i < TG_COUNT(names); i++)
+        (void)remove(paths[i]);
+    tg_arena_free(&arena);
+    return 0;
+}
