@@ -45,6 +45,8 @@ static const char *choose_architecture(const tg_arranger *a) {
     const tg_metadata *metadata = &a->model->metadata;
     const char *own = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     bool generic = tg_family_is_generic(submodel->family);
+    if (own && submodel->component == TG_LANGUAGE_MODEL && !a->config)
+        return own;
     if (own && !submodel->family->engine.runtime && tg_is_llama_cpp_metadata(metadata) &&
         (generic || tg_index_find(&a->model->index, "token_embd.weight") != TG_NOT_FOUND))
         return own;
@@ -57,13 +59,13 @@ static const char *choose_architecture(const tg_arranger *a) {
 static bool arrange(tg_arranger *a, tg_companion_request *needed) {
     tg_outline *outline = a->outline;
     if (!tg_notices_merge(a->arena, &outline->notices, &a->model->notices, a->err) ||
-        !find_submodels(a) || !tg_select_submodels(a))
+        !find_submodels(a) || !tg_choose_language_model(a) || !tg_select_submodels(a))
         return false;
     outline->family = outline->main->family->name;
     outline->architecture = choose_architecture(a);
-    return tg_make_tensors(a) && tg_repair_shapes(a) && (!a->request->donor || tg_check_donor(a)) &&
-           tg_inherit_metadata(a) && tg_record_transforms(a) &&
-           (outline->as_is || tg_request_companions(a, needed));
+    return (a->config ? tg_make_language_model(a) : tg_make_tensors(a)) && tg_repair_shapes(a) &&
+           (!a->request->donor || tg_check_donor(a)) && tg_inherit_metadata(a) &&
+           tg_record_transforms(a) && (outline->as_is || tg_request_companions(a, needed));
 }
 
 static tg_arranger arranger_for(tg_arena *arena, tg_arena *scratch, tg_outline *outline,
@@ -78,7 +80,8 @@ static tg_arranger arranger_for(tg_arena *arena, tg_arena *scratch, tg_outline *
 }
 
 static tg_outline *begin(tg_arena *arena, const tg_model *model, const tg_request *request,
-                         bool as_is, tg_companion_request *needed, tg_error *err) {
+                         bool as_is, const tg_companions *early, tg_companion_request *needed,
+                         tg_error *err) {
     *needed = (tg_companion_request){0};
     tg_outline *outline = TG_NEW(arena, tg_outline, 1, err);
     if (!outline)
@@ -86,15 +89,17 @@ static tg_outline *begin(tg_arena *arena, const tg_model *model, const tg_reques
     *outline = (tg_outline){.model = model, .as_is = as_is};
     tg_arena scratch = {0};
     tg_arranger a = arranger_for(arena, &scratch, outline, request, err);
+    a.early = early;
     bool ok = arrange(&a, needed);
     tg_arena_free(&scratch);
     return ok ? outline : NULL;
 }
 
 tg_outline *tg_outline_begin(tg_arena *arena, const tg_model *model, const tg_request *request,
-                             tg_companion_request *needed, tg_error *err) {
+                             const tg_companions *early, tg_companion_request *needed,
+                             tg_error *err) {
     bool as_is = request->runtimes && tg_runtimes_all(request->runtimes, TG_KEEPS_SOURCE_LAYOUT);
-    return begin(arena, model, request, as_is, needed, err);
+    return begin(arena, model, request, as_is, early, needed, err);
 }
 
 bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *request,
@@ -102,7 +107,8 @@ bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *r
     tg_arena scratch = {0};
     tg_arranger a = arranger_for(arena, &scratch, outline, request, err);
     bool ok = (outline->as_is || tg_add_companions(&a, companions)) && tg_classify_tensors(&a) &&
-              tg_add_outline_notices(&a);
+              tg_add_outline_notices(&a) &&
+              (outline->as_is || tg_note_language_model(&a, companions));
     tg_arena_free(&scratch);
     return ok;
 }
@@ -112,7 +118,7 @@ const tg_outline *tg_outline_as_is(tg_arena *arena, const tg_model *model,
     tg_request used = {
         .policy = request->policy, .family = request->family, .runtimes = request->runtimes};
     tg_companion_request none;
-    tg_outline *outline = begin(arena, model, &used, true, &none, err);
+    tg_outline *outline = begin(arena, model, &used, true, NULL, &none, err);
     return outline && tg_outline_finish(arena, outline, &used, &(tg_companions){0}, err) ? outline
                                                                                          : NULL;
 }

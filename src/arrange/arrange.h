@@ -6,9 +6,14 @@
 #include "checkpoint/companions.h"
 #include "outline/request.h"
 
+// Whether the model is to be converted to a language model, which needs its config from the start.
+bool tg_converts_language_model(const tg_model *model, const tg_request *request);
+
 // Does all that the model and the request allow, and says which companion files the rest needs.
+// `early` holds a language model's config.
 tg_outline *tg_outline_begin(tg_arena *arena, const tg_model *model, const tg_request *request,
-                             tg_companion_request *needed, tg_error *err);
+                             const tg_companions *early, tg_companion_request *needed,
+                             tg_error *err);
 bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *request,
                        const tg_companions *companions, tg_error *err);
 

@@ -16,8 +16,16 @@ typedef struct {
     tg_outline *outline;
     uint32_t *submodel_of; // for each of the model's tensors; in `scratch`
     const tg_policy *policy;
+    const tg_companions *early; // the files that were loaded before the outline was begun
+    const cJSON *config;        // NULL unless a language model is being converted; in `scratch`
     bool source_is_transformed, warned_of_assumption; // of the tensors so far
 } tg_arranger;
+
+// Whether the model's tensors stay as they are: in a file that is only being checked, and in one
+// that was a language model's GGUF file already.
+static inline bool tg_keeps_tensors(const tg_arranger *a) {
+    return a->outline->as_is || (a->outline->main->component == TG_LANGUAGE_MODEL && !a->config);
+}
 
 // Adds a notice to the outline, from a level, a code, a format and its arguments.
 #define tg_arranger_notice(a, ...)                                                                 \
@@ -36,6 +44,16 @@ bool tg_warn_of_ignored_runtime(tg_arranger *a);
 // components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
 bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family *forced);
 
+// language_model.c: gives the model a language model's family, if the runtimes run it as one.
+bool tg_choose_language_model(tg_arranger *a);
+// Makes the keys and the tensors of a language model that is being converted.
+bool tg_make_language_model(tg_arranger *a);
+// Notes that a model which is written as a text encoder could be written as a language model.
+bool tg_note_language_model(tg_arranger *a, const tg_companions *companions);
+
+// experts.c: stacks the tensors of a language model's experts. The index must still be empty.
+bool tg_stack_experts(tg_arranger *a);
+
 // unknown.c: whether the model has a table of tokens and nothing of a denoiser.
 bool tg_looks_like_text_encoder(const tg_model *model);
 
@@ -51,6 +69,8 @@ bool tg_warn_of_near_miss(tg_arranger *a);
 bool tg_make_tensors(tg_arranger *a);
 // Appends a tensor from outside the model.
 bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source);
+// The same for one with no sidecars, which is given the name. Does nothing if `raw` is NULL.
+bool tg_add_raw_tensor(tg_arranger *a, const char *name, tg_raw_tensor *raw);
 
 // rename.c: gives a whole source tensor its output name, and the values that its rule calls for.
 // Sets `*absorbed` if it is part of a fused tensor that another source tensor makes.
@@ -82,6 +102,9 @@ bool tg_add_companions(tg_arranger *a, const tg_companions *companions);
 // config_keys.c: sets the engine's keys from the input's own config, else from the one beside it,
 // else from the donor's.
 bool tg_set_config_keys(tg_arranger *a, const tg_companions *companions);
+// Does nothing if the config has no such value, or if the key is set already.
+bool tg_copy_config_key(tg_arranger *a, const cJSON *config, const char *origin,
+                        const tg_config_key *rule);
 
 // engine_needs.c: warns if the engine's keys are missing or do not fit the tensors.
 bool tg_warn_of_engine_needs(tg_arranger *a);

@@ -43,19 +43,10 @@ bool tg_request_companions(tg_arranger *a, tg_companion_request *needed) {
     needed->config = engine->config && !tg_metadata_string(&a->model->metadata, engine->config);
     needed->bpe_vocabulary =
         engine->bpe_vocabulary && !tg_metadata_find(&outline->metadata, TG_KEY_TOKENS);
+    needed->config_path = outline->main->component == TG_TEXT_ENCODER;
+    if (a->config && !tg_metadata_find(&outline->metadata, TG_KEY_TOKENS))
+        needed->token_count = tg_outline_hyperparameter(outline, TG_KEY_VOCABULARY_SIZE);
     return request_tokenizer(a, needed);
-}
-
-// `raw` may be NULL.
-static bool add_raw_tensor(tg_arranger *a, const char *name, tg_raw_tensor *raw) {
-    if (!raw)
-        return true;
-    tg_tensor *source = TG_NEW(a->arena, tg_tensor, 1, a->err);
-    if (!source)
-        return false;
-    raw->name = name;
-    *source = tg_tensor_plain(raw);
-    return tg_add_tensor(a, name, source);
 }
 
 static bool check_complete(const tg_arranger *a) {
@@ -80,7 +71,7 @@ bool tg_add_companions(tg_arranger *a, const tg_companions *companions) {
     tg_outline *outline = a->outline;
     return tg_set_config_keys(a, companions) &&
            tg_metadata_set_all(a->arena, &outline->metadata, &companions->vocabulary, a->err) &&
-           add_raw_tensor(a, outline->main->family->tokenizer.tensor, companions->tokenizer) &&
-           add_raw_tensor(a, outline->engine->latent.tensor, companions->latent) &&
+           tg_add_raw_tensor(a, outline->main->family->tokenizer.tensor, companions->tokenizer) &&
+           tg_add_raw_tensor(a, outline->engine->latent.tensor, companions->latent) &&
            check_complete(a);
 }

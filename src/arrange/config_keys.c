@@ -39,9 +39,8 @@ static const cJSON *find_value(const cJSON *config, const tg_config_key *rule) {
     return NULL;
 }
 
-// Does nothing if the config has no such value, or if the key is set already.
-static bool copy_key(tg_arranger *a, const cJSON *config, const char *origin,
-                     const tg_config_key *rule) {
+bool tg_copy_config_key(tg_arranger *a, const cJSON *config, const char *origin,
+                        const tg_config_key *rule) {
     tg_metadata *metadata = &a->outline->metadata;
     tg_value_type type = rule->type;
     const cJSON *value = find_value(config, rule);
@@ -112,7 +111,7 @@ static bool remove_donors_values(tg_arranger *a, const cJSON *config) {
 static bool copy_keys(tg_arranger *a, const char *text, const cJSON *config, const char *origin) {
     const tg_engine *engine = a->outline->engine;
     for (size_t i = 0; i < engine->config_keys.count; i++)
-        if (!copy_key(a, config, origin, &engine->config_keys.items[i]))
+        if (!tg_copy_config_key(a, config, origin, &engine->config_keys.items[i]))
             return false;
     return tg_metadata_set_string(a->arena, &a->outline->metadata, engine->config, text, a->err);
 }

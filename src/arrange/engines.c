@@ -16,6 +16,9 @@ static bool was_made_for_engine(const tg_model *file, const tg_family *family) {
 
 static bool is_ruled_out(const tg_arranger *a, const tg_family *family, bool forced) {
     const tg_strings *others = &family->engine.except_for;
+    // language_model.c chooses among these.
+    if (family->component == TG_LANGUAGE_MODEL)
+        return true;
     if (others->count == 0)
         return false;
     // A GGUF file that is being checked is for one or the other already.
@@ -51,7 +54,7 @@ bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_fami
 
 bool tg_warn_of_ignored_runtime(tg_arranger *a) {
     const tg_runtimes *requested = a->request->runtimes;
-    return !requested || !a->outline->engine->runtime ||
+    return !requested || requested == a->outline->runtimes || !a->outline->engine->runtime ||
            tg_arranger_notice(a, TG_WARNING, "runtime-conflict",
                               "a file of the architecture %s is for its own engine, and does not "
                               "load in the runtime '%s'",

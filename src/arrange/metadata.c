@@ -13,12 +13,12 @@ static bool is_stale(const char *key, bool to_gguf) {
     return to_gguf && (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0);
 }
 
-static bool inherit_from(tg_arranger *a, const tg_model *model) {
+static bool inherit_from(tg_arranger *a, const tg_model *model, const char *start) {
     bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
     for (size_t i = 0; i < model->metadata.pairs.count; i++) {
         tg_pair pair = model->metadata.pairs.items[i];
         bool storable = to_gguf || pair.type == TG_VALUE_STRING;
-        if (storable && !is_stale(pair.key, to_gguf) &&
+        if (storable && tg_starts_with(pair.key, start) && !is_stale(pair.key, to_gguf) &&
             !tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
             return false;
     }
@@ -26,5 +26,11 @@ static bool inherit_from(tg_arranger *a, const tg_model *model) {
 }
 
 bool tg_inherit_metadata(tg_arranger *a) {
-    return (!a->request->donor || inherit_from(a, a->request->donor)) && inherit_from(a, a->model);
+    // A language model's config decides its hyperparameters. A text encoder's vocabulary lacks the
+    // added tokens and the chat template, so only the donor can give a tokenizer.
+    if (a->config)
+        return (!a->request->donor || inherit_from(a, a->request->donor, "tokenizer.")) &&
+               inherit_from(a, a->model, "general.");
+    return (!a->request->donor || inherit_from(a, a->request->donor, "")) &&
+           inherit_from(a, a->model, "");
 }

@@ -11,7 +11,7 @@ static const char *drop_reason(const tg_arranger *a, const tg_submodel *submodel
     if (!submodel->selected)
         return "not in the chosen component";
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
-    for (size_t i = 0; !a->outline->as_is && i < submodel->family->drops.count; i++) {
+    for (size_t i = 0; !tg_keeps_tensors(a) && i < submodel->family->drops.count; i++) {
         const tg_drop *drop = &submodel->family->drops.items[i];
         if (tg_patterns_match(&drop->patterns, local_name) &&
             (!drop->if_present || tg_scope_tensor(&scope, drop->if_present)))
@@ -117,6 +117,7 @@ bool tg_make_tensors(tg_arranger *a) {
         ok = reason ? add_dropped(a, (tg_dropped){source->name, reason})
                     : add_output_tensor(a, submodel, source);
     }
+    ok = ok && (!a->config || tg_stack_experts(a));
     if (ok && !a->outline->as_is && tg_runtimes_all(outline->runtimes, TG_SORTS_TENSORS))
         qsort(outline->tensors.items, outline->tensors.count, sizeof(tg_output_tensor),
               compare_names);
@@ -135,4 +136,15 @@ bool tg_add_tensor(tg_arranger *a, const char *name, const tg_tensor *source) {
         return false;
     *tensor = (tg_output_tensor){.name = name, .local_name = name, .submodel = a->outline->main};
     return take_whole(a, source, tensor) && index_tensor(a, a->outline->tensors.count - 1);
+}
+
+bool tg_add_raw_tensor(tg_arranger *a, const char *name, tg_raw_tensor *raw) {
+    if (!raw)
+        return true;
+    tg_tensor *source = TG_NEW(a->arena, tg_tensor, 1, a->err);
+    if (!source)
+        return false;
+    raw->name = name;
+    *source = tg_tensor_plain(raw);
+    return tg_add_tensor(a, name, source);
 }

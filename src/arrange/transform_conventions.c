@@ -2,7 +2,6 @@
 // family that it names in togguf.family, and llama.cpp's converter follows the architecture.
 #include "arrange/transforms.h"
 
-#include "base/bytes.h"
 #include "base/pattern.h"
 #include "base/text.h"
 #include "family/rename.h"
@@ -25,11 +24,16 @@ bool tg_label_adds(const char *label) {
     return label && strcmp(label, "gemma3") == 0;
 }
 
-uint64_t tg_family_heads(const tg_family *family, const char *local_name) {
+uint64_t tg_family_heads(const tg_family *family, const tg_metadata *metadata,
+                         const char *local_name) {
     // The last rule that matches counts, so that a family can override the one that it extends.
-    for (size_t i = family->interleaves.count; i-- > 0;)
-        if (tg_patterns_match(&family->interleaves.items[i].patterns, local_name))
-            return family->interleaves.items[i].heads;
+    for (size_t i = family->interleaves.count; i-- > 0;) {
+        const tg_interleave *rule = &family->interleaves.items[i];
+        if (tg_patterns_match(&rule->patterns, local_name))
+            return rule->heads_key
+                       ? tg_metadata_hyperparameter(metadata, family->architecture, rule->heads_key)
+                       : rule->heads;
+    }
     return 0;
 }
 
@@ -40,14 +44,6 @@ static uint64_t usual_heads(const char *queries, const char *keys, const char *n
     return tg_glob_matches(keys, name) ? USUAL_KEY_HEADS : 0;
 }
 
-// 0 if the key is missing, or is not one count.
-static uint64_t find_count(const tg_metadata *metadata, const char *label, const char *suffix) {
-    size_t position = tg_index_find_joined(&metadata->index, label, strlen(label), suffix);
-    const tg_pair *pair = position == TG_NOT_FOUND ? NULL : &metadata->pairs.items[position];
-    bool count = pair && (pair->type == TG_VALUE_U32 || pair->type == TG_VALUE_I32);
-    return count ? tg_load_le(pair->bytes, sizeof(uint32_t)) : 0;
-}
-
 // For a tensor under llama.cpp's name. The keys that are named after the architecture show it even
 // if the label has been changed since.
 static uint64_t heads_by_llama_cpp(const tg_metadata *metadata, const char *name, bool *assumed) {
@@ -56,8 +52,10 @@ static uint64_t heads_by_llama_cpp(const tg_metadata *metadata, const char *name
         return 0;
     bool query = usual == USUAL_QUERY_HEADS;
     for (size_t i = 0; i < TG_COUNT(interleaving_labels); i++) {
-        uint64_t heads = find_count(metadata, interleaving_labels[i], ".attention.head_count");
-        uint64_t keys = find_count(metadata, interleaving_labels[i], ".attention.head_count_kv");
+        uint64_t heads =
+            tg_metadata_hyperparameter(metadata, interleaving_labels[i], TG_KEY_HEAD_COUNT);
+        uint64_t keys =
+            tg_metadata_hyperparameter(metadata, interleaving_labels[i], TG_KEY_HEAD_COUNT_KV);
         if (heads > 0)
             return query || keys == 0 ? heads : keys;
     }
@@ -77,14 +75,14 @@ static uint64_t heads_by_family(const tg_arranger *a, const tg_submodel *submode
                                 const tg_tensor *source, bool *assumed) {
     const char *local_name = tg_submodel_local_name(submodel, source->name);
     const tg_family *recorded = recorded_family(a, submodel);
-    if (recorded)
-        return tg_family_heads(recorded, local_name);
     const tg_metadata *metadata = &a->model->metadata;
+    if (recorded)
+        return tg_family_heads(recorded, metadata, local_name);
     const tg_family *family = submodel->detected;
     *assumed = !submodel->prefix[0] || !tg_metadata_find(metadata, TG_KEY_FAMILY);
     if (submodel->prefix[0])
         return family->sdcpp_prefix && strcmp(submodel->full_prefix, family->sdcpp_prefix) == 0
-                   ? tg_family_heads(family, local_name)
+                   ? tg_family_heads(family, metadata, local_name)
                    : 0;
     const char *label = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     if (tg_label_interleaves(label)) {
@@ -92,7 +90,9 @@ static uint64_t heads_by_family(const tg_arranger *a, const tg_submodel *submode
             usual_heads("*.q_proj.{weight,bias}", "*.k_proj.{weight,bias}", local_name);
         return heads > 0 && tg_rows_divide(source, 2 * heads) ? heads : 0;
     }
-    return label && !strcmp(label, family->architecture) ? tg_family_heads(family, local_name) : 0;
+    return label && !strcmp(label, family->architecture)
+               ? tg_family_heads(family, metadata, local_name)
+               : 0;
 }
 
 // The addend of the rule that gives a tensor this name. A rule that leaves the name as it is shows
@@ -108,6 +108,20 @@ static float addend_by_name(const tg_renames *renames, const char *local_name, b
             return rule->addend;
     }
     return 0;
+}
+
+// For a tensor under llama.cpp's name: what the rules of the families of that label add.
+static float addend_by_label(const tg_arranger *a, const char *name) {
+    const char *label = tg_metadata_string(&a->model->metadata, TG_KEY_ARCHITECTURE);
+    float addend = 0;
+    for (size_t i = 0; label && addend == 0 && i < a->policy->families.count; i++) {
+        const tg_family *family = a->policy->families.items[i];
+        bool has_those_names = family->component == TG_LANGUAGE_MODEL;
+        if (tg_is_one_of(family->architecture, &label, 1))
+            addend =
+                addend_by_name(has_those_names ? &family->renames : &family->aliases, name, false);
+    }
+    return addend;
 }
 
 static float addend_by_family(const tg_arranger *a, const tg_submodel *submodel,
@@ -132,5 +146,7 @@ tg_transforms tg_conventional_transforms(const tg_arranger *a, const tg_submodel
     // togguf 0.1.0 wrote the added values to safetensors too, along with the label.
     if (gguf || tg_metadata_find(&a->model->metadata, TG_KEY_ARCHITECTURE))
         transforms.addend = addend_by_family(a, submodel, local_name);
+    if (gguf && transforms.addend == 0)
+        transforms.addend = addend_by_label(a, source->name);
     return transforms;
 }

@@ -81,7 +81,8 @@ static bool warn_of_label(tg_arranger *a, const char *label, bool interleaved, b
     const tg_submodel *submodel = a->outline->main;
     bool own_label =
         submodel->family == submodel->detected && !strcmp(label, submodel->family->architecture);
-    if (submodel->detected->component != TG_TEXT_ENCODER || ((interleaved || added) && own_label))
+    if (submodel->detected->component != TG_TEXT_ENCODER ||
+        submodel->component == TG_LANGUAGE_MODEL || ((interleaved || added) && own_label))
         return true;
     if (interleaved != tg_label_interleaves(label))
         return tg_arranger_notice(a, TG_WARNING, "label-mismatch",

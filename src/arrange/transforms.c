@@ -1,19 +1,18 @@
 // Takes a tensor from the transforms that its source has to those that the output needs.
 #include "arrange/transforms.h"
 
-#include "outline/steps.h"
-
 #include <inttypes.h>
 
 static uint64_t wanted_heads(const tg_arranger *a, const tg_output_tensor *tensor, uint64_t have) {
     const tg_outline *outline = a->outline;
     if (tg_runtimes_all(outline->runtimes, TG_KEEPS_SOURCE_LAYOUT))
         return 0;
-    if (outline->as_is)
+    if (tg_keeps_tensors(a))
         return have;
     if (tg_runtimes_all(outline->runtimes, TG_TAKES_TRAINED_ENCODERS))
         return 0;
-    uint64_t heads = tg_family_heads(tensor->submodel->family, tensor->local_name);
+    uint64_t heads =
+        tg_family_heads(tensor->submodel->family, &outline->metadata, tensor->local_name);
     if (heads > 0)
         return tensor->submodel->output_prefix ? heads : have;
     // A llama.cpp file keeps its label, and so the order of its rows.
@@ -25,7 +24,7 @@ static bool rows_make_heads(const tg_output_tensor *tensor, uint64_t heads) {
            tensor->values.piece_count == 1;
 }
 
-static bool undo_interleaving(tg_arranger *a, tg_output_tensor *tensor, uint64_t heads) {
+static bool check_undoing(tg_arranger *a, const tg_output_tensor *tensor, uint64_t heads) {
     const tg_tensor *source = tg_values_origin(&tensor->values);
     if (!rows_make_heads(tensor, heads))
         return tg_arranger_fail(a, source,
@@ -33,20 +32,19 @@ static bool undo_interleaving(tg_arranger *a, tg_output_tensor *tensor, uint64_t
                                 "but its shape %s does not allow undoing that; convert the "
                                 "original checkpoint instead",
                                 heads, tg_format_shape(&source->shape).text);
-    tg_step step = tg_step_deinterleave(&source->shape, source->shape.extents[0] / heads);
-    return tg_values_add_step(a->arena, &tensor->values, step, a->err);
+    return true;
 }
 
-static bool interleave(tg_arranger *a, tg_output_tensor *tensor, uint64_t heads) {
+static bool check_interleaving(tg_arranger *a, const tg_output_tensor *tensor, uint64_t heads) {
     const tg_tensor *source = tg_values_origin(&tensor->values);
     if (!rows_make_heads(tensor, heads))
-        return tg_arranger_fail(a, source,
-                                "its shape %s is not the %" PRIu64 " attention heads that runtimes "
-                                "assume of %s; pass --arch llm",
-                                tg_format_shape(&source->shape).text, heads,
-                                tensor->submodel->family->name);
-    tg_step step = tg_step_interleave(&source->shape, source->shape.extents[0] / heads);
-    return tg_values_add_step(a->arena, &tensor->values, step, a->err);
+        return tg_arranger_fail(
+            a, source,
+            "its shape %s is not the %" PRIu64 " attention heads that runtimes "
+            "assume of %s; %s",
+            tg_format_shape(&source->shape).text, heads, tensor->submodel->family->name,
+            a->config ? "convert the model with its own config.json" : "pass --arch llm");
+    return true;
 }
 
 static bool warn_of_assumption(tg_arranger *a, const tg_tensor *source, uint64_t heads) {
@@ -75,14 +73,11 @@ bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor) {
     // An added number belongs to the name that came with it, and renames are never undone.
     if (wanted->addend == 0)
         wanted->addend = have.addend;
-    if (wanted->addend != have.addend &&
-        !tg_values_add_step(a->arena, &tensor->values, tg_step_add(wanted->addend - have.addend),
-                            a->err))
+    bool moved = wanted->heads != have.heads;
+    if (moved && have.heads > 0 &&
+        (!check_undoing(a, tensor, have.heads) ||
+         (assumed && !warn_of_assumption(a, source, have.heads))))
         return false;
-    if (wanted->heads == have.heads)
-        return true;
-    if (have.heads > 0 && (!undo_interleaving(a, tensor, have.heads) ||
-                           (assumed && !warn_of_assumption(a, source, have.heads))))
-        return false;
-    return wanted->heads == 0 || interleave(a, tensor, wanted->heads);
+    return (!moved || wanted->heads == 0 || check_interleaving(a, tensor, wanted->heads)) &&
+           tg_values_transform(a->arena, &tensor->values, &source->shape, have, *wanted, a->err);
 }

@@ -18,7 +18,8 @@ bool tg_read_transform_record(tg_arranger *a, const tg_tensor *source, tg_transf
 tg_transforms tg_conventional_transforms(const tg_arranger *a, const tg_submodel *submodel,
                                          const tg_tensor *source, bool *assumed);
 // The heads that the family interleaves a tensor for, or 0.
-uint64_t tg_family_heads(const tg_family *family, const char *local_name);
+uint64_t tg_family_heads(const tg_family *family, const tg_metadata *metadata,
+                         const char *local_name);
 // Whether llama.cpp's converter interleaves q and k, or adds 1 to the norms, under that label.
 bool tg_label_interleaves(const char *label);
 bool tg_label_adds(const char *label);

@@ -6,7 +6,6 @@
 #include "json/parse.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum {
     LARGEST_CONFIG = 1 << 20,
@@ -31,16 +30,16 @@ static bool find_beside(const loader *l, const char *name, const char **path) {
     return true;
 }
 
-static bool load_config(const loader *l) {
+static bool load_config(const loader *l, bool read) {
     const char *path;
     if (!find_beside(l, "config.json", &path))
         return false;
-    if (!path)
+    l->companions->config_path = path;
+    if (!path || !read)
         return true;
     size_t size;
     const char *text =
         tg_source_load_text(l->scratch, l->checkpoint->log, path, LARGEST_CONFIG, &size, l->err);
-    l->companions->config_path = path;
     l->companions->config = text ? tg_json_compact(l->arena, text, size, path, l->err) : NULL;
     return l->companions->config != NULL;
 }
@@ -66,13 +65,6 @@ static bool open_tokenizer(const loader *l, const char *name) {
         *raw = (tg_raw_tensor){.type = TG_U8, .shape = {1, {file->size}}, .file = file};
     l->companions->tokenizer = raw;
     return raw != NULL;
-}
-
-static bool read_from_memory(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t size,
-                             tg_error *err) {
-    (void)err;
-    memcpy(bytes, (const char *)raw->reader_state + offset, size);
-    return true;
 }
 
 static float *transpose(const loader *l, const tg_raw_tensor *raw, size_t channels, size_t frames) {
@@ -107,15 +99,10 @@ static bool load_latent(const loader *l, const char *name, uint64_t channels) {
     float *values = transpose(l, stored, (size_t)channels, (size_t)(count / channels));
     // The values are in memory, but messages about a tensor name its file.
     const tg_source *source = values ? tg_source_open(l->arena, NULL, path, l->err) : NULL;
-    tg_raw_tensor *raw = source ? TG_NEW(l->arena, tg_raw_tensor, 1, l->err) : NULL;
-    if (raw)
-        *raw = (tg_raw_tensor){.type = TG_F32,
-                               .shape = {2, {count / channels, channels}},
-                               .file = source,
-                               .reader = read_from_memory,
-                               .reader_state = values};
-    l->companions->latent = raw;
-    return raw != NULL;
+    tg_shape shape = {2, {count / channels, channels}};
+    l->companions->latent =
+        source ? tg_raw_of_floats(l->arena, values, shape, source, l->err) : NULL;
+    return l->companions->latent != NULL;
 }
 
 bool tg_companions_load(tg_arena *arena, const tg_checkpoint *checkpoint,
@@ -125,7 +112,7 @@ bool tg_companions_load(tg_arena *arena, const tg_checkpoint *checkpoint,
     tg_arena scratch = {0};
     const loader l = {arena, &scratch, checkpoint, companions, err};
     bool ok =
-        (!request->config || load_config(&l)) &&
+        (!(request->config || request->config_path) || load_config(&l, request->config)) &&
         (!request->bpe_vocabulary || load_bpe_vocabulary(&l)) &&
         (!request->tokenizer_file || open_tokenizer(&l, request->tokenizer_file)) &&
         (!request->latent_file || load_latent(&l, request->latent_file, request->latent_channels));

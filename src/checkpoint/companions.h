@@ -7,6 +7,9 @@
 // Which of them an output needs. Zeroed, it needs none.
 typedef struct {
     bool config;
+    bool config_path; // only whether there is a config, which is not read
+    // 0, or the number of tokens of a language model, whose tokenizer run/prepare.c loads.
+    uint64_t token_count;
     bool bpe_vocabulary;
     const char *tokenizer_file; // NULL, or the name of a file whose bytes are wanted as a tensor
     // Whether to list a SentencePiece vocabulary: that of `tokenizer`, or else of `tokenizer_file`.

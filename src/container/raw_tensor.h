@@ -46,4 +46,9 @@ static inline uint64_t tg_raw_size(const tg_raw_tensor *raw) {
 bool tg_raw_read(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t size,
                  tg_error *err);
 
+// A tensor without a name whose values are in memory, and must outlive it. Messages about it name
+// `file`.
+tg_raw_tensor *tg_raw_of_floats(tg_arena *arena, float *values, tg_shape shape,
+                                const tg_source *file, tg_error *err);
+
 #endif

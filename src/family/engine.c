@@ -67,11 +67,19 @@ static bool read_extent(const tg_field *field, void *target) {
 }
 
 static bool read_shape(const tg_field *field, void *engine) {
-    static const char *const keys[] = {"tensor", "extents"};
-    tg_config_shape *shape = TG_FIELD_PUSH(&((tg_engine *)engine)->shapes);
-    return shape && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
-           tg_field_text(TG_MEMBER("tensor"), &shape->tensor) &&
-           tg_field_each(TG_MEMBER("extents"), read_extent, engine);
+    static const char *const keys[] = {"tensor", "extents", "optional"};
+    tg_strings tensors = {0};
+    bool ok = tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+              tg_field_texts(TG_MEMBER("tensor"), &tensors);
+    for (size_t i = 0; ok && i < tensors.count; i++) {
+        tg_config_shape *shape = TG_FIELD_PUSH(&((tg_engine *)engine)->shapes);
+        if (!shape)
+            return false;
+        shape->tensor = tensors.items[i];
+        ok = tg_field_flag(TG_MEMBER("optional"), &shape->optional) &&
+             tg_field_each(TG_MEMBER("extents"), read_extent, engine);
+    }
+    return ok;
 }
 
 static bool read_latent(const tg_field *field, tg_latent *latent) {

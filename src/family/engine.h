@@ -24,6 +24,7 @@ typedef TG_LIST(size_t) tg_config_product;
 typedef struct {
     const char *tensor;
     TG_LIST(tg_config_product) extents;
+    bool optional; // a language model may lack the tensor
 } tg_config_shape;
 
 // A tensor that is published in a PyTorch file of its own, with a row for each channel. The engine

@@ -5,8 +5,8 @@
 #include <string.h>
 
 const char *tg_component_name(tg_component component) {
-    static const char *const names[TG_COMPONENT_COUNT] = {"denoiser", "text-encoder", "vae",
-                                                          "vocoder", "vision-encoder"};
+    static const char *const names[TG_COMPONENT_COUNT] = {
+        "denoiser", "text-encoder", "vae", "vocoder", "vision-encoder", "language-model"};
     return names[component];
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/arena.h"
 #include "family/engine.h"
+#include "family/language_model.h"
 #include "family/mix.h"
 #include "source/source.h"
 #include "tensor/shape.h"
@@ -17,10 +18,11 @@ typedef enum {
     TG_VAE,
     TG_VOCODER,
     TG_VISION_ENCODER,
+    TG_LANGUAGE_MODEL, // one that is run on its own, rather than as a text encoder
     TG_COMPONENT_COUNT
 } tg_component;
 
-// "denoiser", "text-encoder", "vae", "vocoder" or "vision-encoder".
+// "denoiser", "text-encoder", "vae", "vocoder", "vision-encoder" or "language-model".
 const char *tg_component_name(tg_component component);
 
 // What a weight does. Roles that are more sensitive to quantization come first.
@@ -96,6 +98,7 @@ typedef struct {
 typedef struct {
     tg_strings patterns;
     uint64_t heads;
+    const char *heads_key; // NULL, or the hyperparameter that is used instead of `heads`
 } tg_interleave;
 
 typedef enum {
@@ -144,6 +147,9 @@ typedef struct {
     tg_engine engine; // zeroed for a model that the diffusion runtimes load
     bool abstract;    // only there to be extended
     bool cautious;    // quantize only large weights inside numbered blocks
+
+    tg_strings model_types; // of the configs that a language model's family is chosen for
+    tg_language_model language_model;
 
     tg_signature detect;
     TG_LIST(tg_name_layout) layouts;

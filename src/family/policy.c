@@ -122,6 +122,8 @@ static bool define_family(const tg_field *field, void *target) {
         family->abstract = overridden->family->abstract;
         if (family->detect.count == 0)
             family->detect = overridden->family->detect;
+        if (family->model_types.count == 0)
+            family->model_types = overridden->family->model_types;
         if (family->layouts.count == 0)
             family->layouts = overridden->family->layouts;
         if (!family->diffusers)

@@ -32,7 +32,10 @@ static bool read_interleave(const tg_field *field, void *family) {
     tg_interleave *interleave = TG_FIELD_PUSH(&((tg_family *)family)->interleaves);
     return interleave && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
            tg_field_patterns(TG_MEMBER("match"), &interleave->patterns) &&
-           tg_field_count(TG_MEMBER("heads"), &interleave->heads);
+           (cJSON_IsString(TG_MEMBER("heads")->json) &&
+                    TG_MEMBER("heads")->json->valuestring[0] == '.'
+                ? tg_field_text(TG_MEMBER("heads"), &interleave->heads_key)
+                : tg_field_count(TG_MEMBER("heads"), &interleave->heads));
 }
 
 static bool read_rank(const tg_field *field, void *family) {
@@ -143,6 +146,7 @@ bool tg_schema_read_prefix(const tg_field *field, void *policy) {
 bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
     return read_component(TG_MEMBER("component"), &family->component) &&
            tg_field_text(TG_MEMBER("label"), &family->architecture) &&
+           tg_language_model_read(TG_MEMBER("language_model"), &family->language_model) &&
            tg_field_flag(TG_MEMBER("cautious"), &family->cautious) &&
            tg_read_renames(TG_MEMBER("rename"), &family->renames) &&
            tg_read_renames(TG_MEMBER("aliases"), &family->aliases) &&
@@ -180,6 +184,8 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "label",
                                        "component",
                                        "engine",
+                                       "model_types",
+                                       "language_model",
                                        "cautious",
                                        "rename",
                                        "aliases",
@@ -215,6 +221,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
     if (length == 0 || family->name[length] != '\0')
         return tg_field_fail(TG_MEMBER("name"), "it must be made of a-z, 0-9, '.', '-' and '_'");
     return tg_field_flag(TG_MEMBER("abstract"), &family->abstract) &&
+           tg_field_texts(TG_MEMBER("model_types"), &family->model_types) &&
            tg_read_signature(TG_MEMBER("detect"), &family->detect) &&
            read_diffusers_loader(TG_MEMBER("diffusers_loader"), family) &&
            tg_field_each(TG_MEMBER("layouts"), tg_read_family_layout, family);

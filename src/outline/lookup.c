@@ -19,9 +19,8 @@ static size_t find_under_any_prefix(const tg_index *index, const tg_submodel *su
     return position;
 }
 
-bool tg_look_up_values(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
-                       size_t *position, float *addend, tg_error *err) {
-    *addend = 0;
+bool tg_look_up_tensor(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
+                       size_t *position, tg_error *err) {
     const tg_submodel *submodel = tensor->submodel;
     *position = tg_index_find(index, tensor->name);
     if (*position == TG_NOT_FOUND)
@@ -40,12 +39,5 @@ bool tg_look_up_values(tg_arena *scratch, const tg_output_tensor *tensor, const 
     const char *alias = tg_renaming_format(scratch, &renaming, "", renaming.rule->to, err);
     if (alias)
         *position = find_under_any_prefix(index, submodel, alias);
-    *addend = renaming.rule->addend;
     return alias != NULL;
-}
-
-bool tg_look_up_tensor(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
-                       size_t *position, tg_error *err) {
-    float addend;
-    return tg_look_up_values(scratch, tensor, index, position, &addend, err);
 }

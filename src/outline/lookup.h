@@ -10,9 +10,4 @@
 bool tg_look_up_tensor(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
                        size_t *position, tg_error *err);
 
-// The same, and sets `*addend` to what is added to the values under the name that was found, as
-// llama.cpp adds 1 to Gemma's norms.
-bool tg_look_up_values(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
-                       size_t *position, float *addend, tg_error *err);
-
 #endif

@@ -5,7 +5,7 @@
 #define TG_OUTLINE_OUTLINE_H
 
 #include "family/detect.h"
-#include "outline/values.h"
+#include "outline/steps.h"
 
 // The loaders that a file is for. runtime/runtime.h answers questions about them.
 typedef struct tg_runtimes tg_runtimes;
@@ -50,12 +50,6 @@ enum {
     TG_NO_BLOCK = -1
 };
 
-// What has been done to a tensor's trained values that can't be seen in them. 0 stands for nothing.
-typedef struct {
-    uint64_t heads; // its rows are interleaved for this many attention heads
-    float addend;
-} tg_transforms;
-
 // One tensor of the output, before it has a type.
 typedef struct {
     const char *name;
@@ -99,6 +93,11 @@ typedef struct {
 
 static inline bool tg_outline_has(const tg_outline *outline, const char *name) {
     return tg_index_find(&outline->index, name) != TG_NOT_FOUND;
+}
+
+// A count such as TG_KEY_HEAD_COUNT, or 0.
+static inline uint64_t tg_outline_hyperparameter(const tg_outline *outline, const char *suffix) {
+    return tg_metadata_hyperparameter(&outline->metadata, outline->architecture, suffix);
 }
 
 // The number of selected submodels of `component`; with TG_COMPONENT_COUNT, of any.

@@ -4,13 +4,15 @@
 
 #include "outline/values.h"
 
-tg_step tg_step_add(float addend);
+// What has been done to a tensor's trained values that can't be seen in them. 0 stands for nothing.
+typedef struct {
+    uint64_t heads; // its rows are interleaved for this many attention heads
+    float addend;
+} tg_transforms;
 
-// Interleaves the two halves of each attention head, as llama.cpp does: within a head of
-// `head_rows` rows, row 2i comes from row i, and row 2i + 1 from row head_rows / 2 + i. Each value
-// of a vector counts as a row.
-tg_step tg_step_interleave(const tg_shape *shape, uint64_t head_rows);
-// The inverse.
-tg_step tg_step_deinterleave(const tg_shape *shape, uint64_t head_rows);
+// Adds the steps that take values which have some transforms to those that are wanted. `shape` is
+// that of the source, whose rows must make twice as many equal groups as either has heads.
+bool tg_values_transform(tg_arena *arena, tg_values *values, const tg_shape *shape,
+                         tg_transforms have, tg_transforms wanted, tg_error *err);
 
 #endif

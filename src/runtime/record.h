@@ -32,6 +32,8 @@ typedef struct {
     const char *(*check_model)(const tg_outline *file);
     const char *(*check_architecture)(const tg_outline *file, const char *architecture);
     const char *(*check_key)(const tg_pair *pair);
+    bool (*check_contents)(tg_arena *arena, const tg_outline *outline, const char **cause,
+                           tg_error *err);
 
     const char *(*lone_prefix)(const tg_outline *outline); // may yield NULL for none
     const char *(*rotation_caveat)(uint32_t group);
@@ -41,7 +43,7 @@ typedef struct {
 } tg_runtime;
 
 extern const tg_runtime tg_runtime_comfyui, tg_runtime_sdcpp, tg_runtime_diffusers,
-    tg_runtime_acestep, tg_runtime_pytorch, tg_runtime_comfyui_native;
+    tg_runtime_llamacpp, tg_runtime_acestep, tg_runtime_pytorch, tg_runtime_comfyui_native;
 
 // ComfyUI needs the same of a file in either container.
 bool tg_comfyui_warn_of_missing_keys(const tg_review *review);

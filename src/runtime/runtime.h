@@ -7,7 +7,7 @@
 #include "outline/outline.h"
 
 // The values of --runtime.
-#define TG_RUNTIME_CHOICES "any|comfyui|sdcpp|diffusers"
+#define TG_RUNTIME_CHOICES "any|comfyui|sdcpp|diffusers|llamacpp"
 
 // The set that a value of --runtime names, in any letter case. NULL for "any" or an unknown name.
 const tg_runtimes *tg_runtimes_find(const char *name);
@@ -58,6 +58,8 @@ typedef enum {
     TG_LOADS_SCALED_LAYERS = 1 << 20,
     // It takes a text encoder as it was trained, without llama.cpp's names and transforms.
     TG_TAKES_TRAINED_ENCODERS = 1 << 21,
+    // It runs a language model on its own, from hyperparameters and a tokenizer in the metadata.
+    TG_RUNS_LANGUAGE_MODELS = 1 << 22,
 } tg_convention;
 
 enum {
@@ -94,6 +96,11 @@ tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output
 const char *tg_runtimes_check_model(const tg_outline *file);
 const char *tg_runtimes_check_architecture(const tg_outline *file, const char *architecture);
 const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair);
+
+// Sets `*cause` to NULL, or to a clause about the first key or tensor that a runtime would miss or
+// refuse. The outline may also be one that is being made.
+bool tg_runtimes_check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,
+                                tg_error *err);
 
 // ---- Notices. Both add to `outline->notices`.
 

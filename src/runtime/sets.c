@@ -21,6 +21,7 @@ static const tg_runtimes choices[] = {
     {"comfyui", TG_GGUF, {&tg_runtime_comfyui}},
     {"sdcpp", TG_GGUF, {&tg_runtime_sdcpp}},
     {"diffusers", TG_GGUF, {&tg_runtime_diffusers}},
+    {"llamacpp", TG_GGUF, {&tg_runtime_llamacpp}},
 };
 
 // Those that a family's "engine" names.
@@ -61,7 +62,9 @@ bool tg_runtimes_assign(tg_outline *outline, const tg_runtimes *requested, tg_er
         outline->engine = &no_engine;
         return true;
     }
-    outline->runtimes = find(engines, TG_COUNT(engines), family->engine.runtime);
+    outline->runtimes = family->component == TG_LANGUAGE_MODEL
+                            ? requested
+                            : find(engines, TG_COUNT(engines), family->engine.runtime);
     outline->engine = &family->engine;
     return outline->runtimes ||
            tg_fail(
@@ -158,6 +161,15 @@ const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair) {
         if ((*member)->check_key)
             cause = (*member)->check_key(pair);
     return cause;
+}
+
+bool tg_runtimes_check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,
+                                tg_error *err) {
+    *cause = NULL;
+    for (const tg_runtime *const *member = outline->runtimes->members; *member && !*cause; member++)
+        if ((*member)->check_contents && !(*member)->check_contents(arena, outline, cause, err))
+            return false;
+    return true;
 }
 
 bool tg_runtimes_warn_of_missing_metadata(tg_arena *arena, tg_outline *outline,

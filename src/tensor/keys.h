@@ -8,6 +8,16 @@
 #define TG_KEY_NAME "general.name"
 #define TG_KEY_QUANTIZATION_VERSION "general.quantization_version"
 
+// Hyperparameters of a language model. Each follows the name of the architecture.
+#define TG_KEY_BLOCK_COUNT ".block_count"
+#define TG_KEY_CONTEXT_LENGTH ".context_length"
+#define TG_KEY_EMBEDDING_LENGTH ".embedding_length"
+#define TG_KEY_EXPERT_COUNT ".expert_count"
+#define TG_KEY_HEAD_COUNT ".attention.head_count"
+#define TG_KEY_HEAD_COUNT_KV ".attention.head_count_kv"
+#define TG_KEY_KEY_LENGTH ".attention.key_length"
+#define TG_KEY_VOCABULARY_SIZE ".vocab_size"
+
 // The files of a split GGUF.
 #define TG_KEY_SPLIT_NUMBER "split.no"
 #define TG_KEY_SPLIT_COUNT "split.count"

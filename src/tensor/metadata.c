@@ -23,6 +23,20 @@ const char *tg_metadata_string(const tg_metadata *metadata, const char *key) {
     return pair && pair->type == TG_VALUE_STRING ? pair->bytes : NULL;
 }
 
+const tg_pair *tg_metadata_find_hyperparameter(const tg_metadata *metadata,
+                                               const char *architecture, const char *suffix) {
+    size_t position =
+        tg_index_find_joined(&metadata->index, architecture, strlen(architecture), suffix);
+    return position == TG_NOT_FOUND ? NULL : &metadata->pairs.items[position];
+}
+
+uint64_t tg_metadata_hyperparameter(const tg_metadata *metadata, const char *architecture,
+                                    const char *suffix) {
+    const tg_pair *pair = tg_metadata_find_hyperparameter(metadata, architecture, suffix);
+    bool count = pair && (pair->type == TG_VALUE_U32 || pair->type == TG_VALUE_I32);
+    return count ? tg_load_le(pair->bytes, sizeof(uint32_t)) : 0;
+}
+
 bool tg_is_projector_metadata(const tg_metadata *metadata) {
     const char *architecture = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     return architecture && strcmp(architecture, "clip") == 0;
@@ -32,8 +46,7 @@ bool tg_is_llama_cpp_metadata(const tg_metadata *metadata) {
     const char *architecture = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
     return architecture &&
            (tg_is_projector_metadata(metadata) ||
-            tg_index_find_joined(&metadata->index, architecture, strlen(architecture),
-                                 ".block_count") != TG_NOT_FOUND);
+            tg_metadata_find_hyperparameter(metadata, architecture, TG_KEY_BLOCK_COUNT));
 }
 
 bool tg_metadata_set(tg_arena *arena, tg_metadata *metadata, tg_pair pair, tg_error *err) {

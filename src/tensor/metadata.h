@@ -49,6 +49,13 @@ const tg_pair *tg_metadata_find(const tg_metadata *metadata, const char *key);
 // NULL unless the key is there and holds a string.
 const char *tg_metadata_string(const tg_metadata *metadata, const char *key);
 
+// The key that is named by an architecture and a suffix, such as TG_KEY_BLOCK_COUNT, or NULL.
+const tg_pair *tg_metadata_find_hyperparameter(const tg_metadata *metadata,
+                                               const char *architecture, const char *suffix);
+// Its value. 0 if it is missing, or is not one integer of 32 bits.
+uint64_t tg_metadata_hyperparameter(const tg_metadata *metadata, const char *architecture,
+                                    const char *suffix);
+
 // Whether these are the keys of one of llama.cpp's vision projectors (mmproj).
 bool tg_is_projector_metadata(const tg_metadata *metadata);
 // Whether they are those of any llama.cpp file.

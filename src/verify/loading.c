@@ -89,6 +89,20 @@ static bool check_engine_needs(tg_verifier *v) {
                                          "it has no '%s', which its engine needs", absent);
 }
 
+static bool check_contents(tg_verifier *v) {
+    const tg_outline *outline = v->outline;
+    const char *cause;
+    if (!tg_runtimes_check_contents(v->scratch, outline, &cause, v->err))
+        return false;
+    if (cause)
+        return tg_verifier_report(v, &refused, NULL, "%s", cause);
+    return outline->main->component != TG_LANGUAGE_MODEL || outline->engine->shapes.count > 0 ||
+           tg_verifier_report(v, &not_checked, NULL,
+                              "togguf has no list of the tensors of the architecture '%s', so "
+                              "whether it has them all was not checked",
+                              outline->architecture);
+}
+
 static bool check_leftovers(tg_verifier *v) {
     const tg_checkpoint *checkpoint = v->file->checkpoint;
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
@@ -158,10 +172,10 @@ static bool check_runtimes(tg_verifier *v) {
     bool projector = tg_is_projector_metadata(&v->file->metadata);
     if (cause && (projector || !v->request.runtimes) &&
         tg_is_llama_cpp_metadata(&v->file->metadata))
-        return tg_verifier_report(
-            v, &not_checked, NULL,
-            "it is a llama.cpp file of the architecture '%s', so whether it loads was not checked",
-            name);
+        return tg_verifier_report(v, &not_checked, NULL,
+                                  "it is a llama.cpp file of the architecture '%s', so without "
+                                  "--runtime llamacpp whether it loads was not checked",
+                                  name);
     if (cause &&
         !tg_verifier_report(v, &refused, NULL, "general.architecture is %s%s%s, and %s",
                             name ? "'" : "", name ? name : "missing", name ? "'" : "", cause))
@@ -169,7 +183,7 @@ static bool check_runtimes(tg_verifier *v) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (!check_tensor(v, &v->outline->tensors.items[i], &v->file->tensors.items[i]))
             return false;
-    return check_names(v) && check_keys(v) && check_engine_needs(v);
+    return check_names(v) && check_keys(v) && check_engine_needs(v) && check_contents(v);
 }
 
 bool tg_check_loading(tg_verifier *v) {

@@ -6,10 +6,11 @@
 #include "arrange/arrange.h"
 #include "checkpoint/unwrap.h"
 #include "outline/lookup.h"
-#include "outline/steps.h"
 #include "run/prepare.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
+
+#include <string.h>
 
 static const tg_finding missing = {TG_NOTICE_ERROR, "missing-tensor", TG_CHECK_SOURCE};
 static const tg_finding unrelated = {TG_NOTICE_ERROR, "missing-tensor",
@@ -35,18 +36,26 @@ static bool make_candidates(tg_verifier *v, const tg_outline *outline, candidate
     return c->paired != NULL;
 }
 
-// NULL if memory runs out.
-static const tg_output_tensor *with_addend(tg_verifier *v, const tg_output_tensor *output,
-                                           float addend) {
-    if (addend == 0)
+// A tensor under another converter's name has had done to it what that converter does, which the
+// file's outline knows. NULL if memory runs out.
+static const tg_output_tensor *as_transformed(tg_verifier *v, const tg_output_tensor *output,
+                                              tg_transforms wanted) {
+    const tg_tensor *origin = tg_values_origin(&output->values);
+    if (wanted.heads > 0 &&
+        (output->values.piece_count > 1 || !tg_rows_divide(origin, 2 * wanted.heads)))
+        wanted.heads = output->transforms.heads;
+    if (wanted.heads == output->transforms.heads && wanted.addend == output->transforms.addend)
         return output;
-    tg_output_tensor *sum = TG_NEW(v->scratch, tg_output_tensor, 1, v->err);
-    if (!sum)
+    tg_output_tensor *copy = TG_NEW(v->scratch, tg_output_tensor, 1, v->err);
+    if (!copy)
         return NULL;
-    *sum = *output;
+    *copy = *output;
     // The copy must not grow into the original's list.
-    sum->values.steps.capacity = sum->values.steps.count;
-    return tg_values_add_step(v->scratch, &sum->values, tg_step_add(addend), v->err) ? sum : NULL;
+    copy->values.steps.capacity = copy->values.steps.count;
+    return tg_values_transform(v->scratch, &copy->values, &origin->shape, output->transforms,
+                               wanted, v->err)
+               ? copy
+               : NULL;
 }
 
 // Makes each unpaired tensor the source of the file's tensor of that name, unless it has one.
@@ -61,14 +70,14 @@ static bool pair(tg_verifier *v, candidates *c, search how) {
         if (c->outline->as_is)
             sought.local_name =
                 tg_submodel_local_name(output->submodel, tg_values_origin(&output->values)->name);
-        float addend = 0;
-        if (how != BY_NAME &&
-            !tg_look_up_values(v->scratch, &sought, &v->file->index, &at, &addend, v->err))
+        if (how != BY_NAME && !tg_look_up_tensor(v->scratch, &sought, &v->file->index, &at, v->err))
             return false;
         c->paired[i] = at != TG_NOT_FOUND && !v->sources[at];
         if (!c->paired[i])
             continue;
-        v->sources[at] = with_addend(v, output, addend);
+        const tg_output_tensor *found = &v->outline->tensors.items[at];
+        bool aliased = how != BY_NAME && strcmp(found->local_name, sought.local_name) != 0;
+        v->sources[at] = aliased ? as_transformed(v, output, found->transforms) : output;
         if (!v->sources[at])
             return false;
     }
@@ -164,12 +173,14 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     // The names depend on the runtime that the file was made for, not on the one it is checked for.
     tg_request request = v->request;
     const char *made_for = tg_metadata_string(&v->file->metadata, TG_KEY_RUNTIME);
-    if (v->outline->engine->runtime)
+    bool language_model = v->outline->main->component == TG_LANGUAGE_MODEL;
+    if (v->outline->engine->runtime && !language_model)
         request.runtimes = NULL;
     else if (v->file->checkpoint->container == TG_GGUF && (made_for || as_is->main->keeps_layout))
         request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
     const tg_outline *outline = tg_prepare_outline(v->scratch, source, &request, err);
-    if (!outline && (err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
+    if (!outline &&
+        ((language_model && made_for) || err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
         return false;
     // What togguf would refuse to convert, another converter may have taken as it stands. And a
     // tensor that kept a diffusers name has not had its halves swapped.
@@ -200,5 +211,6 @@ bool tg_pair_with_source(tg_verifier *v) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (!check_pair(v, i))
             return false;
-    return report_missing(v, &expected, &unchanged);
+    return report_missing(v, &expected, &unchanged) &&
+           (plan || tg_compare_hyperparameters(v, expected.outline));
 }

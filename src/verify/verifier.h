@@ -52,6 +52,8 @@ bool tg_check_scaled_layers(tg_verifier *v);
 bool tg_check_risks(tg_verifier *v);
 // Fills `sources`, and reports tensors that only one side has or whose shapes differ.
 bool tg_pair_with_source(tg_verifier *v);
+// Warns of a language model whose keys are not those that its source's config gives.
+bool tg_compare_hyperparameters(tg_verifier *v, const tg_outline *source);
 // Turns the measurements into findings, and fills the result's `errors`.
 bool tg_check_values(tg_verifier *v, const tg_measurements *measurements);
 

@@ -57,7 +57,8 @@ static bool recall_request(tg_verifier *v) {
         request->component = tg_metadata_string(metadata, TG_KEY_COMPONENT);
     // A file for an engine may record a --runtime that had no effect on it.
     const char *runtime = tg_metadata_string(metadata, TG_KEY_RUNTIME);
-    if (!request->runtimes && runtime && !(recorded && recorded->engine.runtime))
+    bool ignored = recorded && recorded->engine.runtime && recorded->component != TG_LANGUAGE_MODEL;
+    if (!request->runtimes && runtime && !ignored)
         request->runtimes = tg_runtimes_find(runtime);
     if (has_scaled_layers(v->file->checkpoint))
         request->runtimes = tg_runtimes_for_scaled_layers();

@@ -48,7 +48,10 @@ def save_model(case, parent):
 
 def test_every_built_in_family_has_a_case():
     families = {family["name"] for family in builtin_families() if not family.get("abstract")}
-    assert families == {case.family for case in CASES}
+    # test_llamacpp.py has the others.
+    assert {name for name in families if not name.startswith("llamacpp")} == {
+        case.family for case in CASES
+    }
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.family)
