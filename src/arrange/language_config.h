@@ -32,6 +32,7 @@ bool tg_config_refuse(const tg_language_config *c, const cJSON *value, const cha
 // Each sets the key that is named by the architecture and `suffix`.
 bool tg_config_set_count(const tg_language_config *c, const char *suffix, double count);
 bool tg_config_set_number(const tg_language_config *c, const char *suffix, double number);
+// `text` is not copied, so it can't be one of the config's.
 bool tg_config_set_text(const tg_language_config *c, const char *suffix, const char *text);
 
 // rope.c: sets the keys of the rotary embedding, and adds the tensor that Llama 3's scaling needs.

@@ -153,7 +153,7 @@ static bool set_global(rope *r) {
     if (strcmp(type, "yarn") == 0)
         return set_yarn(r, context_length);
     return read_required(r, "factor", &r->factor) &&
-           (strcmp(type, "llama3") == 0 ? add_llama3_divisors(r) : set_scaling(r, type));
+           (strcmp(type, "llama3") == 0 ? add_llama3_divisors(r) : set_scaling(r, "linear"));
 }
 
 static bool set_local(const tg_language_config *c, const cJSON *parameters) {
