@@ -78,6 +78,15 @@ bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed);
 // Where the output's name is not the family's, sets the local name to the family's.
 bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor);
 
+// Whether the submodel is a text encoder that is written without llama.cpp's names and transforms.
+static inline bool tg_takes_as_trained(const tg_arranger *a, const tg_submodel *submodel) {
+    return submodel->component == TG_TEXT_ENCODER && !a->outline->as_is &&
+           tg_runtimes_all(a->outline->runtimes, TG_TAKES_TRAINED_ENCODERS);
+}
+
+// trained_names.c: replaces llama.cpp's name for a tensor of such an encoder.
+bool tg_restore_trained_name(tg_arranger *a, tg_output_tensor *tensor);
+
 // transforms.c: adds the steps that put the tensor's rows in the order that the runtimes expect,
 // and that add the number which its rename calls for, unless its source has had that done already.
 bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor);

@@ -66,7 +66,7 @@ static bool add_output_tensor(tg_arranger *a, const tg_submodel *submodel,
         return false;
     if (absorbed)
         return true;
-    if (!replace_in_name(a, &tensor))
+    if (!replace_in_name(a, &tensor) || !tg_restore_trained_name(a, &tensor))
         return false;
     tensor.prefixed = strcmp(tensor.name, tensor.local_name) != 0;
     if (!tg_translate_local_name(a, &tensor) || !tg_transform_tensor(a, &tensor))

@@ -9,8 +9,6 @@ static uint64_t wanted_heads(const tg_arranger *a, const tg_output_tensor *tenso
         return 0;
     if (tg_keeps_tensors(a))
         return have;
-    if (tg_runtimes_all(outline->runtimes, TG_TAKES_TRAINED_ENCODERS))
-        return 0;
     uint64_t heads =
         tg_family_heads(tensor->submodel->family, &outline->metadata, tensor->local_name);
     if (heads > 0)
@@ -70,9 +68,11 @@ bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor) {
 
     tg_transforms *wanted = &tensor->transforms;
     wanted->heads = wanted_heads(a, tensor, have.heads);
-    // An added number belongs to the name that came with it, and renames are never undone.
+    // An added number belongs to the name that came with it, and goes only with that name.
     if (wanted->addend == 0)
         wanted->addend = have.addend;
+    if (tg_takes_as_trained(a, tensor->submodel))
+        *wanted = (tg_transforms){0};
     bool moved = wanted->heads != have.heads;
     if (moved && have.heads > 0 &&
         (!check_undoing(a, tensor, have.heads) ||

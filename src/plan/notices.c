@@ -100,6 +100,21 @@ static bool is_requantized(const tg_entry *entry) {
            (source == TG_TYPE_NONE || tg_type_bits(source) < 16);
 }
 
+// Only the data shows which of its scales are shared.
+static bool may_be_requantized(const tg_entry *entry) {
+    return entry->keeps_codes && entry->encoder != &tg_kept_codes_encoder;
+}
+
+static bool report_possible_requantizing(tg_planner *p) {
+    tg_name_list list = count(p, may_be_requantized);
+    return list.count == 0 ||
+           tg_planner_notice(p, TG_NOTE, "requantized",
+                             "the source has a scale for each block or each fused layer of %s; its "
+                             "codes are kept where those are equal, as in Q8_0 that was repacked "
+                             "from int8, and elsewhere the errors add up",
+                             tg_format_names(&list).text);
+}
+
 static bool is_widened(const tg_entry *entry) {
     return entry->flags & TG_ENTRY_WIDENED;
 }
@@ -190,5 +205,6 @@ static bool report_unused_type(tg_planner *p) {
 }
 
 bool tg_add_plan_notices(tg_planner *p) {
-    return report_components(p) && report_types(p) && report_risks(p) && report_unused_type(p);
+    return report_components(p) && report_types(p) && report_possible_requantizing(p) &&
+           report_risks(p) && report_unused_type(p);
 }

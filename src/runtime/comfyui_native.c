@@ -21,12 +21,41 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
     return (tg_type_support){.cause = linear ? NULL : "ComfyUI scales only linear layers"};
 }
 
+static const tg_output_tensor *find(const tg_outline *outline, const char *name) {
+    size_t position = tg_index_find(&outline->index, name);
+    return position == TG_NOT_FOUND ? NULL : &outline->tensors.items[position];
+}
+
+// A GGUF file may hold a tokenizer as keys or as 16-bit values, and ComfyUI takes only bytes.
+static bool has_tokenizer(const tg_outline *outline, const char *name) {
+    const tg_output_tensor *tensor = find(outline, name);
+    return tensor && tg_type_bits(tg_values_origin(&tensor->values)->plain_type) == 8;
+}
+
+// The other sizes of T5 that it loads: base, ByT5 small and XL.
+static bool warn_of_small_t5(const tg_review *review) {
+    const tg_output_tensor *norm = find(review->outline, "encoder.final_layer_norm.weight");
+    uint64_t width =
+        norm && has_quantized_layers(norm->submodel) ? tg_shape_count(&norm->shape) : 0;
+    return (width != 768 && width != 1472 && width != 2048) ||
+           tg_review_notice(review, TG_WARNING, "unsupported-model",
+                            "ComfyUI applies int8 and fp8 scales only in the XXL size of T5, and "
+                            "would get noise from this one; give it a file of plain floats");
+}
+
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_outline *outline = review->outline;
     const tg_family *family = outline->main->family;
     const tg_tokenizer *tokenizer = &family->tokenizer;
+    // Under llama.cpp's names, the encoders that need their tokenizer look like those that don't.
+    if (!tokenizer->tensor && tg_outline_count_selected(outline, TG_TEXT_ENCODER) > 0 &&
+        tg_review_has_key(review, TG_KEY_TOKENIZER_MODEL))
+        return tg_review_notice(review, TG_NOTE, "missing-metadata",
+                                "a GGUF file's tokenizer can't be written to safetensors, where "
+                                "ComfyUI needs that of UMT5, Gemma and Mistral; for those, "
+                                "convert ComfyUI's release instead");
     return tg_comfyui_warn_of_missing_keys(review) &&
-           (!tokenizer->tensor || tg_outline_has(outline, tokenizer->tensor) ||
+           (!tokenizer->tensor || has_tokenizer(outline, tokenizer->tensor) ||
             tg_comfyui_warn_of_missing_tokenizer(review));
 }
 
@@ -35,4 +64,5 @@ const tg_runtime tg_runtime_comfyui_native = {
     .conventions = TG_LOADS_SCALED_LAYERS | TG_TAKES_TRAINED_ENCODERS | TG_TAKES_ANY_RANK,
     .type_support = type_support,
     .warn_of_missing_metadata = warn_of_missing_metadata,
+    .note_conflicts = warn_of_small_t5,
 };

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from language_models import save_folder, tensors_of
 from planning import (
     BF16,
     CLIP,
@@ -183,3 +184,27 @@ def test_a_batch_skips_what_is_up_to_date(flux, tmp_path):
     written = load_safetensors(tmp_path / "out/flux-FP8.safetensors")
     assert_quantized(layer_of(written, QKV), changed[QKV], "fp8")
     assert skipped("--effort", "best") == [False] * 3
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3", "gemma2", "gemma3_text", "t5"])
+def test_text_encoders_are_written_as_they_were_trained(tmp_path, kind):
+    folder, gguf = tmp_path / "model", tmp_path / "model.gguf"
+    save_folder(folder, kind)
+    togguf("convert", folder, "--runtime", "llamacpp", "-t", "f32", "-o", gguf)
+    trained = tensors_of(kind)
+    for source in folder, gguf:
+        written = convert(source, "int8")
+        quantized = quantized_names(written)
+        assert len(quantized) == 14
+        for name, values in trained.items():
+            if name in quantized:
+                assert_quantized(layer_of(written, name), values, "int8")
+            else:  # Gemma's norms have had 1 added and taken away.
+                np.testing.assert_allclose(written[name], values, atol=1e-7, rtol=0)
+        assert report("verify", tmp_path / "out.safetensors", "--source", source)["ok"]
+
+
+def test_a_t5_whose_scales_comfyui_ignores_gets_a_warning(tmp_path):
+    shapes = T5 | {"encoder.final_layer_norm.weight": (768,)}
+    source = save_safetensors(tmp_path / "t5.safetensors", tensors(shapes))
+    assert "unsupported-model" in notice_codes(report("convert", source, "-t", "int8"))
