@@ -30,6 +30,9 @@ from diffusers_models import CASES, Case, build
 # The relative error of a forward pass. Under `auto` only large kernels and tables are rounded, to
 # F16, so that is the type that shows a tensor in the wrong place.
 TOLERANCES = {"auto": 0.002, "q8_0": 0.05, "q4_k_m": 0.35}
+# These are safetensors files, for ComfyUI alone. It also rounds the inputs of int8 layers.
+SCALED = {"int8": 0.05, "int8-convrot": 0.05, "fp8": 0.15}
+TOLERANCES |= SCALED
 
 
 @dataclass
@@ -61,7 +64,8 @@ class Trial:
 
     def convert(self, source: Path, runtime: str, type_name: str) -> tuple[Path, bool]:
         """Returns the file, and whether togguf said that diffusers can't load it."""
-        path = self.folder / f"{source.stem}-{runtime}-{type_name}.gguf"
+        extension = "safetensors" if type_name in SCALED else "gguf"
+        path = self.folder / f"{source.stem}-{runtime}-{type_name}.{extension}"
         options = ["--runtime", runtime, "-t", type_name, "--verify", "--force", "--json"]
         done = subprocess.run(
             [self.togguf, "convert", source, "-o", path, *options], capture_output=True, text=True
@@ -69,6 +73,9 @@ class Trial:
         if done.returncode != 0:
             raise RuntimeError(f"togguf failed: {done.stdout[-600:]} {done.stderr}")
         report = json.loads(done.stdout)
+        written = {tensor["type"] for tensor in report["outputs"][0]["tensors"]}
+        if type_name in SCALED and not written & {"I8", "F8_E4M3"}:
+            raise RuntimeError("togguf quantized nothing")
         self.family, notices = report["family"], report["notices"]
         return path, any("diffusers can't load" in notice["message"] for notice in notices)
 
@@ -175,12 +182,13 @@ def main() -> int:
     torch.set_num_threads(1)  # on models this small, more threads only wait for each other
     comfyui = arguments.comfyui and ComfyUI(arguments.comfyui, arguments.extension)
 
+    gguf_types = [name for name in arguments.types if name not in SCALED]
     failures, trials = 0, []
     for case in (case for case in CASES if case.name in arguments.only):
         with tempfile.TemporaryDirectory() as folder:
             trial = Trial(case, arguments.togguf, Path(folder))
             trials.append(trial)
-            failures += show(case.name, trial.check_diffusers(arguments.types))
+            failures += show(case.name, trial.check_diffusers(gguf_types))
             if comfyui:
                 failures += show(case.name, trial.check_comfyui(comfyui, arguments.types))
     if "classes" in arguments.only:

@@ -1,4 +1,4 @@
-"""Loads a GGUF file with ComfyUI's detection and ComfyUI-GGUF's loader and layers."""
+"""Loads a file with ComfyUI's detection: GGUF through ComfyUI-GGUF, and safetensors natively."""
 
 import importlib
 import importlib.util
@@ -28,12 +28,19 @@ class ComfyUI:
     def load(self, case: Case, path: Path) -> Any:
         """Returns the network. Raises an error if ComfyUI takes it for another model, or if a
         tensor is missing or unexpected, which ComfyUI only logs."""
+        import comfy.ldm.lumina.model as lumina
         import comfy.model_detection
+        import comfy.sd
         import comfy.supported_models
         import folder_paths
 
         choose = comfy.model_detection.model_config_from_unet_config
         fill = torch.nn.Module.load_state_dict
+        embedder = lumina.TimestepEmbedder
+
+        def embedder_as_published(width: int, **options: Any) -> Any:
+            """ComfyUI narrows Z-Image's with the model, and diffusers does not."""
+            return embedder(1024 if options.get("output_size") else width, **options)
 
         def choose_small(detected: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
             if case.comfyui_class in KNOWN_BY_SIZE:
@@ -55,6 +62,9 @@ class ComfyUI:
         folder_paths.add_model_folder_path("diffusion_models", str(path.parent), is_default=True)
         with (
             mock.patch.object(comfy.model_detection, "model_config_from_unet_config", choose_small),
+            mock.patch.object(lumina, "TimestepEmbedder", embedder_as_published),
             mock.patch.object(torch.nn.Module, "load_state_dict", fill_exactly),
         ):
+            if path.suffix == ".safetensors":
+                return comfy.sd.load_diffusion_model(str(path)).model.diffusion_model
             return self.nodes.UnetLoaderGGUF().load_unet(path.name)[0].model.diffusion_model

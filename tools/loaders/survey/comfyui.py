@@ -15,7 +15,7 @@ import torch
 
 from survey import denoisers, encoders
 from survey.checkpoint import Checkpoint, Shapes
-from survey.layers import Load, compare, shapes_of, watched_loads
+from survey.layers import Load, compare, compare_scaled, shapes_of, watched_loads
 
 
 @dataclass
@@ -27,6 +27,15 @@ class Model:
     # Loads a GGUF file with ComfyUI-GGUF, and returns the name of what ComfyUI built.
     load_gguf: Callable[[Path], str]
     built_as: str
+    # Gives the tensors of a safetensors file to ComfyUI's own loader.
+    load_natively: Callable[[dict[str, torch.Tensor]], object]
+
+    def scaled_faults(self, planned: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
+        """For the tensors of a dry run to int8."""
+        tensors = int8_tensors(planned)
+        with without_values(), watched_loads() as loads:
+            self.load_natively(tensors)
+        yield from compare_scaled(self.source, largest(loads))
 
     def faults(self, path: Path) -> Iterator[tuple[str, str]]:
         with without_values(), watched_loads() as loads:
@@ -49,6 +58,16 @@ def largest(loads: list[Load]) -> Load:
 
 def meta_tensors(shapes: Shapes) -> dict[str, torch.Tensor]:
     return {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+
+
+def int8_tensors(planned: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    tensors = meta_tensors({entry["name"]: tuple(entry["shape"]) for entry in planned})
+    config = torch.tensor(list(b'{"format": "int8_tensorwise"}'), dtype=torch.uint8)
+    for name in (entry["name"] for entry in planned if entry["type"] == "I8"):
+        tensors[name + "_scale"] = tensors[name][:, :1]
+        tensors[name] = tensors[name].to(torch.int8)
+        tensors[name.removesuffix("weight") + "comfy_quant"] = config
+    return tensors
 
 
 @contextlib.contextmanager
@@ -115,7 +134,11 @@ class ComfyUI:
         if built_as != name:
             raise ValueError(f"ComfyUI takes its own tensors for {built_as}")
         checkpoints = {title: Checkpoint(s, config=config) for title, s in spellings.items()}
-        return Model(checkpoints, largest(loads), self.load_denoiser, built_as)
+
+        def load_natively(tensors: dict[str, torch.Tensor]) -> object:
+            return self.sd.load_diffusion_model_state_dict(tensors, metadata=metadata)
+
+        return Model(checkpoints, largest(loads), self.load_denoiser, built_as, load_natively)
 
     @contextlib.contextmanager
     def tokenizers_skipped(self, skipped: bool) -> Iterator[None]:
@@ -166,4 +189,4 @@ class ComfyUI:
             title: spell(release) for title, spell in seed.spellings.items()
         }
         checkpoints = {title: Checkpoint(shapes, blobs) for title, shapes in spellings.items()}
-        return Model(checkpoints, largest(loads), load_gguf, str(kind))
+        return Model(checkpoints, largest(loads), load_gguf, str(kind), load_source)

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import gguf
 
 from survey import denoisers, encoders, sdcpp
+from survey.checkpoint import Checkpoint
 from survey.comfyui import ComfyUI, Model
 from survey.conversion import Conversion, Converter, RefusedError
 
@@ -16,6 +18,7 @@ Seed = denoisers.Seed | encoders.Seed
 Faults = Iterator[tuple[str, str]]  # each a description, and a tensor's name or ""
 
 COMFYUI, SDCPP = "ComfyUI-GGUF", "stable-diffusion.cpp"
+NATIVE = "ComfyUI"
 LISTED_TENSORS = 12
 
 
@@ -61,11 +64,24 @@ def comfyui_faults(model: Model, seed: Seed, conversion: Conversion) -> Faults:
             yield f"ComfyUI-GGUF now has {lacking}; correct the seed and the family", ""
 
 
+def native_faults(model: Model, report: dict[str, Any]) -> Faults:
+    """A file that togguf warns of must fail, and any other must load."""
+    try:
+        faults = list(model.scaled_faults(report["outputs"][0]["tensors"]))
+    except Exception as error:
+        faults = [(f"ComfyUI raises {describe(error)}", "")]
+    if not any(notice["code"] == "unsupported-model" for notice in report["notices"]):
+        yield from faults
+    elif not faults:
+        yield "it loads, though togguf says that it does not", ""
+
+
 @dataclass
 class Survey:
     comfyui: ComfyUI
     converter: Converter
     sd_cli: Path | None
+    only_int8: bool = False
 
     def examine(self, name: str, seed: Seed) -> Findings:
         try:
@@ -82,13 +98,11 @@ class Survey:
             first: dict[tuple[str, str], str] = {}
             tensors: dict[tuple[str, str], set[str]] = defaultdict(set)
             try:
-                for conversion in self.converter.conversions(checkpoint, *seed.options):
-                    findings.label = conversion.report["architecture"]
-                    for runtime, faults in self.checks(model, seed, conversion).items():
-                        findings.faults.setdefault(runtime, [])
-                        for fault, tensor in faults:
-                            first.setdefault((runtime, fault), conversion.title)
-                            tensors[runtime, fault].add(re.sub(r"\.\d+(?=\.)", ".*", tensor))
+                for title, runtime, faults in self.trials(model, seed, checkpoint, findings):
+                    findings.faults.setdefault(runtime, [])
+                    for fault, tensor in faults:
+                        first.setdefault((runtime, fault), title)
+                        tensors[runtime, fault].add(re.sub(r"\.\d+(?=\.)", ".*", tensor))
             except RefusedError as error:
                 first[COMFYUI, describe(error)] = "togguf"
             for (runtime, fault), title in first.items():
@@ -97,6 +111,19 @@ class Survey:
                 line = f"{spelling or 'as released'}, {title}: {fault} {' '.join(names)}"
                 findings.faults.setdefault(runtime, []).append(line.rstrip())
         return findings
+
+    def trials(
+        self, model: Model, seed: Seed, checkpoint: Checkpoint, findings: Findings
+    ) -> Iterator[tuple[str, str, Faults]]:
+        """Each output's title, with a runtime and its faults. Sets the label of `findings`."""
+        report = self.converter.plan_int8(checkpoint, *seed.options)
+        yield "int8", NATIVE, native_faults(model, report)
+        if self.only_int8:
+            return
+        for conversion in self.converter.conversions(checkpoint, *seed.options):
+            findings.label = conversion.report["architecture"]
+            for runtime, faults in self.checks(model, seed, conversion).items():
+                yield conversion.title, runtime, faults
 
     def checks(self, model: Model, seed: Seed, conversion: Conversion) -> dict[str, Faults]:
         checks = {COMFYUI: comfyui_faults(model, seed, conversion)}

@@ -68,12 +68,12 @@ def layers_read_directly(module_class: Any) -> set[str]:
     return layers
 
 
-def is_decoded(network: torch.nn.Module, name: str) -> bool:
-    """Whether the tensor is used only by a layer of ComfyUI-GGUF, which alone can decode it."""
+def is_decoded(network: torch.nn.Module, name: str, mark: str = "is_ggml_quantized") -> bool:
+    """Whether the tensor is used only by a layer that has `mark`, which alone can decode it."""
     *path, _ = name.split(".")
     modules = [network.get_submodule(".".join(path[:end])) for end in range(len(path) + 1)]
     layer = "".join(f".{word}" for word in path if not word.isdigit())
-    return hasattr(modules[-1], "is_ggml_quantized") and not any(
+    return hasattr(modules[-1], mark) and not any(
         layer.endswith(f".{read}")
         for module in modules[:-1]
         for read in layers_read_directly(module.__class__)
@@ -97,3 +97,13 @@ def compare(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
                 yield "reshaped at load, so needs `parameters`", name
         elif not is_decoded(converted.network, name):
             yield "used bare, so needs `parameters`", name
+
+
+def compare_scaled(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
+    """The same for an int8 file. A layer that knows nothing of scales takes the codes for weights."""
+    for name in shapes_of(source.network):
+        tensor = converted.tensors.get(name)
+        if tensor is None:
+            yield "missing", name
+        elif tensor.dtype == torch.int8 and not is_decoded(converted.network, name, "layout_type"):
+            yield "loaded without its scale", name
