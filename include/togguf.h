@@ -31,8 +31,8 @@ togguf_options *togguf_options_new(void);
 void togguf_options_free(togguf_options *options);
 
 // Sets an option by its long name without the dashes, such as "type" to "q8_0". Both strings are
-// copied. A switch takes NULL, "true" or "false". "tensor-type" and "set" add up; for the others
-// the last value counts. A wrong name or value is reported by the command, as TOGGUF_USAGE.
+// copied. A switch takes NULL, "true" or "false". "tensor-type", "set" and "unset" add up; for the
+// others the last value counts. A wrong name or value is reported by the command, as TOGGUF_USAGE.
 void togguf_options_set(togguf_options *options, const char *name, const char *value);
 
 // Called often, on the thread that runs the command, with the bytes done and in all of the work
@@ -45,7 +45,8 @@ enum {
     TOGGUF_CONVERT = 1,
     TOGGUF_BATCH = 2,
     TOGGUF_INSPECT = 4,
-    TOGGUF_VERIFY = 8
+    TOGGUF_VERIFY = 8,
+    TOGGUF_EDIT = 16
 };
 
 // Describes an option, for help texts and forms. Later releases may add fields at the end.
@@ -70,6 +71,10 @@ togguf_report *togguf_convert(const char *input, const togguf_options *options);
 togguf_report *togguf_batch(const char *const *inputs, size_t count, const togguf_options *options);
 togguf_report *togguf_inspect(const char *path, const togguf_options *options);
 togguf_report *togguf_verify(const char *path, const togguf_options *options);
+// Verifies each file, whatever the others show. The document lists them, even if there is only one.
+togguf_report *togguf_verify_files(const char *const *paths, size_t count,
+                                   const togguf_options *options);
+togguf_report *togguf_edit(const char *path, const togguf_options *options);
 
 // ---- Reports
 

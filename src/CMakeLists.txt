@@ -8,7 +8,7 @@ target_link_libraries(togguf PRIVATE $<BUILD_INTERFACE:${CJSON_LIBRARY}> ZLIB::Z
                                      Threads::Threads m)
 
 # Each folder includes only those before it in this list.
-foreach(folder base os tensor kernels source json container checkpoint tokenizer scheme family
+foreach(folder base os tensor kernels source json container checkpoint tokenizer scheme keys family
                outline runtime arrange encode plan write run verify options job api cli)
   add_subdirectory(${folder})
 endforeach()

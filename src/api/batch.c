@@ -62,7 +62,6 @@ static bool run_jobs(tg_command *command, tg_schedule *schedule) {
     size_t total = 0, started = 0, failed = 0;
     for (size_t i = 0; i < schedule->count; i++)
         total += schedule->jobs[i].in_shard;
-    // The exit code is that of a failed gate only if every failure was one.
     tg_error_code worst = TG_OK;
     for (size_t i = 0; i < schedule->count; i++) {
         const tg_scheduled_job *job = &schedule->jobs[i];
@@ -74,8 +73,7 @@ static bool run_jobs(tg_command *command, tg_schedule *schedule) {
         if (code == TG_ERROR_INTERRUPTED)
             return false;
         failed += code != TG_OK;
-        if (code != TG_OK && worst != TG_ERROR_IO)
-            worst = tg_error_status(code) == TOGGUF_GATE ? code : TG_ERROR_IO;
+        worst = tg_error_combine(worst, code);
     }
     return failed == 0 || tg_fail(&command->error, worst, "%zu of %zu jobs failed", failed, total);
 }

@@ -52,6 +52,12 @@ togguf_status tg_error_status(tg_error_code code) {
     return code == TG_ERROR_USAGE ? TOGGUF_USAGE : TOGGUF_FAILED;
 }
 
+tg_error_code tg_error_combine(tg_error_code so_far, tg_error_code part) {
+    if (part == TG_OK || so_far == TG_ERROR_IO)
+        return so_far;
+    return tg_error_status(part) == TOGGUF_GATE ? part : TG_ERROR_IO;
+}
+
 togguf_report *tg_command_end(tg_command *command, bool ok) {
     tg_arena_free(&command->arena);
     tg_buffer *json = &command->json;
@@ -109,4 +115,9 @@ void tg_json_notices(tg_buffer *out, const tg_notices *notices) {
         tg_json_close(out, '}');
     }
     tg_json_close(out, ']');
+}
+
+void tg_json_file_error(tg_buffer *out, tg_file_error error) {
+    tg_json_real(out, "relative_rmse", error.mean);
+    tg_json_real(out, "worst_relative_rmse", error.worst);
 }

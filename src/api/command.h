@@ -6,6 +6,7 @@
 #include "options/settings.h"
 #include "os/locale.h"
 #include "togguf.h"
+#include "verify/job.h"
 
 struct togguf_options {
     tg_arena arena;
@@ -37,9 +38,15 @@ togguf_report *tg_command_end(tg_command *command, bool ok);
 
 togguf_status tg_error_status(tg_error_code code);
 
+// The outcome of a command that goes on after a failure, from its outcome so far and that of one
+// more part. It is a failed gate only if every failure was one.
+tg_error_code tg_error_combine(tg_error_code so_far, tg_error_code part);
+
 // Opens a document: `{"schema": 1`.
 void tg_json_document(tg_buffer *out);
 // The member "notices".
 void tg_json_notices(tg_buffer *out, const tg_notices *notices);
+// The members "relative_rmse" and "worst_relative_rmse".
+void tg_json_file_error(tg_buffer *out, tg_file_error error);
 
 #endif

@@ -46,6 +46,8 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
     tg_json_integer(out, "bytes", target->layout.size);
     if (conversion->batch)
         tg_json_bool(out, "skipped", tg_conversion_skips(conversion, index));
+    if (conversion->verified)
+        tg_json_file_error(out, conversion->errors[index]);
     put_summary(out, target->layout.plan);
     if (!conversion->settings->brief)
         put_tensors(out, target->layout.plan);

@@ -1,7 +1,10 @@
 #include "verify/verify.h"
 
 #include "api/command.h"
+#include "os/path.h"
 #include "scheme/open.h"
+
+#include <stdio.h>
 
 static void write_errors(tg_buffer *out, const tg_verify_result *result) {
     tg_json_open(out, "tensors", '[');
@@ -30,6 +33,12 @@ static void write_result(tg_command *command, const char *path, const tg_verify_
     tg_json_bool(out, "ok", ok);
     tg_json_string(out, "family", result->family);
     tg_json_integer(out, "tensor_count", result->tensor_count);
+    if (result->family) {
+        tg_json_integer(out, "bytes", result->bytes);
+        tg_json_real(out, "bits_per_weight", result->bits_per_weight);
+    }
+    if (result->family && source)
+        tg_json_file_error(out, result->error);
     tg_json_notices(out, &result->notices);
     if (source)
         write_errors(out, result);
@@ -46,13 +55,16 @@ static bool passes(const tg_verify_result *result, const char *path, bool strict
                    path, warning->message);
 }
 
-static bool verify(tg_command *command, const char *path) {
+static bool check_options(const tg_settings *settings, tg_error *err) {
+    return settings->max_error < 0 || settings->source ||
+           tg_fail(err, TG_ERROR_USAGE,
+                   "--max-error limits the difference from a source; name one with --source");
+}
+
+// Writes the file's document, unless the check itself can't be made.
+static bool verify(tg_command *command, tg_arena *arena, const char *path) {
     const tg_settings *settings = &command->settings;
-    tg_arena *arena = &command->arena;
     tg_error *err = &command->error;
-    if (settings->max_error >= 0 && !settings->source)
-        return tg_fail(err, TG_ERROR_USAGE,
-                       "--max-error limits the difference from a source; name one with --source");
     tg_inputs inputs = tg_inputs_in(arena);
     tg_request request;
     if (!tg_settings_request(arena, settings, command->pool.kernels, &inputs, &request, err))
@@ -76,6 +88,54 @@ static bool verify(tg_command *command, const char *path) {
 
 togguf_report *togguf_verify(const char *path, const togguf_options *options) {
     tg_command command;
-    bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) && verify(&command, path);
+    bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) &&
+              check_options(&command.settings, &command.error) &&
+              verify(&command, &command.arena, path);
+    return tg_command_end(&command, ok);
+}
+
+// Adds the file's document to the list, and returns how its verification ended.
+static tg_error_code verify_listed(tg_command *command, const char *path) {
+    tg_arena arena = {0};
+    bool ok = verify(command, &arena, path);
+    tg_arena_free(&arena);
+    const tg_error *err = &command->error;
+    if (!ok && tg_error_status(err->code) != TOGGUF_GATE) {
+        tg_json_document(&command->json);
+        tg_json_string(&command->json, "input", path);
+        tg_json_bool(&command->json, "ok", false);
+        tg_json_error(&command->json, err->code, err->message);
+        tg_json_close(&command->json, '}');
+    }
+    return ok ? TG_OK : err->code;
+}
+
+static bool verify_files(tg_command *command, const char *const *paths, size_t count) {
+    if (count == 0)
+        return tg_fail(&command->error, TG_ERROR_USAGE, "verify needs at least one file");
+    tg_json_document(&command->json);
+    tg_json_open(&command->json, "files", '[');
+    size_t failed = 0;
+    tg_error_code code = TG_OK, outcome = TG_OK;
+    for (size_t i = 0; i < count && code != TG_ERROR_INTERRUPTED; i++) {
+        (void)snprintf(command->subject, sizeof command->subject, " %zu/%zu %s", i + 1, count,
+                       tg_path_name(paths[i]));
+        code = verify_listed(command, paths[i]);
+        failed += code != TG_OK;
+        outcome = tg_error_combine(outcome, code);
+    }
+    tg_json_close(&command->json, ']');
+    tg_json_close(&command->json, '}');
+    return code != TG_ERROR_INTERRUPTED &&
+           (failed == 0 ||
+            tg_fail(&command->error, outcome, "%zu of %zu files failed", failed, count));
+}
+
+togguf_report *togguf_verify_files(const char *const *paths, size_t count,
+                                   const togguf_options *options) {
+    tg_command command;
+    bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) &&
+              check_options(&command.settings, &command.error) &&
+              verify_files(&command, paths, count);
     return tg_command_end(&command, ok);
 }

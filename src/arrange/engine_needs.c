@@ -18,11 +18,10 @@ static const tg_pair **find_pairs(tg_arranger *a) {
     for (size_t i = 0; pairs && i < engine->config_keys.count; i++) {
         const tg_config_key *rule = &engine->config_keys.items[i];
         const char *key = tg_config_key_name(a->scratch, rule, a->outline->architecture, a->err);
-        if (!key)
+        const tg_pair *pair;
+        if (!key || !tg_key_edits_find(a->scratch, &a->request->edits, &a->outline->metadata, key,
+                                       &pair, a->err))
             return NULL;
-        const tg_pair *pair = tg_metadata_find(&a->request->set, key);
-        if (!pair)
-            pair = tg_metadata_find(&a->outline->metadata, key);
         // ggml aborts when a key is read as another type.
         pairs[i] = pair && pair->type == rule->type ? pair : NULL;
     }

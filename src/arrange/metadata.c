@@ -1,5 +1,6 @@
 // The metadata that an output inherits from its source and its donor.
 #include "arrange/arranger.h"
+#include "base/pattern.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -8,6 +9,9 @@
 static bool is_stale(const char *key, bool to_gguf) {
     if (*key == '\0' || tg_starts_with(key, TG_KEY_OWN_PREFIX) ||
         strcmp(key, TG_KEY_FILE_TYPE) == 0 || strcmp(key, TG_KEY_QUANTIZATION_VERSION) == 0)
+        return true;
+    // Model managers identify a file by these hashes, and choose a loader by the format.
+    if (tg_glob_matches("{modelspec.hash_*,hash_sha256,sshs_*_hash,modelspec.special_format}", key))
         return true;
     // A GGUF output sets these itself.
     return to_gguf && (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0);

@@ -50,7 +50,7 @@ static bool warn_of_unknown_family(tg_arranger *a) {
 
 // The architecture may come from a llama.cpp input, from a policy or from --set.
 static bool note_refused_architecture(tg_arranger *a) {
-    const char *set = tg_metadata_string(&a->request->set, TG_KEY_ARCHITECTURE);
+    const char *set = tg_key_edits_string(&a->request->edits, TG_KEY_ARCHITECTURE);
     const char *architecture = set ? set : a->outline->architecture;
     const char *cause = tg_runtimes_check_architecture(a->outline, architecture);
     return !cause ||
@@ -71,7 +71,8 @@ bool tg_add_outline_notices(tg_arranger *a) {
     if (outline->as_is && a->model->checkpoint->container != TG_GGUF)
         return true;
     return tg_warn_of_engine_needs(a) &&
-           tg_runtimes_warn_of_missing_metadata(a->arena, outline, &a->request->set, a->err) &&
+           tg_runtimes_warn_of_missing_metadata(a->arena, outline, &a->request->edits.set,
+                                                a->err) &&
            (outline->as_is || (note_refused_architecture(a) &&
                                tg_runtimes_note_conflicts(a->arena, outline, a->err)));
 }

@@ -108,7 +108,7 @@ static const char *label_to_check(const tg_arranger *a) {
     const char *own = tg_metadata_string(&a->model->metadata, TG_KEY_ARCHITECTURE);
     if (outline->as_is)
         return tg_has_transform_record(a->model) ? own : NULL;
-    const char *set = tg_metadata_string(&a->request->set, TG_KEY_ARCHITECTURE);
+    const char *set = tg_key_edits_string(&a->request->edits, TG_KEY_ARCHITECTURE);
     if (set)
         return set;
     return own && strcmp(own, outline->architecture) == 0 ? NULL : outline->architecture;

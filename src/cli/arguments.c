@@ -47,10 +47,9 @@ static bool note_option(cli_arguments *arguments, const char *name) {
     const struct {
         const char *name;
         bool *flag;
-    } switches[] = {{"json", &arguments->json},
-                    {"quiet", &arguments->quiet},
-                    {"verbose", &arguments->verbose},
-                    {"help", &arguments->help},
+    } switches[] = {{"json", &arguments->json},         {"markdown", &arguments->markdown},
+                    {"progress", &arguments->progress}, {"quiet", &arguments->quiet},
+                    {"verbose", &arguments->verbose},   {"help", &arguments->help},
                     {"version", &arguments->version}};
     for (size_t i = 0; i < TG_COUNT(switches); i++) {
         if (strcmp(switches[i].name, name) == 0) {
@@ -165,7 +164,10 @@ static bool check_operands(tg_arena *arena, cli_arguments *arguments, tg_error *
     if (!command)
         return tg_fail(err, TG_ERROR_USAGE, "a command is needed; see togguf --help");
     size_t count = arguments->operands.count;
-    if (command->bit == TOGGUF_BATCH || count == 1)
+    if (arguments->markdown && (command->bit != TOGGUF_VERIFY || arguments->json))
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "--markdown is for verify without --json; leave it out");
+    if (command->bit == TOGGUF_BATCH || count == 1 || (command->bit == TOGGUF_VERIFY && count > 1))
         return true;
     if (command->bit == TOGGUF_CONVERT && count > 1)
         return take_convert_operands(arena, arguments, err);

@@ -7,9 +7,9 @@
 
 typedef struct {
     const cli_command *command; // NULL with a bare --help or --version
-    tg_strings operands;        // for every command but batch, exactly one
+    tg_strings operands;        // for every command but batch and verify, exactly one
     togguf_options *options;    // the caller's, which parsing fills
-    bool json, quiet, verbose, help, version;
+    bool json, markdown, progress, quiet, verbose, help, version;
     bool dry_run, has_output, has_donor;
 } cli_arguments;
 

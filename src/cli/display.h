@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 typedef struct {
-    bool quiet, verbose;
+    bool quiet, verbose, markdown;
     double seconds; // how long the command took
 } cli_display;
 

@@ -10,8 +10,10 @@ static const cli_command commands[] = {
      "Convert many checkpoints, skipping outputs that are up to date"},
     {"inspect", TOGGUF_INSPECT, {"FILE [options]", NULL},
      "Show a file's family, components, formats, sizes and metadata"},
-    {"verify", TOGGUF_VERIFY, {"FILE [--source INPUT] [options]", NULL},
+    {"verify", TOGGUF_VERIFY, {"FILE... [--source INPUT] [options]", NULL},
      "Check that a GGUF file is intact, will load, and matches its source"},
+    {"edit", TOGGUF_EDIT, {"FILE.gguf (--set KEY=TYPE:VALUE | --unset PATTERN)... [-o OUTPUT]", NULL},
+     "Change metadata keys of a GGUF file, and nothing else; in place unless -o is given"},
 };
 
 static const cli_example examples[] = {
@@ -26,6 +28,10 @@ static const cli_example examples[] = {
     {TOGGUF_INSPECT, false, "togguf inspect model.gguf -v", "with every tensor"},
     {TOGGUF_VERIFY, false, "togguf verify model.gguf", "will it load?"},
     {TOGGUF_VERIFY, true, "togguf verify model.gguf --source model.safetensors", "does it match?"},
+    {TOGGUF_VERIFY, false, "togguf verify *.gguf --source model.safetensors --markdown", "a table for a model card"},
+    {TOGGUF_EDIT, true, "togguf edit model.gguf --unset workflow", "remove a key"},
+    {TOGGUF_EDIT, false, "togguf edit model.gguf --set general.license=str:mit", "set one"},
+    {TOGGUF_EDIT, false, "togguf edit model.gguf --set 'general.tags=json:[\"flux\"]' -o out/", "in a copy"},
 };
 
 static const cli_exit_code exit_codes[] = {
@@ -37,6 +43,9 @@ static const cli_exit_code exit_codes[] = {
 
 static const togguf_option_info printing_options[] = {
     {"json", 0, CLI_ALL_COMMANDS, NULL, NULL, "Print one JSON document on stdout"},
+    {"markdown", 0, TOGGUF_VERIFY, NULL, NULL, "Print the table of files as Markdown, and nothing else on stdout"},
+    {"progress", 0, CLI_ALL_COMMANDS & ~TOGGUF_INSPECT, NULL, NULL,
+     "Without a terminal, print a plain line on stderr at most every 10 seconds"},
     {"quiet", 'q', CLI_ALL_COMMANDS, NULL, NULL, "Print only warnings and errors"},
     {"verbose", 'v', CLI_ALL_COMMANDS, NULL, NULL, "Print a line for each tensor"},
     {"help", 'h', CLI_ALL_COMMANDS, NULL, NULL, "Show this help"},

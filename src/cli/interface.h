@@ -8,7 +8,8 @@
 #include <stdbool.h>
 
 #define CLI_SUMMARY "convert model checkpoints to GGUF files that load first time"
-#define CLI_ALL_COMMANDS (TOGGUF_CONVERT | TOGGUF_BATCH | TOGGUF_INSPECT | TOGGUF_VERIFY)
+#define CLI_ALL_COMMANDS                                                                           \
+    (TOGGUF_CONVERT | TOGGUF_BATCH | TOGGUF_INSPECT | TOGGUF_VERIFY | TOGGUF_EDIT)
 
 typedef struct {
     const char *name;

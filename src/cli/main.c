@@ -43,7 +43,11 @@ static togguf_report *call_library(const cli_arguments *arguments) {
     case TOGGUF_BATCH:
         return togguf_batch(operands, arguments->operands.count, arguments->options);
     case TOGGUF_VERIFY:
-        return togguf_verify(operands[0], arguments->options);
+        return arguments->operands.count > 1 || arguments->markdown
+                   ? togguf_verify_files(operands, arguments->operands.count, arguments->options)
+                   : togguf_verify(operands[0], arguments->options);
+    case TOGGUF_EDIT:
+        return togguf_edit(operands[0], arguments->options);
     default:
         return togguf_inspect(operands[0], arguments->options);
     }
@@ -54,8 +58,12 @@ static void print_document(unsigned command, const cJSON *document, const cli_di
         cli_print_conversion(document, display);
     else if (command == TOGGUF_BATCH)
         cli_print_batch(document, display);
+    else if (command == TOGGUF_VERIFY && cli_member(document, "files"))
+        cli_print_verified_files(document, display);
     else if (command == TOGGUF_VERIFY)
         cli_print_verification(document, display);
+    else if (command == TOGGUF_EDIT)
+        cli_print_edit(document, display);
     else
         cli_print_inspection(document, display);
 }
@@ -77,8 +85,9 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
     bool has_results = document && (!failed || cli_member(document, "container"));
     if (has_results) {
         cli_rename_unknown_networks(document);
-        print_document(command, document,
-                       &(cli_display){arguments->quiet, arguments->verbose, seconds});
+        print_document(
+            command, document,
+            &(cli_display){arguments->quiet, arguments->verbose, arguments->markdown, seconds});
         if (failed)
             cli_print_error(togguf_report_message(report));
     } else if (status != TOGGUF_OK) {
@@ -86,7 +95,8 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
     } else {
         // Parsing the report ran out of memory. A command that writes files has still succeeded,
         // since the files are in place.
-        bool wrote = (command == TOGGUF_CONVERT || command == TOGGUF_BATCH) && !arguments->dry_run;
+        bool wrote =
+            (command & (TOGGUF_CONVERT | TOGGUF_BATCH | TOGGUF_EDIT)) && !arguments->dry_run;
         cli_print_message(wrote ? "warning" : "error", "done, but out of memory for the summary");
         status = wrote ? TOGGUF_OK : TOGGUF_FAILED;
     }
@@ -98,10 +108,10 @@ static int run_command(const cli_arguments *arguments) {
     unsigned command = arguments->command->bit;
     bool wants_plan = arguments->verbose || (arguments->dry_run && command == TOGGUF_CONVERT);
     bool lists_tensors = arguments->json || (wants_plan && !arguments->quiet);
-    if (!lists_tensors && command != TOGGUF_VERIFY)
+    if (!lists_tensors && !(command & (TOGGUF_VERIFY | TOGGUF_EDIT)))
         togguf_options_set(arguments->options, "brief", NULL);
 
-    cli_progress progress = cli_progress_start(arguments->quiet);
+    cli_progress progress = cli_progress_start(arguments->quiet, arguments->progress);
     togguf_options_set_progress(arguments->options, cli_progress_update, &progress);
     double start = tg_console_seconds();
     togguf_report *report = call_library(arguments);

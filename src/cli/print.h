@@ -8,11 +8,17 @@
 
 void cli_print_conversion(const cJSON *document, const cli_display *display);
 void cli_print_batch(const cJSON *document, const cli_display *display);
+void cli_print_edit(const cJSON *document, const cli_display *display);
 void cli_print_inspection(const cJSON *document, const cli_display *display);
 void cli_print_verification(const cJSON *document, const cli_display *display);
+// The document of togguf_verify_files.
+void cli_print_verified_files(const cJSON *document, const cli_display *display);
 
 // The plan of each output of a conversion's document, a line for each tensor.
 void cli_print_tensor_plans(const cJSON *document);
+
+// The notices of one file's verification, and the cause of a failure that they do not give.
+void cli_print_findings(const cJSON *document, const cli_display *display);
 
 // The JSON lists a network of no known family as the denoiser, since it is converted as one. People
 // are shown "unknown" instead.

@@ -96,14 +96,18 @@ static void print_outcome(const cJSON *document, bool ok) {
     cli_print(stdout, CLI_PLAIN, "\n");
 }
 
+void cli_print_findings(const cJSON *document, const cli_display *display) {
+    cli_print_notices(document, display);
+    if (!cJSON_IsTrue(cli_member(document, "ok")) && !has_error_notice(document))
+        cli_print_error("--strict allows no warning");
+}
+
 void cli_print_verification(const cJSON *document, const cli_display *display) {
     const cJSON *tensors = cli_member(document, "tensors");
     bool ok = cJSON_IsTrue(cli_member(document, "ok"));
     if (!display->quiet && tensors && tensors->child)
         print_tensors(tensors, display->verbose);
-    cli_print_notices(document, display);
-    if (!ok && !has_error_notice(document))
-        cli_print_error("--strict allows no warning");
+    cli_print_findings(document, display);
     if (!display->quiet)
         print_outcome(document, ok);
 }

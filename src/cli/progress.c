@@ -8,11 +8,14 @@
 
 // Short runs show no bar at all.
 static const double first_draw_seconds = 0.25, redraw_seconds = 0.1;
+static const double line_seconds = 10;
 
-cli_progress cli_progress_start(bool quiet) {
+cli_progress cli_progress_start(bool quiet, bool wants_lines) {
     double now = tg_console_seconds();
-    return (cli_progress){.wanted = !quiet && tg_console_columns(stderr) > 0,
-                          .next_draw = now + first_draw_seconds,
+    bool terminal = tg_console_columns(stderr) > 0;
+    return (cli_progress){.bar = terminal && (!quiet || wants_lines),
+                          .lines = !terminal && wants_lines,
+                          .next_draw = terminal ? now + first_draw_seconds : now,
                           .stage_start = now};
 }
 
@@ -66,9 +69,18 @@ static void draw(const cli_progress *progress, double now, const char *stage, ui
     (void)fflush(stderr);
 }
 
+static void print_line(const cli_progress *progress, double now, const char *stage, uint64_t done,
+                       uint64_t total) {
+    char figures[128] = "";
+    if (total > 0)
+        format_figures(progress, now, done, total, figures, sizeof figures);
+    cli_print(stderr, CLI_PLAIN, "%s%s%s\n", stage, total > 0 ? " " : "", figures);
+    (void)fflush(stderr);
+}
+
 int cli_progress_update(void *context, const char *stage, uint64_t done, uint64_t total) {
     cli_progress *progress = context;
-    if (progress->wanted) {
+    if (progress->bar || progress->lines) {
         double now = tg_console_seconds();
         if (done < progress->latest_bytes || done == 0) {
             progress->stage_start = now;
@@ -76,7 +88,11 @@ int cli_progress_update(void *context, const char *stage, uint64_t done, uint64_
         }
         progress->latest_bytes = done;
         // A stage with no byte total may take long, and reports only once.
-        if (now >= progress->next_draw || (total == 0 && progress->drawn)) {
+        bool due = now >= progress->next_draw || (total == 0 && progress->drawn);
+        if (due && progress->lines) {
+            print_line(progress, now, stage, done, total);
+            progress->next_draw = now + line_seconds;
+        } else if (due) {
             draw(progress, now, stage, done, total);
             progress->drawn = true;
             progress->next_draw = now + redraw_seconds;

@@ -1,4 +1,4 @@
-// The progress bar, drawn on stderr if that is a terminal.
+// Progress on stderr: a bar if that is a terminal, and otherwise plain lines if they are asked for.
 #ifndef TG_CLI_PROGRESS_H
 #define TG_CLI_PROGRESS_H
 
@@ -7,13 +7,13 @@
 #include <stdbool.h>
 
 typedef struct {
-    bool wanted, drawn;
+    bool bar, lines, drawn;
     double next_draw;
     double stage_start; // the rate is measured from here
     uint64_t stage_start_bytes, latest_bytes;
 } cli_progress;
 
-cli_progress cli_progress_start(bool quiet);
+cli_progress cli_progress_start(bool quiet, bool wants_lines);
 
 // Takes a cli_progress as its context. Also relays Ctrl-C to the library.
 togguf_progress_fn cli_progress_update;

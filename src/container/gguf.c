@@ -8,8 +8,8 @@
 // A string is a u64 length and its bytes. What only some loaders refuse (long names, more than four
 // dimensions, gaps in the data) is read, and left for `verify` to report.
 #include "base/bytes.h"
+#include "container/gguf_fields.h"
 #include "container/reader.h"
-#include "container/stream.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,7 +18,6 @@ enum {
     DEFAULT_ALIGNMENT = 32,
     SMALLEST_PAIR_BYTES = 8 + 4 + 1,
     SMALLEST_TENSOR_BYTES = 8 + 4 + 4 + 8,
-    LONGEST_KEY_BYTES = 65535, // the specification's own limit
 };
 
 static bool recognises(const tg_head *head) {
@@ -59,8 +58,10 @@ static char *read_name(tg_arena *arena, tg_stream *stream, tg_error *err) {
     uint64_t size;
     if (!tg_stream_le(stream, 8, &size, err))
         return NULL;
-    char *name = size <= LONGEST_KEY_BYTES ? read_bytes(arena, stream, size, err) : NULL;
-    if (size > LONGEST_KEY_BYTES || (name && strlen(name) != size)) {
+    char *name = size <= TG_LONGEST_KEY ? tg_arena_alloc(arena, (size_t)size + 1, 1, err) : NULL;
+    if (name && !tg_stream_read(stream, name, (size_t)size, err))
+        return NULL;
+    if (size > TG_LONGEST_KEY || (name && strlen(name) != size)) {
         tg_error_set(err, TG_ERROR_MALFORMED,
                      "%s: the name near byte %" PRIu64 " is too long or holds a NUL; " TG_DAMAGED,
                      stream->file->path, stream->position);
@@ -69,8 +70,8 @@ static char *read_name(tg_arena *arena, tg_stream *stream, tg_error *err) {
     return name;
 }
 
-static bool read_value_type(tg_stream *stream, const char *key, tg_value_type *type,
-                            tg_error *err) {
+bool tg_gguf_read_value_type(tg_stream *stream, const char *key, tg_value_type *type,
+                             tg_error *err) {
     uint64_t number;
     if (!tg_stream_le(stream, 4, &number, err))
         return false;
@@ -87,7 +88,7 @@ static bool measure_array(tg_stream *stream, const char *key, uint64_t *size, tg
     uint64_t start = stream->position;
     tg_value_type type;
     uint64_t count;
-    if (!read_value_type(stream, key, &type, err) || !tg_stream_le(stream, 8, &count, err))
+    if (!tg_gguf_read_value_type(stream, key, &type, err) || !tg_stream_le(stream, 8, &count, err))
         return false;
     // The specification allows these, but its reference reader does not.
     if (type == TG_VALUE_ARRAY)
@@ -107,14 +108,20 @@ static bool measure_array(tg_stream *stream, const char *key, uint64_t *size, tg
     return true;
 }
 
-static bool read_pair(tg_reading *reading, tg_stream *stream, tg_error *err) {
-    tg_pair pair = {.key = read_name(reading->arena, stream, err)};
-    if (!pair.key)
+bool tg_gguf_read_key(tg_arena *arena, tg_stream *stream, const tg_metadata *earlier, tg_pair *pair,
+                      tg_error *err) {
+    const char *key = pair->key = read_name(arena, stream, err);
+    if (!key)
         return false;
-    if (!*pair.key || tg_metadata_find(&reading->header.metadata, pair.key))
+    if (!*key || tg_metadata_find(earlier, key))
         return tg_fail(err, TG_ERROR_MALFORMED, "%s: the key '%s' is %s; " TG_DAMAGED,
-                       stream->file->path, pair.key, *pair.key ? "listed twice" : "empty");
-    if (!read_value_type(stream, pair.key, &pair.type, err))
+                       stream->file->path, key, *key ? "listed twice" : "empty");
+    return tg_gguf_read_value_type(stream, key, &pair->type, err);
+}
+
+static bool read_pair(tg_reading *reading, tg_stream *stream, tg_error *err) {
+    tg_pair pair;
+    if (!tg_gguf_read_key(reading->arena, stream, &reading->header.metadata, &pair, err))
         return false;
     uint64_t size = tg_value_width(pair.type);
     if ((pair.type == TG_VALUE_STRING && !tg_stream_le(stream, 8, &size, err)) ||
@@ -125,15 +132,15 @@ static bool read_pair(tg_reading *reading, tg_stream *stream, tg_error *err) {
     return pair.bytes && tg_metadata_set(reading->arena, &reading->header.metadata, pair, err);
 }
 
-static bool find_alignment(const tg_file_header *file_header, uint64_t *alignment, tg_error *err) {
-    const tg_pair *pair = tg_metadata_find(&file_header->metadata, TG_KEY_ALIGNMENT);
+bool tg_gguf_find_alignment(const char *path, const tg_metadata *metadata, uint64_t *alignment,
+                            tg_error *err) {
+    const tg_pair *pair = tg_metadata_find(metadata, TG_KEY_ALIGNMENT);
     *alignment = DEFAULT_ALIGNMENT;
     if (pair)
         *alignment = pair->type == TG_VALUE_U32 ? tg_load_le(pair->bytes, 4) : 0;
     return (*alignment > 0 && (*alignment & (*alignment - 1)) == 0) ||
            tg_fail(err, TG_ERROR_MALFORMED,
-                   "%s: general.alignment is not a power of two held as UINT32; " TG_DAMAGED,
-                   file_header->file->path);
+                   "%s: general.alignment is not a power of two held as UINT32; " TG_DAMAGED, path);
 }
 
 // The offset that this reads is still relative to the start of the data.
@@ -173,10 +180,21 @@ static bool read_tensor_fields(tg_stream *stream, tg_raw_tensor *raw, tg_error *
 static bool read_tensor(tg_reading *reading, tg_stream *stream, tg_error *err) {
     tg_arena scratch = {0};
     tg_raw_tensor raw = {.name = read_name(&scratch, stream, err)};
-    bool ok =
-        raw.name && read_tensor_fields(stream, &raw, err) && tg_reading_add(reading, raw, err);
+    bool ok = raw.name && header_has_room(stream, 0, 0, err) &&
+              read_tensor_fields(stream, &raw, err) && tg_reading_add(reading, raw, err);
     tg_arena_free(&scratch);
     return ok;
+}
+
+bool tg_gguf_read_counts(tg_stream *stream, uint64_t *tensor_count, uint64_t *key_count,
+                         tg_error *err) {
+    const char *path = stream->file->path;
+    return read_version(stream, err) && tg_stream_le(stream, 8, tensor_count, err) &&
+           tg_stream_le(stream, 8, key_count, err) &&
+           tg_stream_expect(stream, *tensor_count, SMALLEST_TENSOR_BYTES, err) &&
+           tg_stream_expect(stream, *key_count, SMALLEST_PAIR_BYTES, err) &&
+           tg_check_limit(path, "tensors", *tensor_count, TG_MAX_TENSORS, err) &&
+           tg_check_limit(path, "metadata keys", *key_count, TG_MAX_METADATA_KEYS, err);
 }
 
 static bool read_gguf(tg_reading *reading, tg_error *err) {
@@ -185,18 +203,13 @@ static bool read_gguf(tg_reading *reading, tg_error *err) {
     tg_stream stream = {.file = file};
     uint64_t tensor_count;
     uint64_t key_count;
-    if (!read_version(&stream, err) || !tg_stream_le(&stream, 8, &tensor_count, err) ||
-        !tg_stream_le(&stream, 8, &key_count, err) ||
-        !tg_stream_expect(&stream, tensor_count, SMALLEST_TENSOR_BYTES, err) ||
-        !tg_stream_expect(&stream, key_count, SMALLEST_PAIR_BYTES, err) ||
-        !tg_check_limit(file->path, "tensors", tensor_count, TG_MAX_TENSORS, err) ||
-        !tg_check_limit(file->path, "metadata keys", key_count, TG_MAX_METADATA_KEYS, err))
+    if (!tg_gguf_read_counts(&stream, &tensor_count, &key_count, err))
         return false;
     for (uint64_t i = 0; i < key_count; i++)
         if (!read_pair(reading, &stream, err))
             return false;
     uint64_t alignment;
-    if (!find_alignment(&reading->header, &alignment, err))
+    if (!tg_gguf_find_alignment(file->path, &reading->header.metadata, &alignment, err))
         return false;
     size_t first = tensors->count;
     for (uint64_t i = 0; i < tensor_count; i++)

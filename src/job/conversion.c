@@ -198,15 +198,8 @@ bool tg_conversion_check_replaceable(const tg_conversion *c, size_t index, tg_er
 }
 
 static bool check_single_target(const tg_conversion *c, size_t index, tg_error *err) {
-    const char *path = c->targets[index].path;
-    if (c->settings->dry_run && !c->settings->force)
-        return true;
-    if (c->settings->force || tg_path_probe(path) == TG_PATH_MISSING || tg_path_is_link(path))
-        return tg_conversion_check_replaceable(c, index, err);
-    return tg_fail(err, TG_ERROR_EXISTS,
-                   "%s: it already exists; pass --force to replace it, or choose another name "
-                   "with -o",
-                   path);
+    return (c->settings->dry_run && !c->settings->force) ||
+           tg_destination_check_free(c->targets[index].path, c->settings->force, err);
 }
 
 static bool check_batch_target(tg_conversion *c, size_t index, tg_error *err) {

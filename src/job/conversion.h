@@ -6,6 +6,7 @@
 #include "job/file_identity.h"
 #include "job/freshness.h"
 #include "job/naming.h"
+#include "verify/job.h"
 
 // What the jobs of a batch share.
 typedef struct {
@@ -44,6 +45,7 @@ typedef struct {
     tg_file_set read_files; // the groups' inputs and the job file: none may be replaced
     tg_existing_output existing[TG_MAX_TARGETS]; // in a batch
     bool verified;                               // every output passed verification
+    tg_file_error errors[TG_MAX_TARGETS];        // once verified
     tg_notices value_notices;                    // what reading the values showed
     tg_notices notices;                          // those, after the outlines' and the plans'
 } tg_conversion;

@@ -38,6 +38,15 @@ bool tg_destination_check_replaceable(const char *path, tg_error *err) {
     return tg_path_probe(path) == TG_PATH_MISSING || tg_output_check_replaceable(path, err);
 }
 
+bool tg_destination_check_free(const char *path, bool force, tg_error *err) {
+    if (force || tg_path_probe(path) == TG_PATH_MISSING || tg_path_is_link(path))
+        return tg_destination_check_replaceable(path, err);
+    return tg_fail(err, TG_ERROR_EXISTS,
+                   "%s: it already exists; pass --force to replace it, or choose another name "
+                   "with -o",
+                   path);
+}
+
 bool tg_destination_clear(const char *path, tg_error *err) {
     tg_arena arena = {0};
     const char *partial = tg_arena_format(&arena, err, "%s" TG_PARTIAL_SUFFIX, path);

@@ -14,6 +14,9 @@ bool tg_destination_spare_inputs(const char *path, const tg_file_set *inputs, tg
 // Refuses a link, and a file that the system would not let togguf replace.
 bool tg_destination_check_replaceable(const char *path, tg_error *err);
 
+// The same, but without `force` it refuses any file.
+bool tg_destination_check_free(const char *path, bool force, tg_error *err);
+
 // Removes the partial file that a killed run left for this output, if there is one.
 bool tg_destination_clear(const char *path, tg_error *err);
 

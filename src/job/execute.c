@@ -38,6 +38,22 @@ static bool create_files(tg_conversion *c, tg_error *err) {
     return true;
 }
 
+// Finds whether the existing output is up to date, and if not, whether it may be replaced.
+static bool settle(tg_conversion *c, size_t index, const tg_fingerprint *fingerprint,
+                   tg_error *err) {
+    const tg_target *target = &c->targets[index];
+    if (!tg_output_compare(target, fingerprint, &c->existing[index], err))
+        return false;
+    if (c->existing[index].edited &&
+        !(tg_notice_add(&c->arena, &c->value_notices, err, TG_WARNING, "edited-output",
+                        "%s: its header was edited after it was converted, and converting it again "
+                        "undoes that; give the same --set and --unset to batch",
+                        target->path) &&
+          tg_conversion_check_notices(c, err)))
+        return false;
+    return tg_conversion_skips(c, index) || tg_conversion_check_replaceable(c, index, err);
+}
+
 // Reads the sources once, for those of the group's outputs that are pending.
 static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool *pending,
                       const tg_pool *pool, tg_error *err) {
@@ -56,11 +72,8 @@ static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool
         const tg_target *target = targets[i];
         size_t index = (size_t)(target - c->targets);
         tg_fingerprint fingerprint = tg_fingerprint_of(c->recipes[index], contents);
-        bool ok = target->file
-                      ? tg_target_finish(target, &fingerprint, err)
-                      : tg_output_compare(target, &fingerprint, &c->existing[index], err) &&
-                            (tg_conversion_skips(c, index) ||
-                             tg_conversion_check_replaceable(c, index, err));
+        bool ok = target->file ? tg_target_finish(target, &fingerprint, err)
+                               : settle(c, index, &fingerprint, err);
         if (!ok)
             return false;
     }
@@ -91,6 +104,7 @@ static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file
     tg_verify_result result;
     if (!tg_verify(scratch, &job, pool, &result, err))
         return false;
+    c->errors[target - c->targets] = result.error;
     const tg_notice *fault = tg_notices_first(&result.notices, TG_NOTICE_ERROR);
     if (!fault)
         return tg_notices_merge(&c->arena, &c->value_notices, &result.notices, err);

@@ -7,6 +7,11 @@
 
 #include <string.h>
 
+enum {
+    // Both formats hold the fingerprint first, so that even a damaged file is known as ours.
+    FINGERPRINT_WITHIN = 96
+};
+
 static bool contains(const char *bytes, size_t size, const char *text, size_t length) {
     for (size_t at = 0; at + length <= size; at++)
         if (memcmp(bytes + at, text, length) == 0)
@@ -80,8 +85,7 @@ static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_source
 
 static bool examine_file(tg_arena *arena, tg_arena *scratch, const tg_target *target,
                          uint64_t recipe, tg_existing_output *existing, tg_error *err) {
-    // Both formats hold the fingerprint first, so that even a damaged file is known as ours.
-    char start[96];
+    char start[FINGERPRINT_WITHIN];
     const tg_source *file = tg_source_open(scratch, NULL, target->path, err);
     size_t size = file ? (size_t)tg_min(sizeof start, file->size) : 0;
     if (!file || !tg_source_read(file, 0, start, size, err))
@@ -110,14 +114,18 @@ bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe
 }
 
 static bool compare_header(tg_arena *scratch, const tg_target *target, const tg_buffer *header,
-                           bool *same, tg_error *err) {
+                           const tg_fingerprint *fingerprint, tg_existing_output *existing,
+                           tg_error *err) {
     const tg_file *file = tg_file_open(scratch, target->path, err);
-    if (!file || file->size != target->layout.size)
-        return file != NULL;
-    char *held = tg_arena_alloc(scratch, header->size, 1, err);
-    if (!held || !tg_file_read(file, 0, held, header->size, err))
+    size_t size = file ? (size_t)tg_min(header->size, file->size) : 0;
+    char *held = file ? tg_arena_alloc(scratch, size, 1, err) : NULL;
+    if (!held || !tg_file_read(file, 0, held, size, err))
         return false;
-    *same = memcmp(held, header->bytes, header->size) == 0;
+    if (memcmp(held, header->bytes, size) != 0)
+        existing->edited = contains(held, (size_t)tg_min(size, FINGERPRINT_WITHIN),
+                                    fingerprint->text, strlen(fingerprint->text));
+    else if (file->size == target->layout.size)
+        existing->state = TG_OUTPUT_CURRENT;
     return true;
 }
 
@@ -126,10 +134,9 @@ bool tg_output_compare(const tg_target *target, const tg_fingerprint *fingerprin
     tg_arena scratch = {0};
     tg_buffer header = {0};
     tg_layout_header(&target->layout, fingerprint, &header);
-    bool same = false;
-    bool ok =
-        header.failed ? tg_fail_memory(err) : compare_header(&scratch, target, &header, &same, err);
-    existing->state = same ? TG_OUTPUT_CURRENT : TG_OUTPUT_STALE;
+    existing->state = TG_OUTPUT_STALE;
+    bool ok = header.failed ? tg_fail_memory(err)
+                            : compare_header(&scratch, target, &header, fingerprint, existing, err);
     tg_buffer_free(&header);
     tg_arena_free(&scratch);
     return ok;

@@ -17,6 +17,7 @@ typedef enum {
 typedef struct {
     tg_output_state state;
     uint64_t bytes;
+    bool edited;       // stale only because its header was changed after togguf wrote it
     const char *holds; // for the two states of other things: its --component, or its family
 } tg_existing_output;
 

@@ -55,7 +55,8 @@ static bool add_setting(const reader *r, tg_setting_list *list, const togguf_opt
 // A list repeats an option that adds up, and is joined by commas for "type".
 static bool add_list(const reader *r, tg_setting_list *list, tg_option which, const cJSON *values) {
     const togguf_option_info *option = togguf_option_at(which);
-    if (which != TG_OPTION_TYPE && which != TG_OPTION_TENSOR_TYPE && which != TG_OPTION_SET)
+    if (which != TG_OPTION_TYPE && which != TG_OPTION_TENSOR_TYPE && which != TG_OPTION_SET &&
+        which != TG_OPTION_UNSET)
         return tg_fail(r->err, TG_ERROR_POLICY, "\"%s\" takes one value, not a list", option->name);
     const char *joined = "";
     for (const cJSON *value = values->child; value; value = value->next) {

@@ -11,8 +11,8 @@
 // The choices of --rotation, --non-finite and --effort are in the order of their enums.
 // clang-format off
 static const togguf_option_info options[TG_OPTION_COUNT] = {
-    [TG_OPTION_OUTPUT] = {"output", 'o', WRITING, "PATH", NULL,
-        "A file or a folder. {name} and {type} are filled in. A .safetensors name writes plain floats, int8 or fp8"},
+    [TG_OPTION_OUTPUT] = {"output", 'o', WRITING | TOGGUF_EDIT, "PATH", NULL,
+        "A file or a folder. In a conversion, {name} and {type} are filled in, and a .safetensors name writes plain floats, int8 or fp8"},
     [TG_OPTION_TYPE] = {"type", 't', WRITING, "T[,T...]", TYPES,
         "The type of the weights; several give several files from one read. The default, auto, quantizes nothing. "
         "int8, int8-convrot and fp8 are ComfyUI's own safetensors formats"},
@@ -51,13 +51,16 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "An importance matrix from stable-diffusion.cpp or llama.cpp"},
     [TG_OPTION_NAME] = {"name", 0, WRITING, "NAME", NULL,
         "The value of general.name. The default is the output's stem"},
-    [TG_OPTION_SET] = {"set", 0, WRITING, "KEY=TYPE:VALUE", NULL,
-        "Set a metadata key; TYPE is str, bool, int, uint or float. Repeatable"},
+    [TG_OPTION_SET] = {"set", 0, WRITING | TOGGUF_EDIT, "KEY=TYPE:VALUE", NULL,
+        "Set a metadata key. TYPE is str, bool, int, uint, float, json for an array, "
+        "or one of u8 i8 u16 i16 u32 i32 u64 i64 f32 f64. Repeatable"},
+    [TG_OPTION_UNSET] = {"unset", 0, WRITING | TOGGUF_EDIT, "PATTERN", NULL,
+        "Leave out the metadata key of that name, or those that match a glob. Repeatable"},
     [TG_OPTION_JOBS] = {"jobs", 0, TOGGUF_BATCH, "FILE", NULL,
         "A JSON file of jobs, each with options of its own"},
     [TG_OPTION_SHARD] = {"shard", 0, TOGGUF_BATCH, "I/N", NULL,
         "Do share I of N, counted from 1, balanced by size and the same on every machine"},
-    [TG_OPTION_DRY_RUN] = {"dry-run", 'n', WRITING, NULL, NULL,
+    [TG_OPTION_DRY_RUN] = {"dry-run", 'n', WRITING | TOGGUF_EDIT, NULL, NULL,
         "Print the plan and the size; write nothing"},
     [TG_OPTION_VERIFY] = {"verify", 0, WRITING, NULL, NULL,
         "Check the result against its source before giving it its name"},
@@ -65,9 +68,9 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "Compare every tensor with the checkpoint that the file was made from"},
     [TG_OPTION_MAX_ERROR] = {"max-error", 0, STREAMING, "E", NULL,
         "Verify, and fail if a tensor's relative RMSE is above E, such as 0.01"},
-    [TG_OPTION_STRICT] = {"strict", 0, STREAMING, NULL, NULL,
+    [TG_OPTION_STRICT] = {"strict", 0, STREAMING | TOGGUF_EDIT, NULL, NULL,
         "A warning fails the run and leaves no output"},
-    [TG_OPTION_FORCE] = {"force", 'f', WRITING, NULL, NULL,
+    [TG_OPTION_FORCE] = {"force", 'f', WRITING | TOGGUF_EDIT, NULL, NULL,
         "Replace an existing output"},
     [TG_OPTION_THREADS] = {"threads", 'j', STREAMING, "N", NULL,
         "The default is the number of CPUs that the process may use"},

@@ -3,7 +3,6 @@
 #include "base/pattern.h"
 #include "base/text.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,46 +166,4 @@ bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *requ
     if (rule)
         *rule = (tg_type_rule){pattern, mix->base};
     return rule != NULL;
-}
-
-bool tg_parse_metadata(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err) {
-    const char *equals = strchr(value.text, '=');
-    const char *colon = equals ? strchr(equals, ':') : NULL;
-    if (!colon || equals == value.text)
-        return fail_value(value, "KEY=TYPE:VALUE, such as general.license=str:mit", err);
-    const char *key = tg_arena_text(arena, value.text, (size_t)(equals - value.text), err);
-    const char *type = equals + 1, *text = colon + 1, *end = strchr(text, '\0');
-    if (!key)
-        return false;
-    if (strcmp(key, TG_KEY_FINGERPRINT) == 0)
-        return fail_value(value, "another key, since togguf sets this one itself", err);
-
-    tg_metadata *set = &request->set;
-    uint64_t whole;
-    if (tg_starts_with(type, "str:"))
-        return tg_metadata_set_string(arena, set, key, text, err);
-    if (tg_starts_with(type, "bool:")) {
-        bool on;
-        return read_bool(text, &on)
-                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_BOOL, on, err)
-                   : fail_value(value, "true or false after bool:", err);
-    }
-    if (tg_starts_with(type, "uint:"))
-        return read_whole(text, end, UINT32_MAX, &whole)
-                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_U32, (int64_t)whole, err)
-                   : fail_value(value, "a whole number from 0 to 4294967295 after uint:", err);
-    if (tg_starts_with(type, "int:")) {
-        bool negative = *text == '-';
-        return read_whole(text + negative, end, (uint64_t)INT32_MAX + negative, &whole)
-                   ? tg_metadata_set_integer(arena, set, key, TG_VALUE_I32,
-                                             negative ? -(int64_t)whole : (int64_t)whole, err)
-                   : fail_value(value, "a whole number that fits 32 bits after int:", err);
-    }
-    if (tg_starts_with(type, "float:")) {
-        double real;
-        return read_real(text, &real) && fabs(real) <= FLT_MAX
-                   ? tg_metadata_set_f32(arena, set, key, (float)real, err)
-                   : fail_value(value, "a number that fits 32 bits after float:", err);
-    }
-    return fail_value(value, "KEY=TYPE:VALUE with TYPE one of str, bool, int, uint and float", err);
 }

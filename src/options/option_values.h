@@ -24,8 +24,7 @@ bool tg_parse_mix(tg_option_value value, const tg_mix **mix, tg_error *err);
 bool tg_parse_mixes(tg_arena *arena, tg_option_value value, const tg_mix **mixes, size_t *count,
                     tg_error *err);
 
-// These two add to the request.
+// Adds to the request.
 bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err);
-bool tg_parse_metadata(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err);
 
 #endif

@@ -108,7 +108,9 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
     case TG_OPTION_TENSOR_TYPE:
         return tg_parse_type_rule(arena, value, request, err);
     case TG_OPTION_SET:
-        return tg_parse_metadata(arena, value, request, err);
+        return tg_key_edits_set(arena, &request->edits, text, err);
+    case TG_OPTION_UNSET:
+        return tg_key_edits_unset(arena, &request->edits, text, err);
     case TG_OPTION_COMPONENT:
         return apply_component(value, request, err);
     case TG_OPTION_RUNTIME:
@@ -142,12 +144,10 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
 
 bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_list *list,
                        unsigned command, tg_error *err) {
-    // The two lists are built anew, since copies of the settings share the old ones.
+    // The lists are built anew, since copies of the settings share the old ones.
     tg_request *request = &settings->request, earlier = *request;
     memset(&request->tensor_types, 0, sizeof request->tensor_types);
-    request->set = (tg_metadata){0};
-    if (!tg_metadata_set_all(arena, &request->set, &earlier.set, err))
-        return false;
+    request->edits = (tg_key_edits){0};
 
     bool given[TG_OPTION_COUNT] = {0};
     for (size_t i = 0; i < list->count; i++) {
@@ -167,7 +167,7 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
             return false;
         *rule = earlier.tensor_types.items[i];
     }
-    return true;
+    return tg_key_edits_inherit(arena, &request->edits, &earlier.edits, err);
 }
 
 static bool open_gguf(tg_arena *arena, tg_source_log *log, const char *option, const char *path,

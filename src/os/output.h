@@ -20,6 +20,9 @@ bool tg_output_check_replaceable(const char *path, tg_error *err);
 // another run has it locked. Unless it was committed, the file is removed when `arena` is freed.
 tg_output *tg_output_create(tg_arena *arena, const char *path, tg_error *err);
 
+// Gives the partial file the permissions of the file at PATH, and its owner where that is allowed.
+bool tg_output_keep_permissions(tg_output *output, tg_error *err);
+
 // Any thread may write, at any offset.
 bool tg_output_write(tg_output *output, uint64_t offset, const void *bytes, size_t size,
                      tg_error *err);

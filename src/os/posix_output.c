@@ -16,6 +16,7 @@
 #ifdef __linux__
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 #else
 #include <sys/mount.h>
 #endif
@@ -79,6 +80,38 @@ bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
     }
     output->handle = descriptor;
     return tg_arena_defer(arena, release, output, err);
+}
+
+// With an access control list, the mode's group bits are a mask over the list. Copying the mode
+// alone would give those rights to the file's group.
+static bool keep_access_list(const tg_output *output) {
+#ifdef __linux__
+    static const char name[] = "system.posix_acl_access";
+    char list[XATTR_SIZE_MAX];
+    ssize_t size = getxattr(output->path, name, list, sizeof list);
+    if (size >= 0)
+        return fsetxattr((int)output->handle, name, list, (size_t)size, 0) == 0;
+    fremovexattr((int)output->handle, name); // the folder's default list, if it has one
+#else
+    (void)output;
+#endif
+    return true;
+}
+
+bool tg_output_keep_permissions(tg_output *output, tg_error *err) {
+    int descriptor = (int)output->handle;
+    struct stat old, new;
+    if (stat(output->path, &old) != 0 || fstat(descriptor, &new) != 0)
+        return fail_output(err, output->path, "replace");
+    // Only root may give a file away. In another group, that group gets no more than anyone.
+    mode_t mode = old.st_mode & 0777;
+    if (fchown(descriptor, old.st_uid, old.st_gid) != 0 && new.st_gid != old.st_gid &&
+        fchown(descriptor, (uid_t)-1, old.st_gid) != 0)
+        mode &= 0707 | (mode & 07) << 3;
+    // FAT gives all files one mode, and may refuse even to set it.
+    return (keep_access_list(output) &&
+            (fchmod(descriptor, mode) == 0 || (new.st_mode & 0777) == mode)) ||
+           fail_output(err, output->path, "keep the permissions of");
 }
 
 bool tg_output_write(tg_output *output, uint64_t offset, const void *bytes, size_t size,

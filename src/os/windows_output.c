@@ -85,6 +85,24 @@ bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
     return tg_arena_defer(arena, release, output, err);
 }
 
+// A file system without access control lists, such as FAT, has none to keep.
+bool tg_output_keep_permissions(tg_output *output, tg_error *err) {
+    union {
+        SECURITY_DESCRIPTOR descriptor;
+        char bytes[sizeof(SECURITY_DESCRIPTOR) + UINT16_MAX]; // the largest list
+    } security;
+    tg_wide_path path;
+    DWORD size;
+    bool has_list =
+        tg_windows_path(output->path, &path) &&
+        GetFileSecurityW(path.text, DACL_SECURITY_INFORMATION, &security, sizeof security, &size);
+    return !has_list ||
+           (tg_windows_path(output->partial_path, &path) &&
+            SetFileSecurityW(path.text, DACL_SECURITY_INFORMATION, &security)) ||
+           GetLastError() == ERROR_NOT_SUPPORTED ||
+           fail_output(err, output->path, "keep the permissions of");
+}
+
 bool tg_output_write(tg_output *output, uint64_t offset, const void *bytes, size_t size,
                      tg_error *err) {
     HANDLE file = tg_windows_handle(output->handle);

@@ -3,6 +3,7 @@
 #define TG_OUTLINE_REQUEST_H
 
 #include "checkpoint/imatrix.h"
+#include "keys/edits.h"
 #include "outline/outline.h"
 
 typedef enum {
@@ -27,8 +28,8 @@ typedef struct {
     const tg_runtimes *runtimes; // NULL for the family's usual ones
     tg_rotation_choice rotation;
     bool safe_activations;
-    const char *name; // general.name
-    tg_metadata set;  // applied last
+    const char *name;   // general.name
+    tg_key_edits edits; // applied last
 } tg_request;
 
 // The first type of that kind among the request's mixes and --tensor-type rules, or TG_TYPE_NONE.

@@ -96,11 +96,6 @@ static bool set_gguf_keys(tg_planner *p, const tg_mix *summary) {
 }
 
 static bool set_safetensors_keys(tg_planner *p) {
-    for (size_t i = 0; i < p->request->set.pairs.count; i++)
-        if (p->request->set.pairs.items[i].type != TG_VALUE_STRING)
-            return tg_fail(p->err, TG_ERROR_USAGE,
-                           "--set %s: the metadata of a safetensors file is text; use the type str",
-                           p->request->set.pairs.items[i].key);
     // transformers refuses a file that has metadata but not this key.
     bool scaled = tg_runtimes_all(p->outline->runtimes, TG_LOADS_SCALED_LAYERS);
     return set_text(p, "format", "pt") && (scaled ? set_origin(p) : set_component(p)) &&
@@ -110,5 +105,6 @@ static bool set_safetensors_keys(tg_planner *p) {
 bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary) {
     bool to_gguf = tg_runtimes_container(p->outline->runtimes) == TG_GGUF;
     return (to_gguf ? set_gguf_keys(p, summary) : set_safetensors_keys(p)) &&
-           set_all(p, &p->request->set, NULL);
+           tg_key_edits_apply(p->arena, &p->request->edits, !to_gguf, &p->plan->metadata,
+                              &p->plan->notices, p->err);
 }

@@ -6,8 +6,8 @@
 // With --set, the user may name a pre-tokenizer that togguf does not know.
 static bool load_tokenizer(tg_arena *arena, tg_outline *outline, const tg_request *request,
                            uint64_t token_count, tg_metadata *keys, tg_error *err) {
-    const tg_pair *named = tg_metadata_find(&request->set, TG_KEY_PRE_TOKENIZER);
-    return (!named || tg_metadata_set(arena, keys, *named, err)) &&
+    const char *named = tg_key_edits_string(&request->edits, TG_KEY_PRE_TOKENIZER);
+    return (!named || tg_metadata_set_string(arena, keys, TG_KEY_PRE_TOKENIZER, named, err)) &&
            tg_tokenizer_load(arena, outline->model->checkpoint, token_count, keys,
                              &outline->notices, err);
 }

@@ -2,6 +2,10 @@
 #ifndef TG_TENSOR_KEYS_H
 #define TG_TENSOR_KEYS_H
 
+enum {
+    TG_LONGEST_KEY = 65535 // in bytes; the limit of the GGUF specification
+};
+
 #define TG_KEY_ALIGNMENT "general.alignment"
 #define TG_KEY_ARCHITECTURE "general.architecture"
 #define TG_KEY_FILE_TYPE "general.file_type"

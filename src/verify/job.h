@@ -13,9 +13,18 @@ typedef struct {
     double relative_rmse, max_abs_error, cosine;
 } tg_tensor_error;
 
+// The relative RMSE of a file's tensors: the mean, in which each counts by its number of values,
+// and the largest. NaN if one has none, or if no tensor was compared.
+typedef struct {
+    double mean, worst;
+} tg_file_error;
+
 typedef struct {
     const char *family; // NULL if the file is too damaged to tell
     size_t tensor_count;
+    uint64_t bytes;         // of the file
+    double bits_per_weight; // of the tensors alone
+    tg_file_error error;
     tg_notices notices;              // the file fails if any is a TG_FAULT
     TG_LIST(tg_tensor_error) errors; // with a source only; the worst first
 } tg_verify_result;

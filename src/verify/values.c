@@ -134,11 +134,33 @@ static int worst_first(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
+static void sum_up(const tg_model *file, tg_verify_result *result) {
+    double values = 0, bytes = 0;
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        values += (double)tg_shape_count(&file->tensors.items[i].shape);
+        bytes += (double)file->tensors.items[i].stored_bytes;
+    }
+    result->bytes = tg_checkpoint_bytes(file->checkpoint);
+    result->bits_per_weight = 8 * bytes / values;
+    double compared = 0, sum = 0, worst = 0;
+    for (size_t i = 0; i < result->errors.count; i++) {
+        const tg_tensor_error *error = &result->errors.items[i];
+        const tg_tensor *tensor = &file->tensors.items[tg_index_find(&file->index, error->name)];
+        double count = (double)tg_shape_count(&tensor->shape);
+        compared += count;
+        sum += count * error->relative_rmse;
+        worst = fmax(worst, error->relative_rmse);
+    }
+    bool known = compared > 0 && !isnan(sum);
+    result->error = known ? (tg_file_error){sum / compared, worst} : (tg_file_error){NAN, NAN};
+}
+
 bool tg_check_values(tg_verifier *v, const tg_measurements *measurements) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (!check_tensor(v, i, &measurements[i]))
             return false;
     tg_verify_result *result = v->result;
+    sum_up(v->file, result);
     if (result->errors.count > 0)
         qsort(result->errors.items, result->errors.count, sizeof(tg_tensor_error), worst_first);
     return true;

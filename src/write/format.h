@@ -23,4 +23,7 @@ typedef struct {
 
 extern const tg_format tg_gguf_format, tg_safetensors_format;
 
+// Appends a key and its value as a GGUF header holds them.
+void tg_gguf_put_pair(tg_buffer *out, const tg_pair *pair);
+
 #endif

@@ -20,7 +20,7 @@ static void put_string(tg_buffer *out, const char *text) {
     tg_buffer_text(out, text);
 }
 
-static void put_pair(tg_buffer *out, const tg_pair *pair) {
+void tg_gguf_put_pair(tg_buffer *out, const tg_pair *pair) {
     put_string(out, pair->key);
     tg_buffer_le(out, 4, pair->type);
     if (pair->type == TG_VALUE_STRING)
@@ -52,10 +52,10 @@ static void write_header(const tg_header *header, tg_buffer *out) {
     tg_buffer_le(out, 8, header->tensor_count);
     tg_buffer_le(out, 8, metadata->pairs.count + 1);
 
-    put_pair(out, &(tg_pair){TG_KEY_FINGERPRINT, TG_VALUE_STRING, header->fingerprint,
-                             strlen(header->fingerprint)});
+    tg_gguf_put_pair(out, &(tg_pair){TG_KEY_FINGERPRINT, TG_VALUE_STRING, header->fingerprint,
+                                     strlen(header->fingerprint)});
     for (size_t i = 0; i < metadata->pairs.count; i++)
-        put_pair(out, &metadata->pairs.items[i]);
+        tg_gguf_put_pair(out, &metadata->pairs.items[i]);
 
     for (size_t i = 0; i < header->tensor_count; i++)
         put_tensor(out, &header->tensors[i], header->offsets[i]);
