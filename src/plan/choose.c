@@ -50,6 +50,10 @@ static bool row_fits(const tg_output_tensor *tensor, tg_type type) {
     return tg_shape_row_length(&tensor->shape) % tg_type_of(type)->block_values == 0;
 }
 
+static bool is_in_language_model(const tg_output_tensor *tensor) {
+    return tensor->submodel->component == TG_LANGUAGE_MODEL;
+}
+
 static bool is_large(const tg_output_tensor *tensor) {
     return tg_shape_count(&tensor->shape) > LARGE_VALUES;
 }
@@ -124,12 +128,17 @@ static choice as_mix(const tg_planner *p, const chooser *c, const tg_mix *mix) {
         return (choice){mix->base, "the requested type"};
     if (c->tensor->is_protected)
         return (choice){as_auto(c).type, "protected by the family"};
-    tg_type type = tg_mix_promote(p, c->tensor, mix);
+    bool fell_back = false;
+    tg_type type = is_in_language_model(c->tensor)
+                       ? tg_language_mix_type(p, c->tensor, mix, &fell_back)
+                       : tg_mix_promote(p, c->tensor, mix);
     if (p->request->max_size > 0 && tg_type_is_block(c->stored) &&
         tg_type_bits(c->stored) <= tg_type_bits(type))
         return as_auto(c);
     if (!row_fits(c->tensor, type) && tg_runtimes_all(c->runtimes, TG_SKIPS_UNEVEN_ROWS))
         return (choice){as_auto(c).type, "its rows do not fit the mix's blocks"};
+    if (fell_back)
+        return (choice){type, "its rows do not fit the mix's blocks"};
     if (type == TG_Q8_0 && c->repack != TG_REPACK_NO)
         return (choice){type, "int8 codes fit Q8_0"};
     return (choice){type, type != mix->base          ? "promoted for its role"
@@ -187,6 +196,10 @@ static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mi
     const tg_output_tensor *tensor = c->tensor;
     if (!tg_runtimes_all(c->runtimes, TG_LOADS_BLOCKS))
         return as_plain_float(c, mix);
+    // The file's converter knew the architecture, and so which types these tensors load in.
+    if (is_in_language_model(tensor) && !tg_language_mix_covers(tensor) &&
+        c->stored != TG_TYPE_NONE && tg_is_llama_cpp_metadata(&p->outline->model->metadata))
+        return (choice){c->stored, "never quantized"};
     if (mix && mix->base == TG_F32 && suits(c, TG_F32))
         return (choice){TG_F32, "the requested type"};
     choice wanted;

@@ -30,7 +30,7 @@ static bool check_request(const tg_planner *p) {
 
 static bool choose_entries(tg_planner *p) {
     const tg_override *overrides = tg_find_overrides(p);
-    if (!overrides)
+    if (!overrides || !tg_prepare_language_mixes(p))
         return false;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_output_tensor *tensor = &p->outline->tensors.items[i];
@@ -66,7 +66,9 @@ static const tg_mix *summarise(tg_planner *p) {
     const tg_mix *mix = tg_mix_of(p, tensor, &ignores_type);
     bool follows = mix && p->request->max_size == 0 && tensor->use != TG_USE_ONLY_BF16;
     p->plan->type_name = follows ? mix->name : tg_type_name(commonest_type(p->plan));
-    return tg_mix_find(p->plan->type_name);
+    return follows && tensor->submodel->component == TG_LANGUAGE_MODEL
+               ? tg_language_mix(mix)
+               : tg_mix_find(p->plan->type_name);
 }
 
 static bool check_decodable(const tg_planner *p, const tg_entry *entry) {

@@ -14,6 +14,7 @@ typedef struct {
     const tg_request *request;
     const char *path; // of the input, for messages
     tg_plan *plan;
+    unsigned *language_facts; // for each tensor of a language model; see language_mixes.c
 } tg_planner;
 
 // Adds a notice to the plan, from a level, a code, a format and its arguments.
@@ -35,6 +36,16 @@ tg_override *tg_find_overrides(tg_planner *p);
 const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, bool *ignores_type);
 // The mix's type after the family's promotions.
 tg_type tg_mix_promote(const tg_planner *p, const tg_output_tensor *tensor, const tg_mix *mix);
+
+// language_mixes.c: works out what the mixes depend on, if the outline is a language model's.
+bool tg_prepare_language_mixes(tg_planner *p);
+// Whether they give the tensor a type.
+bool tg_language_mix_covers(const tg_output_tensor *tensor);
+// The mix that a name stands for, as Q4_K stands for Q4_K_M.
+const tg_mix *tg_language_mix(const tg_mix *mix);
+// The tensor's type in a mix of blocks. `*fell_back` is set if its rows don't fit the usual type.
+tg_type tg_language_mix_type(const tg_planner *p, const tg_output_tensor *tensor, const tg_mix *mix,
+                             bool *fell_back);
 
 // choose.c: the entry for a tensor, before anything is known of its values.
 tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg_override override,

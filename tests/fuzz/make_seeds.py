@@ -12,7 +12,7 @@ from ml_dtypes import float8_e4m3fn
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import containers as c
-import language_files as language
+import tokenizer_files
 from layers import MAKERS, in_gguf, layer
 from support import ROOT, builtin_families, save_safetensors, weights
 
@@ -115,12 +115,14 @@ def tokenizer_seeds(folder):
     config |= {"chat_template": [{"name": "tool_use", "template": "T"}]}
     configs = [config, {"eos_token_id": [1, 2]}, {"pad_token": {"content": "a"}}, {"<a>": 301}]
     beside = [json.dumps(value).encode() for value in configs]
-    byte_level = json.loads(language.adding(language.byte_level(size=260), "<s> $A").to_str())
+    byte_level = json.loads(
+        tokenizer_files.adding(tokenizer_files.byte_level(size=260), "<s> $A").to_str()
+    )
     marks = {"type": "Metaspace", "prepend_scheme": "first"}
     pieces = {"vocab": {"a": 0, "b": 1, "ab": 2, "<0x00>": 3}, "merges": ["a b", ["b", "\n"]]}
     unigram = {"model": {"unk_id": 0, "vocab": [["<unk>", 0], ["a", -1.5]]}}
     unigram["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": "AQAAAGFiAA=="}
-    bpe = language.sentencepiece_model(
+    bpe = tokenizer_files.sentencepiece_model(
         model_type="bpe", normalization_rule_name="identity", vocab_size=150
     )
     seeds = {

@@ -1,17 +1,19 @@
-"""Small language models and tokenizers, and llama.cpp's programs to judge them with."""
+"""Small tokenizers of each kind, and llama.cpp's programs to judge them with."""
 
 import io
 import json
 import subprocess
+import tempfile
 from pathlib import Path
 
-import numpy as np
 import sentencepiece
-from support import ggml_library, save_safetensors, weights
+from language_models import WIDTH, save_folder, tensors_of
+from support import ggml_library, weights
 from tokenizers import Regex, Tokenizer, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
-ROWS = 1024
+ROWS = 800
+EMBEDDINGS = ["model.embed_tokens.weight", "lm_head.weight"]
 TEXT = (
     "Hello world, it's 2024 and I'M sure they'll say DON'T. Café déjà vu, naïve Ångström, École.\n"
     "日本語のテキスト 中文 한국어 Привет, Мир! emoji 🦙🚀 👩‍👩‍👧 ✅ camelCase HTTPServer नमस्ते\n"
@@ -57,7 +59,7 @@ def adding(tokenizer, template):
     return tokenizer
 
 
-def byte_level(steps=None, ignore_merges=False, size=900):
+def byte_level(steps=None, ignore_merges=False, size=700):
     """Its merges are learnt from text that is not split, so a split elsewhere changes the ids."""
     tokenizer = Tokenizer(models.BPE(ignore_merges=ignore_merges))
     tokenizer.pre_tokenizer = pre.Sequence(splitting_by())
@@ -102,7 +104,12 @@ def llama_model(**options):
 
 
 def t5_model():
-    return sentencepiece_model(pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    """With a few of T5's normalization rules. gguf-py takes seconds to read them all."""
+    rules = "9\t20\nA\t20\nD\t20\nFF21\t41\n2460\t31\nFB01\t66 69\n65 301\tE9\n"
+    with tempfile.TemporaryDirectory() as folder:
+        path = save_files(Path(folder), {"rules.tsv": rules}) / "rules.tsv"
+        ids = dict(pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+        return sentencepiece_model(normalization_rule_tsv=str(path), **ids)
 
 
 def with_byte_fallback(normalizer, pre_tokenizer):
@@ -138,15 +145,8 @@ def save_files(folder, files):
 
 
 def save_model(folder, files, rows=ROWS, **config):
-    """A Llama of one block, with the files of a tokenizer."""
-    matrices = [f"self_attn.{part}" for part in "qkvo"] + ["mlp.gate", "mlp.up", "mlp.down"]
-    tensors = {f"layers.0.{name}_proj": weights(0, 32, 32) for name in matrices}
-    for name in "layers.0.input_layernorm", "layers.0.post_attention_layernorm", "norm":
-        tensors[name] = np.ones(32, np.float32)
-    tensors["embed_tokens"] = weights(1, rows, 32)
-    config |= dict(model_type="llama", hidden_size=32, intermediate_size=32, vocab_size=rows)
-    config |= dict(num_hidden_layers=1, num_attention_heads=2, max_position_embeddings=64)
-    save_files(folder, {"config.json": config | dict(tie_word_embeddings=True)} | files)
-    named = {f"model.{name}.weight": values for name, values in tensors.items()}
-    save_safetensors(folder / "model.safetensors", named)
-    return folder
+    """A Llama whose only tokenizer is in `files`."""
+    tensors = tensors_of("llama") | dict.fromkeys(EMBEDDINGS, weights(0, rows, WIDTH))
+    save_folder(folder, "llama", {"vocab_size": rows, "eos_token_id": None} | config, tensors)
+    (folder / "tokenizer.json").unlink()
+    return save_files(folder, files)
