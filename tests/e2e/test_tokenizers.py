@@ -1,0 +1,374 @@
+"""Tokenizers under --runtime llamacpp. llama.cpp must give the ids that their libraries give."""
+
+import functools
+import json
+
+import pytest
+import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
+from support import Gguf, notice_codes, report, togguf
+from tokenizer_files import (
+    CONTRACTIONS,
+    LLAMA3,
+    QWEN2,
+    QWEN35,
+    ROWS,
+    TEKKEN,
+    TEXT,
+    UNSEEN,
+    adding,
+    byte_level,
+    llama2,
+    llama_cpp,
+    llama_model,
+    save_files,
+    save_model,
+    sentencepiece_model,
+    splitting_by,
+    t5_model,
+    with_byte_fallback,
+)
+from tokenizers import Regex, Tokenizer, models, normalizers
+from tokenizers import pre_tokenizers as pre
+
+PLAIN = f"{TEXT} {UNSEEN}"
+SPECIAL = f"{PLAIN}</s>a<s><s> b <think>c"
+NORMALIZED = f"  {PLAIN} \uff21\uff22 \u2460\ufb01 e\u0301  "
+CONFIG = {"bos_token": "<s>", "eos_token": "</s>"}
+GPT2 = pre.ByteLevel(add_prefix_space=False)
+GPT4O = TEKKEN.replace("]+|[^", f"]+{CONTRACTIONS}?|[^").replace(
+    r"]*|\p{N}|", rf"]*{CONTRACTIONS}?|\p{{N}}{{1,3}}|"
+)
+DEEPSEEK = ["[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"]
+DIGITS = pre.Digits(individual_digits=True)
+
+
+@pytest.fixture
+def convert(tmp_path):
+    """Converts a model with these files, and returns the report."""
+
+    def run(files, *options, status=0, **config):
+        folder = save_model(tmp_path / "model", {"tokenizer_config.json": CONFIG} | files, **config)
+        output = ["-o", tmp_path / "model.gguf", "--force"]
+        return report("convert", folder, "--runtime", "llamacpp", *output, *options, status=status)
+
+    return run
+
+
+@pytest.fixture
+def ids(tmp_path, keys):
+    def run(text):
+        (tmp_path / "text").write_bytes(text.encode())
+        arguments = ["-m", tmp_path / "model.gguf", "-f", tmp_path / "text", "--ids", "--no-escape"]
+        found = json.loads(llama_cpp("llama-tokenize", *arguments).stdout)
+        # This program, unlike the library, adds EOS only to a text to which it adds BOS.
+        flags = keys()
+        return found + [flags["eos_token_id"]] * (flags["add_eos_token"] > flags["add_bos_token"])
+
+    return run
+
+
+@pytest.fixture
+def keys(tmp_path):
+    return lambda: {
+        key.removeprefix("tokenizer.").removeprefix("ggml."): value
+        for key, value in Gguf(tmp_path / "model.gguf").metadata.items()
+    }
+
+
+@functools.cache
+def small():
+    return byte_level(size=260).to_str()
+
+
+def edited(**members):
+    return json.loads(small()) | members
+
+
+def qwen():
+    tokenizer = byte_level()
+    tokenizer.normalizer = normalizers.NFC()
+    return tokenizer
+
+
+def whole_word(tokenizer):
+    """Adds a token that no merge makes, which only `ignore_merges` reaches."""
+    content = json.loads(tokenizer.to_str())
+    vocabulary = content["model"]["vocab"]
+    vocabulary["Ġzebras"] = len(vocabulary)
+    for token in content["added_tokens"]:
+        token["id"] += 1
+    return Tokenizer.from_str(json.dumps(content))
+
+
+BYTE_LEVEL = {
+    "gpt-2": lambda: byte_level([GPT2]),
+    "smollm": lambda: byte_level([DIGITS, GPT2]),
+    "llama-bpe": lambda: adding(whole_word(byte_level(splitting_by(LLAMA3), True)), "<s> $A"),
+    "smaug-bpe": lambda: whole_word(
+        byte_level([pre.Split(Regex(LLAMA3), "removed", invert=True), *splitting_by()])
+    ),
+    "qwen2": qwen,
+    "qwen35": lambda: adding(byte_level(splitting_by(QWEN35)), "$A </s>"),
+    "tekken": lambda: adding(whole_word(byte_level(splitting_by(TEKKEN), True)), "<s> $A"),
+    "gpt-4o": lambda: byte_level(splitting_by(GPT4O)),
+    "deepseek-coder": lambda: byte_level([*splitting_by(*DEEPSEEK)[:-1], DIGITS, *splitting_by()]),
+}
+
+
+@pytest.mark.parametrize("name", BYTE_LEVEL)
+def test_byte_level_bpe(convert, ids, name):
+    tokenizer = BYTE_LEVEL[name]()
+    assert notice_codes(convert({"tokenizer.json": tokenizer})) == []
+    # In these two patterns llama.cpp takes no combining mark as part of a word.
+    text = SPECIAL.replace("नमस्ते", "") if name in ("tekken", "gpt-4o") else SPECIAL
+    assert ids(text) == tokenizer.encode(text).ids
+
+
+def test_the_text_tells_the_pre_tokenizers_apart():
+    tokenizers = [make() for make in BYTE_LEVEL.values()]
+    results = {tuple(t.encode(PLAIN, add_special_tokens=False).tokens) for t in tokenizers}
+    assert len(results) == len(tokenizers)
+
+
+def gemma():
+    tokenizer = with_byte_fallback(
+        normalizers.Replace(" ", "▁"), pre.Split(" ", "merged_with_previous")
+    )
+    tokenizer.add_tokens(["\n\n", "<think>"])
+    return tokenizer
+
+
+def mistral():
+    return with_byte_fallback(None, pre.Metaspace(prepend_scheme="first", split=False))
+
+
+@pytest.mark.parametrize("make, text", [(llama2, SPECIAL), (gemma, SPECIAL), (mistral, PLAIN)])
+@pytest.mark.parametrize("merges_as_strings", [False, True])
+def test_bpe_with_byte_fallback(convert, ids, make, text, merges_as_strings):
+    tokenizer = make()
+    content = json.loads(tokenizer.to_str())
+    if merges_as_strings:
+        content["model"]["merges"] = [" ".join(pair) for pair in content["model"]["merges"]]
+    assert notice_codes(convert({"tokenizer.json": content})) == []
+    assert ids(text) == tokenizer.encode(text).ids
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_unigram(convert, ids, older):
+    proto = sentencepiece_model_pb2.ModelProto.FromString(t5_model())
+    tokenizer = Tokenizer(models.Unigram([(p.piece, p.score) for p in proto.pieces], unk_id=2))
+    charsmap = normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap)
+    if older:
+        tokenizer.normalizer = charsmap
+        tokenizer.pre_tokenizer = pre.Sequence([pre.WhitespaceSplit(), pre.Metaspace()])
+    else:
+        joining = [normalizers.Strip(left=False), normalizers.Replace(Regex(" {2,}"), "▁")]
+        tokenizer.normalizer = normalizers.Sequence([charsmap, *joining])
+        tokenizer.pre_tokenizer = pre.Metaspace()
+    tokenizer.add_special_tokens(["<pad>", "</s>", "<unk>", "<extra_id_0>"])
+    assert notice_codes(convert({"tokenizer.json": adding(tokenizer, "$A </s>")})) == []
+    text = NORMALIZED.rstrip() + "<extra_id_0> the end"
+    assert ids(text) == tokenizer.encode(text).ids
+
+
+@pytest.mark.parametrize(
+    "file, make, ends",
+    [
+        ("tokenizer.model", llama_model, dict(add_bos=True)),
+        (
+            "tokenizer.model",
+            lambda: llama_model(add_dummy_prefix=False, user_defined_symbols=["\n", "▁▁▁"]),
+            dict(add_bos=True),
+        ),
+        ("spiece.model", t5_model, dict(add_eos=True)),
+    ],
+)
+def test_sentencepiece_models(convert, ids, file, make, ends):
+    model = make()
+    assert notice_codes(convert({file: model, "tokenizer_config.json": {}})) == []
+    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+    assert ids(NORMALIZED) == processor.encode(NORMALIZED, **ends)
+
+
+def test_tokens_added_to_a_sentencepiece_model(convert, ids):
+    model = t5_model()
+    count = len(sentencepiece.SentencePieceProcessor(model_proto=model))
+    decoder = {str(count + 3): {"content": "<b>", "special": True}}
+    config = {"extra_ids": 2, "added_tokens_decoder": decoder, "add_eos_token": False}
+    added = {"<a>": count + 2}
+    convert({"spiece.model": model, "tokenizer_config.json": config, "added_tokens.json": added})
+    assert ids("<extra_id_1><extra_id_0><a><b>") == list(range(count, count + 4))
+
+
+def test_vocab_json_with_merges(convert, ids, tmp_path):
+    tokenizer = byte_level()
+    (tmp_path / "model").mkdir()
+    tokenizer.model.save(str(tmp_path / "model"))
+    added = {token.content: i for i, token in tokenizer.get_added_tokens_decoder().items()}
+    assert "tokenizer_class: none" in convert({}, status=1)["error"]["message"]
+    config = CONFIG | {"tokenizer_class": "Qwen2Tokenizer"}
+    convert({"tokenizer_config.json": config, "added_tokens.json": added})
+    assert ids(SPECIAL) == tokenizer.encode(SPECIAL).ids
+
+
+def test_a_pipelines_text_encoder_finds_its_tokenizer(tmp_path, keys):
+    save_files(tmp_path / "tokenizer_2", {"tokenizer.json": small()})
+    folder = save_model(tmp_path / "text_encoder_2", {})
+    togguf("convert", folder, "--runtime", "llamacpp", "-o", tmp_path / "model.gguf")
+    assert keys()["pre"] == "qwen2"
+
+
+def test_tokens_are_typed_and_fill_the_embedding(convert, keys):
+    decoder = {"270": {"content": "<|fim|>", "special": False}, "5": {"content": "ignored"}}
+    config = {"eos_token": {"content": "</s>"}, "added_tokens_decoder": decoder}
+    files = {"tokenizer_config.json": config, "special_tokens_map.json": {"pad_token": "<think>"}}
+    convert({"tokenizer.json": small()} | files, bos_token_id=260)
+    found = keys()
+    assert len(set(found["tokens"])) == len(found["token_type"]) == ROWS
+    assert found["tokens"][5] == "&" and found["tokens"][270] == "<|fim|>"
+    assert found["token_type"][259:264] == [1, 3, 3, 3, 5] and found["token_type"][270] == 3
+    assert [found[f"{role}_token_id"] for role in ("bos", "eos", "padding")] == [260, 261, 262]
+    assert not found["add_bos_token"] and not found["add_eos_token"]
+
+
+def test_added_tokens_without_a_row_are_left_out(convert, keys):
+    assert notice_codes(convert({"tokenizer.json": small()}, rows=262)) == ["tokens-left-out"]
+    assert keys()["tokens"][-1] == "</s>"
+
+
+def test_llama_cpp_stops_at_the_end_tokens(convert, tmp_path):
+    tokenizer = Tokenizer.from_str(small())
+    tokenizer.add_special_tokens(["<|im_end|>", "<a>", "<b>", "<c>"])
+    files = {"tokenizer.json": tokenizer}
+    document = convert(files | {"generation_config.json": {"eos_token_id": [261, 263, 264, 265]}})
+    assert notice_codes(document) == []
+    log = llama_cpp("llama-tokenize", "-m", tmp_path / "model.gguf", "-p", "a").stderr
+    ends = [line.split("'")[1] for line in log.splitlines() if "EOG token  " in line]
+    assert sorted(ends) == ["</s>", "<a>", "<b>", "<|im_end|>"]
+    document = convert(files | {"generation_config.json": {"eos_token_id": [264, 265, 266]}})
+    assert notice_codes(document) == ["end-token"] and "<c>" in document["notices"][0]["message"]
+
+
+NAMED = [{"name": "tool_use", "template": "T"}, {"name": "default", "template": "A\nB"}]
+WITH_TOOLS = {"chat_template.tool_use": "T", "chat_templates": ["tool_use"]}
+
+
+@pytest.mark.parametrize(
+    "configured, files, more",
+    [
+        ("A\nB", {"chat_template.json": {"chat_template": "older"}}, {}),
+        (NAMED, {}, WITH_TOOLS),
+        (None, {"chat_template.json": {"chat_template": "A\nB"}}, {}),
+        ("older", {"chat_template.jinja": "\ufeffA\r\nB"}, {}),
+        (
+            None,
+            {"chat_template.jinja": "A\nB", "additional_chat_templates/tool_use.jinja": "T"},
+            WITH_TOOLS,
+        ),
+    ],
+)
+def test_chat_templates(convert, keys, configured, files, more):
+    config = CONFIG | {"chat_template": configured}
+    convert({"tokenizer.json": small(), "tokenizer_config.json": config} | files, rows=264)
+    found = {key: value for key, value in keys().items() if key.startswith("chat_template")}
+    assert found == {"chat_template": "A\nB"} | more
+
+
+def with_model(**members):
+    return edited(model=edited()["model"] | members)
+
+
+def test_an_unknown_pre_tokenizer_can_be_named(convert, keys):
+    files = {"tokenizer.json": byte_level(splitting_by(QWEN2.replace("{N}|", "{N}+|")), size=260)}
+    message = convert(files, status=1)["error"]["message"]
+    assert r"\p{N}+|" in message and "--set tokenizer.ggml.pre=str:NAME" in message
+    convert(files, "--set", "tokenizer.ggml.pre=str:falcon")
+    assert keys()["pre"] == "falcon"
+
+
+@pytest.mark.parametrize(
+    "files, code, words",
+    [
+        (lambda: {}, "donor", "tokenizer.json or tokenizer.model"),
+        (lambda: edited(normalizer={"type": "Lowercase"}), "unsupported", "Lowercase, Split("),
+        (lambda: edited(pre_tokenizer={"type": "Whitespace"}), "unsupported", ": Whitespace;"),
+        (lambda: edited(pre_tokenizer=None), "unsupported", ": none;"),
+        (lambda: edited(pre_tokenizer={"type": "ByteLevel"}), "unsupported", "add_prefix_space"),
+        (lambda: edited(post_processor={"type": "BertProcessing"}), "unsupported", "BertProc"),
+        (lambda: with_model(type="WordPiece"), "unsupported", "WordPiece"),
+        (lambda: with_model(end_of_word_suffix="</w>"), "unsupported", "suffix"),
+        (lambda: with_model(vocab={"a": ROWS}), "malformed", "only 800 rows"),
+        (lambda: with_model(vocab={"a": 0, "b": 0}), "malformed", "two tokens have the id 0"),
+        (lambda: with_model(vocab={"a": 0.5}), "malformed", "an id or a score"),
+        (lambda: with_model(vocab={"<s>": 0}), "unsupported", "0 and 260 are both '<s>'"),
+        (lambda: with_model(merges=[["a"]]), "malformed", "must be two tokens"),
+        (lambda: {"tokenizer.json": small()[:999]}, "malformed", "ends early"),
+        (lambda: {"tokenizer.json": "{}"}, "malformed", "no 'model'"),
+        (lambda: {"tokenizer.model": "IQ== 0\nIg== 1\n"}, "malformed", "not a SentencePiece"),
+        (lambda: {"vocab.json": {"a": 0}}, "donor", "merges.txt"),
+        (
+            lambda: {"tokenizer.model": sentencepiece_model(model_type="char")},
+            "unsupported",
+            "BPE and Unigram",
+        ),
+        (
+            lambda: {"tokenizer.json": small(), "chat_template.jinja": "A".encode("utf-16")},
+            "malformed",
+            "chat_template.jinja: it is not UTF-8",
+        ),
+        (
+            lambda: {"tokenizer.json": small(), "tokenizer_config.json": "{,}"},
+            "malformed",
+            "tokenizer_config.json: expected a key",
+        ),
+    ],
+)
+def test_refusals(convert, tmp_path, files, code, words):
+    content = files()
+    error = convert({"tokenizer.json": content} if "model" in content else content, status=1)
+    assert error["error"]["code"] == code and words in error["error"]["message"]
+    assert not (tmp_path / "model.gguf").exists()
+
+
+@pytest.mark.parametrize(
+    "files, code, words",
+    [
+        (lambda: {"tokenizer.json": with_model(ignore_merges=True)}, "tokenizer-differs", "merges"),
+        (
+            lambda: {"tokenizer.json": with_byte_fallback(None, pre.Metaspace())},
+            "tokenizer-differs",
+            "across a space",
+        ),
+        (
+            lambda: {"tokenizer.json": adding(Tokenizer.from_str(small()), "<s> <s> $A")},
+            "tokenizer-differs",
+            "at most one token",
+        ),
+        (
+            lambda: {"tokenizer.model": sentencepiece_model(model_type="bpe")},
+            "tokenizer-differs",
+            "every byte",
+        ),
+        (
+            lambda: {"tokenizer.json": small(), "tokenizer_config.json": {}},
+            "end-token",
+            "no config",
+        ),
+        (
+            lambda: {"tokenizer.json": small(), "tokenizer_config.json": {"add_bos_token": True}},
+            "add-bos-token",
+            "add_bos_token=bool:true",
+        ),
+    ],
+)
+def test_differences_are_reported(convert, files, code, words):
+    notices = convert(files())["notices"]
+    assert any(notice["code"] == code and words in notice["message"] for notice in notices)
+
+
+def test_a_file_of_more_values_than_a_tree_may_have(convert, keys):
+    """Gemma 3's has 1.8 million."""
+    more = '"merges":[' + '["x","y"],' * 510_000
+    convert({"tokenizer.json": llama2().to_str().replace('"merges":[', more)})
+    assert keys()["model"] == "llama"

@@ -1,0 +1,58 @@
+#!/usr/bin/env python3
+"""Converts a published chat model to Q4_K_M in one command, and asks it a question in llama.cpp.
+
+It also compares llama.cpp's token ids with those of the model's own tokenizer. llama.cpp's programs
+must be on PATH. The model, of 270 MB, is downloaded into Hugging Face's cache.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION, ANSWER = "What is the capital of France?", "Paris"
+# Only the model's own chat template adds this.
+SYSTEM_PROMPT = "named SmolLM"
+TEXT = "<|im_start|>Café déjà vu, 日本語 🦙👩‍👩‍👧  a   b\n\n\tI'M 12345 ½<|im_end|> x"
+
+
+def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+    )
+    if result.returncode != 0:
+        sys.exit(f"{command[0]} failed:\n{result.stderr}")
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--togguf", type=Path, default=Path("build/togguf"))
+    arguments = parser.parse_args()
+    folder = Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+
+    with tempfile.TemporaryDirectory() as temporary:
+        model = Path(temporary) / "model.gguf"
+        options = ["--runtime", "llamacpp", "-t", "q4_k_m", "--verify", "--strict"]
+        run(arguments.togguf, "convert", folder, "-o", model, *options)
+        ids = json.loads(run("llama-tokenize", "-m", model, "-p", TEXT, "--ids").stdout)
+        options = ["--jinja", "--single-turn", "--temp", "0", "-n", "64", "-c", "256", "-t", "1"]
+        chat = run("llama-completion", "-m", model, "-p", QUESTION, "-cnv", *options).stdout
+
+    print(chat.strip())
+    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+    if ids != expected:
+        sys.exit(f"llama.cpp gives the ids {ids}, and the model's tokenizer {expected}")
+    for part in SYSTEM_PROMPT, ANSWER, "[end of text]":
+        if part not in chat:
+            sys.exit(f"The chat lacks '{part}'")
+
+
+if __name__ == "__main__":
+    main()
