@@ -3,6 +3,7 @@
 #include "arrange/arrange.h"
 #include "base/bytes.h"
 #include "checkpoint/open.h"
+#include "runtime/runtime.h"
 #include "scheme/open.h"
 
 #include <inttypes.h>
@@ -151,10 +152,15 @@ static const tg_outline *outline_of(tg_command *command, const tg_model *model, 
     tg_arena *arena = &command->arena;
     tg_inputs inputs = tg_inputs_in(arena);
     tg_request request;
-    return model && tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
-                                        &request, err)
-               ? tg_outline_as_is(arena, model, &request, err)
-               : NULL;
+    if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
+                                       &request, err))
+        return NULL;
+    // A file that was written as a language model is described as one.
+    const char *recorded = tg_metadata_string(&model->metadata, TG_KEY_RUNTIME);
+    const tg_runtimes *runtimes = recorded ? tg_runtimes_find(recorded) : NULL;
+    if (runtimes && tg_runtimes_all(runtimes, TG_RUNS_LANGUAGE_MODELS))
+        request.runtimes = runtimes;
+    return tg_outline_as_is(arena, model, &request, err);
 }
 
 // Shows the tensors as they are stored, and the metadata, as far as the headers can be read.

@@ -207,25 +207,30 @@ bool tg_make_language_model(tg_arranger *a) {
            tg_set_sliding_window(&config) && check_contents(a) && check_tied(&config);
 }
 
+// Tensors that the first block of a decoder has, and that of T5, BERT or CLIP does not.
+#define DECODER_NAMES                                                                              \
+    "*{layers.0.input_layernorm,layers.0.post_attention_layernorm,h.0.ln_1,h.0.input_layernorm}."  \
+    "weight"
+
+static bool has_match(const tg_model *model, const char *glob) {
+    for (size_t i = 0; i < model->tensors.count; i++)
+        if (tg_glob_matches(glob, model->tensors.items[i].name))
+            return true;
+    return false;
+}
+
 // A text encoder in ComfyUI's form has neither a config nor, as a rule, an output layer.
-static bool is_plainly_language_model(const tg_arranger *a, bool has_config) {
-    const tg_model *model = a->model;
-    bool has_head = false, is_decoder = false;
-    for (size_t i = 0; i < model->tensors.count; i++) {
-        const char *name = model->tensors.items[i].name;
-        has_head |= tg_glob_matches("{*.,}lm_head.weight", name);
-        is_decoder |= tg_glob_matches("{*layers.0.input_layernorm,blk.0.attn_norm}.weight", name);
-    }
-    return is_decoder &&
-           (model->checkpoint->container == TG_GGUF ? tg_is_llama_cpp_metadata(&model->metadata)
-                                                    : has_head || has_config);
+static bool is_plainly_language_model(const tg_model *model, bool has_config) {
+    if (model->checkpoint->container == TG_GGUF)
+        return tg_is_llama_cpp_metadata(&model->metadata) && has_match(model, "blk.0.*");
+    return has_match(model, DECODER_NAMES) && (has_config || has_match(model, "*lm_head.weight"));
 }
 
 bool tg_note_language_model(tg_arranger *a, const tg_companions *companions) {
     const tg_outline *outline = a->outline;
     if (a->request->runtimes || outline->engine->runtime || outline->submodels.count > 1 ||
         outline->main->component != TG_TEXT_ENCODER ||
-        !is_plainly_language_model(a, companions->config_path != NULL))
+        !is_plainly_language_model(a->model, companions->config_path != NULL))
         return true;
     return tg_arranger_notice(a, TG_NOTE, "language-model",
                               "this language model is written as a text encoder for an image or "

@@ -54,6 +54,12 @@ static bool set_periodic(const tg_language_config *c, const cJSON *layer_types, 
     double period = 1;
     if (window > 0 && !read_period(c, layer_types, &period))
         return false;
+    if (period > (double)tg_outline_hyperparameter(c->a->outline, TG_KEY_BLOCK_COUNT) &&
+        !tg_arranger_notice(c->a, TG_WARNING, "runtime-conflict",
+                            "%s: every layer has a sliding window, and llama.cpp stops on such a "
+                            "model, as of build 9222; run it in transformers",
+                            c->path))
+        return false;
     // Some architectures can't do without sliding layers. If those differ in nothing else, a window
     // that is as long as the context has the same effect.
     if (period == 1 && !c->has_local_rope) {

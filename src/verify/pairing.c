@@ -137,11 +137,23 @@ static bool shapes_agree(const tg_shape *file, const tg_shape *source,
            (same_rows && (source->rank == 0 || tg_runtimes_all(runtimes, TG_IGNORES_OUTER_SHAPE)));
 }
 
+// llama.cpp's converter leaves out the rows of Gemma 3's embeddings that no token has.
+static bool has_only_rows_of_tokens(const tg_verifier *v, size_t index) {
+    const tg_output_tensor *tensor = &v->outline->tensors.items[index];
+    const tg_shape *whole = &v->sources[index]->shape;
+    return tensor->component == TG_LANGUAGE_MODEL && tensor->role == TG_ROLE_EMBEDDING &&
+           !tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY) && whole->rank == 2 &&
+           tensor->shape.extents[0] < whole->extents[0] &&
+           tensor->shape.extents[1] == whole->extents[1];
+}
+
 static bool check_pair(tg_verifier *v, size_t index) {
     const tg_tensor *tensor = &v->file->tensors.items[index];
     const tg_output_tensor *source = v->sources[index];
     if (!source)
         return tg_verifier_report(v, &extra, tensor->name, "the source has no such tensor");
+    if (has_only_rows_of_tokens(v, index))
+        return true;
     // Where the file itself served as the donor, it would be compared with itself.
     bool from_itself = tg_values_origin(&source->values)->raw->file == tensor->raw->file;
     if (from_itself || tg_shape_count(&tensor->shape) != tg_shape_count(&source->shape))

@@ -31,7 +31,7 @@ CONFIGS = {
         "norm_topk_prob": True,
     },
     "gemma2": SIZES | GEMMA,
-    "gemma3_text": SIZES | GEMMA,
+    "gemma3_text": SIZES | GEMMA | {"sliding_window_pattern": 2},
     "t5": {"d_model": WIDTH, "d_ff": INNER, "d_kv": HEAD, "num_heads": HEADS, "num_layers": 2},
 }
 

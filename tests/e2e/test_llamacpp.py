@@ -109,6 +109,7 @@ def test_the_model_follows_type_below_8_bits(tmp_path):
     path, codes = convert(save_folder(tmp_path / "m", "qwen3_moe"), "-t", "q4_0", "--verify")
     types = {name: tensor.type for name, tensor in Gguf(path).tensors.items()}
     assert codes == []
+    assert report("inspect", path)["family"] == "llamacpp-qwen3moe"
     assert types["blk.0.attn_q.weight"] == types["blk.1.ffn_up_exps.weight"] == "Q4_0"
     assert types["blk.0.ffn_gate_inp.weight"] == types["blk.0.attn_norm.weight"] == "F32"
 
@@ -237,9 +238,10 @@ def test_arch_names_the_family_of_an_unknown_model_type(tmp_path):
         ("qwen2", {"sliding_window": 64}, False),
         ("qwen2", {"sliding_window": 64, "use_sliding_window": True}, False),
         ("qwen2", {"sliding_window": 64, "use_sliding_window": True, "max_window_layers": 1}, True),
+        ("gemma3_text", {"sliding_window_pattern": 6}, True),
     ],
 )
-def test_a_window_that_llama_cpp_ignores_gives_a_warning(tmp_path, kind, config, warned):
+def test_a_window_that_llama_cpp_cannot_follow_gives_a_warning(tmp_path, kind, config, warned):
     _, codes = convert(save_folder(tmp_path / "m", kind, config), "--dry-run")
     assert codes == ["runtime-conflict"] * warned
 
@@ -324,6 +326,15 @@ def test_another_converters_file_verifies_against_its_source(tmp_path, kind, opt
     assert "differs" in faults(path, "--source", source, *options)
 
 
+def test_another_converter_may_leave_out_the_rows_that_no_token_has(tmp_path):
+    source = save_folder(tmp_path / "m", "gemma3_text")
+    table = tensors_of("gemma3_text")["model.embed_tokens.weight"]
+    for rows, status in ((table[:258], 0), (table[1:259], 3)):
+        keys, tensors = {"tokenizer.ggml.tokens": ["a"] * 258}, {"token_embd.weight": rows}
+        path = save_as_another_converter(tmp_path / "theirs.gguf", "gemma3_text", keys, tensors)
+        togguf("verify", path, "--source", source, *RUNTIME, status=status)
+
+
 @pytest.mark.parametrize(
     ("keys", "tensors", "word"),
     [
@@ -371,5 +382,7 @@ def test_a_language_model_gets_a_note_and_keeps_the_floor_without_the_option(tmp
         assert "text-encoder-kept" in notices(source)
     alone = save_safetensors(tmp_path / "encoder.safetensors", tensors_of("gemma2"))
     assert "language-model" not in notices(alone)
+    gpt2 = {"wte.weight": weights(0, 64, 64), "h.0.ln_1.weight": weights(1, 64)}
+    assert "language-model" in notices(save_folder(tmp_path / "gpt2", "llama", tensors=gpt2))
     assert "language-model" not in notices(save_folder(tmp_path / "t5", "t5"))
     assert "language-model" not in notices(folder, "--runtime", "comfyui")
