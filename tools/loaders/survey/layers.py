@@ -100,7 +100,7 @@ def compare(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
 
 
 def compare_scaled(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
-    """The same for an int8 file. A layer that knows nothing of scales takes the codes for weights."""
+    """The same for int8. A layer that knows nothing of scales takes the codes for weights."""
     for name in shapes_of(source.network):
         tensor = converted.tensors.get(name)
         if tensor is None:
