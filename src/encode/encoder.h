@@ -33,9 +33,9 @@ typedef struct {
 
 // Passes over all of an entry's values that must end before any chunk is encoded.
 typedef struct {
-    void *(*new_state)(tg_arena *arena, const tg_entry *entry, tg_error *err);
     unsigned (*passes)(tg_encoding encoding);
-    // Adds the chunk that was just read to the state. Chunks come in any order, on any thread.
+    // Adds the chunk that was just read to the entry's state. Chunks come in any order, on any
+    // thread.
     bool (*measure)(const tg_entry_chunk *chunk, unsigned pass, tg_error *err);
 } tg_preparation;
 
@@ -49,10 +49,13 @@ typedef struct tg_encoder {
     // `arena` for their names.
     bool (*extra_outputs)(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
                           size_t *count, tg_error *err);
+    // NULL, or makes what the entry's chunks share.
+    void *(*new_state)(tg_arena *arena, const tg_entry *entry, tg_error *err);
     const tg_preparation *prepare; // NULL if each chunk can be encoded by itself
     // Reads a chunk into the workspace. A pass that only measures the values stops here.
     bool (*read)(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err);
-    // Encodes the chunk that was just read, and fills one of `encoded` for each output.
+    // Encodes the chunk that was just read, and fills those of `encoded`, one for each output and
+    // zeroed, that it adds to.
     bool (*encode)(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err);
 } tg_encoder;
 

@@ -34,12 +34,22 @@ typedef struct {
     _Atomic uint64_t errors[CANDIDATES];
 } span_stats;
 
+// What the chunks of one layer share. The scales are gathered here and written at once, since each
+// small write would have to wait for the other threads' large ones.
+typedef struct {
+    span_stats *spans; // NULL if each span is measured in the chunk that holds it
+    float *scales;
+    _Atomic uint64_t values_encoded;
+    float input_scale;
+    char config[LONGEST_CONFIG];
+} layer_state;
+
 // The part of a span that lies in one chunk.
 typedef struct {
     const tg_entry_chunk *chunk;
     size_t offset, count; // within the chunk
     uint64_t span;
-    const float *values; // in the entry's basis
+    float *values; // in the entry's basis
 } segment;
 
 static uint32_t bits_of(float value) {
@@ -79,11 +89,10 @@ static double rounding_error(tg_type type, const float *values, size_t count, fl
     return sum;
 }
 
-// Moves to the next segment; start with only `chunk` set. Other outputs share the decoded values,
-// so a copy is rotated, in the buffer for importance, which these formats do not use.
+// Moves to the next segment; start with only `chunk` set.
 static bool next_segment(segment *s) {
     const tg_entry *entry = s->chunk->entry;
-    const tg_workspace *w = s->chunk->workspace;
+    tg_workspace *w = s->chunk->workspace;
     s->offset += s->count;
     if (s->offset == s->chunk->count)
         return false;
@@ -92,8 +101,8 @@ static bool next_segment(segment *s) {
     s->count = (size_t)tg_min(s->chunk->count - s->offset, (s->span + 1) * entry->scale_span - at);
     s->values = w->values + s->offset;
     if (entry->rotation > 0 && !entry->keep_rotation) {
-        s->values = memcpy(w->importance, s->values, s->count * sizeof(float));
-        w->kernels->rotate(w->importance, s->count, entry->rotation);
+        w->kernels->rotate(s->values, s->count, entry->rotation);
+        w->decoded.tensor = NULL; // no other output can use the values now
     }
     return true;
 }
@@ -213,44 +222,20 @@ static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tens
     return true;
 }
 
-// What follows the codes in the workspace's `stored`.
-typedef struct {
-    char config[LONGEST_CONFIG];
-    float input_scale;
-    float scales[TG_MAX_SPAN];
-} sidecar_bytes;
-
-// A span's scale is written with the chunk in which the span starts, and the other sidecars with
-// the first chunk.
-static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
-    const tg_entry *entry = chunk->entry;
-    sidecar_bytes *out = (void *)(chunk->workspace->stored + TG_MAX_SPAN);
-    uint64_t first_span = (chunk->first + entry->scale_span - 1) / entry->scale_span;
-    size_t spans = 0;
-    for (segment s = {.chunk = chunk}; next_segment(&s);) {
-        span_stats own = {0};
-        if (!chunk->prepared) {
-            if (!add_peak_and_source_scale(&s, &own, err))
-                return false;
-            add_errors(&s, &own);
-        }
-        float scale =
-            round_segment(&s, chunk->prepared ? (span_stats *)chunk->prepared + s.span : &own);
-        if (s.span >= first_span)
-            out->scales[spans++] = scale;
-    }
-    out->input_scale = input_rounding_of(entry).scale;
-    bool first = chunk->first == 0;
-    encoded[0] = tg_chunk_bytes(chunk, chunk->workspace->stored);
-    encoded[1] = (tg_encoded){out->scales, first_span * sizeof(float), spans * sizeof(float)};
-    encoded[2] = (tg_encoded){out->config, 0, first ? format_config(entry, out->config) : 0};
-    encoded[3] = (tg_encoded){&out->input_scale, 0, first ? sizeof(float) : 0};
-    return true;
+static size_t count_spans(const tg_entry *entry) {
+    return (size_t)(tg_shape_count(&entry->tensor->shape) / entry->scale_span);
 }
 
-static void *new_span_stats(tg_arena *arena, const tg_entry *entry, tg_error *err) {
-    return TG_NEW(arena, span_stats,
-                  (size_t)(tg_shape_count(&entry->tensor->shape) / entry->scale_span), err);
+static void *new_state(tg_arena *arena, const tg_entry *entry, tg_error *err) {
+    layer_state *layer = TG_NEW(arena, layer_state, 1, err);
+    if (!layer || !(layer->scales = TG_NEW(arena, float, count_spans(entry), err)))
+        return NULL;
+    if (entry->encoder->prepare &&
+        !(layer->spans = TG_NEW(arena, span_stats, count_spans(entry), err)))
+        return NULL;
+    layer->input_scale = input_rounding_of(entry).scale;
+    format_config(entry, layer->config);
+    return layer;
 }
 
 static unsigned count_passes(tg_encoding encoding) {
@@ -258,22 +243,48 @@ static unsigned count_passes(tg_encoding encoding) {
 }
 
 static bool measure_spans(const tg_entry_chunk *chunk, unsigned pass, tg_error *err) {
+    const layer_state *layer = chunk->state;
     for (segment s = {.chunk = chunk}; next_segment(&s);) {
-        span_stats *stats = (span_stats *)chunk->prepared + s.span;
         if (pass > 0)
-            add_errors(&s, stats);
-        else if (!add_peak_and_source_scale(&s, stats, err))
+            add_errors(&s, &layer->spans[s.span]);
+        else if (!add_peak_and_source_scale(&s, &layer->spans[s.span], err))
             return false;
     }
     return true;
 }
 
+// The sidecars go with whichever chunk is encoded last.
+static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
+    const tg_entry *entry = chunk->entry;
+    layer_state *layer = chunk->state;
+    for (segment s = {.chunk = chunk}; next_segment(&s);) {
+        span_stats own = {0};
+        if (!layer->spans) {
+            if (!add_peak_and_source_scale(&s, &own, err))
+                return false;
+            add_errors(&s, &own);
+        }
+        float scale = round_segment(&s, layer->spans ? &layer->spans[s.span] : &own);
+        if (chunk->first + s.offset == s.span * entry->scale_span)
+            layer->scales[s.span] = scale;
+    }
+    encoded[0] = tg_chunk_bytes(chunk, chunk->workspace->stored);
+    uint64_t earlier = atomic_fetch_add(&layer->values_encoded, chunk->count);
+    if (earlier + chunk->count == tg_shape_count(&entry->tensor->shape)) {
+        encoded[1] = (tg_encoded){layer->scales, 0, count_spans(entry) * sizeof(float)};
+        encoded[2] = (tg_encoded){layer->config, 0, strlen(layer->config)};
+        encoded[3] = (tg_encoded){&layer->input_scale, 0, sizeof(float)};
+    }
+    return true;
+}
+
 #define SCALED_ENCODER                                                                             \
-    .rounds = true, .extra_outputs = list_sidecars, .read = tg_chunk_decode, .encode = encode
+    .rounds = true, .extra_outputs = list_sidecars, .new_state = new_state,                        \
+    .read = tg_chunk_decode, .encode = encode
 
 const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER, .action = "repack"};
 const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .action = "quantize",
                                            .whole_rows = true};
 const tg_encoder tg_scaled_spans_encoder = {
     SCALED_ENCODER, .action = "quantize",
-    .prepare = &(const tg_preparation){new_span_stats, count_passes, measure_spans}};
+    .prepare = &(const tg_preparation){count_passes, measure_spans}};

@@ -51,7 +51,7 @@ typedef struct {
     const tg_entry *entry;
     uint64_t first;
     size_t count;
-    void *prepared; // NULL, or the state of the encoder's tg_preparation
+    void *state; // NULL, or what the encoder's `new_state` made for the entry
 } tg_entry_chunk;
 
 // Decodes the chunk into `values`. `stats` must start zeroed, here and below.

@@ -66,17 +66,18 @@ bool tg_encoder_states_fill(tg_arena *arena, const tg_encoder_states *s, size_t 
                             tg_error *err) {
     size_t tensor = first, tensor_count = s->targets[0]->layout.plan->entry_count;
     unsigned passes = 0;
+    bool any_state = false;
     for (uint64_t bytes = 0; tensor < tensor_count && bytes < BYTES_AT_ONCE; tensor++) {
         passes = (unsigned)tg_max(passes, most_passes_needed(s, tensor));
-        bytes += passes > 0 ? s->workloads[tensor].bytes : 0;
         for (size_t i = 0; i < s->target_count; i++) {
             const tg_entry *entry = entry_of(s, i, tensor);
-            bool needed = passes_needed(s, i, tensor) > 0;
-            s->states[i][tensor] =
-                needed ? entry->encoder->prepare->new_state(arena, entry, err) : NULL;
+            bool needed = entry->encoder->new_state && s->targets[i]->file;
+            any_state |= needed;
+            s->states[i][tensor] = needed ? entry->encoder->new_state(arena, entry, err) : NULL;
             if (needed && !s->states[i][tensor])
                 return false;
         }
+        bytes += any_state ? s->workloads[tensor].bytes : 0;
     }
     *end = tensor;
     return passes == 0 || run_passes(arena, s, first, tensor - first, passes, err);

@@ -1,6 +1,7 @@
-// The passes that some encoders need over a tensor before they can encode any of it, such as to
-// find its largest value. They are made for a few tensors at a time, just before those are written,
-// so that the source is read from disk once and then from the system's cache.
+// The state that some encoders keep for a tensor, and the passes that fill it before any of the
+// tensor is encoded, such as to find its largest value. Both are made for a few tensors at a time,
+// just before those are written, so that they take little memory and the source is read from disk
+// once and then from the system's cache.
 #ifndef TG_RUN_ENCODER_STATES_H
 #define TG_RUN_ENCODER_STATES_H
 
@@ -13,7 +14,7 @@ typedef struct {
     const tg_workload *workloads; // by tensor
     const tg_pool *pool;
     tg_workspace **workspaces; // by worker
-    // By target and tensor: what the encoder found, or NULL if it needs no such pass.
+    // By target and tensor: the encoder's state, or NULL if it has none.
     void **states[TG_MAX_TARGETS];
 } tg_encoder_states;
 

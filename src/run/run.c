@@ -61,7 +61,7 @@ static bool write_data(tg_output *file, uint64_t offset, const void *bytes, size
 static bool encode_and_write(const tg_target *target, size_t tensor, const tg_entry_chunk *chunk,
                              tg_error *err) {
     const tg_layout *layout = &target->layout;
-    tg_encoded encoded[TG_MAX_ENCODER_OUTPUTS];
+    tg_encoded encoded[TG_MAX_ENCODER_OUTPUTS] = {0};
     if (!chunk->entry->encoder->encode(chunk, encoded, err))
         return false;
     for (size_t first = layout->first_output[tensor], i = 0;
