@@ -54,6 +54,10 @@ static choice as_it_came(const tg_output_tensor *tensor, tg_type wanted, const c
 static choice by_default(const tg_planner *p, const tg_output_tensor *tensor, const tg_mix *mix) {
     if (mix && !tg_type_is_scaled(mix->base))
         return (choice){mix->base, "the requested type"};
+    // A plain cast needs no layer that applies scales, so it loads wherever its source did.
+    tg_type stored = tg_values_stored_form(&tensor->values).type;
+    if (!mix && (stored == TG_F8_E4M3 || stored == TG_F8_E5M2))
+        return (choice){stored, "the source's own type"};
     if (!loads(p, tensor, TG_INT8))
         return as_float(tensor, tensor->use == TG_USE_LINEAR ? "ComfyUI can't load it quantized"
                                                              : "only linear layers are quantized");

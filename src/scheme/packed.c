@@ -93,6 +93,15 @@ bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t 
                           tg_groups_touched(span, group), span->decoder->factors, err);
 }
 
+bool tg_shared_row_scale(const tg_span *span, const tg_raw_tensor *sidecar, float *scale,
+                         tg_error *err) {
+    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
+    *scale = 0;
+    return tg_groups_touched(span, row_length) > 1 ||
+           tg_read_floats(span->decoder, sidecar, sidecar->type, span->first / row_length, 1, scale,
+                          err);
+}
+
 void tg_scale_groups(const tg_span *span, uint64_t group, float *values) {
     for (tg_segment part = {0}; tg_next_segment(span, group, &part);)
         span->decoder->kernels->scale(values + part.offset, part.count,

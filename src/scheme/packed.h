@@ -48,6 +48,10 @@ static inline size_t tg_groups_touched(const tg_span *span, uint64_t group) {
 bool tg_read_groups(const tg_span *span, const tg_raw_tensor *sidecar, uint64_t group,
                     tg_group_layout layout, tg_type byte_type, tg_error *err);
 
+// A scheme's `shared_scale`, from a sidecar with a scale for each row.
+bool tg_shared_row_scale(const tg_span *span, const tg_raw_tensor *sidecar, float *scale,
+                         tg_error *err);
+
 // Multiply each group's values by its entry in the decoder's `factors`, or add that entry to them.
 void tg_scale_groups(const tg_span *span, uint64_t group, float *values);
 void tg_offset_groups(const tg_span *span, uint64_t group, float *values);

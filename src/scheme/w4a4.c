@@ -4,6 +4,7 @@
 static bool join(tg_layer *layer, tg_error *err) {
     tg_tensor *tensor = layer->tensor;
     tensor->format = "w4a4-convrot";
+    tensor->code_type = TG_I8;
     if (!tg_layer_unpack(layer, 4, err))
         return false;
     tensor->scheme_state = tg_layer_require_groups(
@@ -22,4 +23,8 @@ static bool decode(const tg_span *span, float *values, tg_error *err) {
     return true;
 }
 
-const tg_scheme tg_w4a4_scheme = {.join = join, .decode = decode};
+static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {
+    return tg_shared_row_scale(span, span->tensor->scheme_state, scale, err);
+}
+
+const tg_scheme tg_w4a4_scheme = {.join = join, .decode = decode, .shared_scale = shared_scale};

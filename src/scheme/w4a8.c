@@ -27,6 +27,7 @@ static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
         !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
         return NULL;
     tensor->scheme_state = joined;
+    tensor->code_type = TG_I8;
     joined->bits = bits;
     for (int code = 0; code < 1 << bits; code++)
         joined->levels[code] = (float)(code - (1 << (bits - 1)));
@@ -63,6 +64,7 @@ static bool join_4_bits(tg_layer *layer, tg_error *err) {
         return false;
     if (!tg_layer_find(layer, "weight_correction"))
         return true;
+    layer->tensor->code_type = TG_TYPE_NONE;
     joined->correction = tg_layer_require_groups(layer, "weight_correction", joined->group,
                                                  TG_TRANSPOSED, TG_TYPE_NONE, err);
     return joined->correction != NULL;
@@ -159,7 +161,16 @@ static bool decode_planes(const tg_span *span, float *values, tg_error *err) {
     return scale_levels(span, values, err);
 }
 
-const tg_scheme tg_w3a8_scheme = {.join = join_3_bits, .decode = decode_planes};
-const tg_scheme tg_w4a8_scheme = {.join = join_4_bits, .decode = decode_4_bits};
-const tg_scheme tg_w5a8_scheme = {.join = join_5_bits, .decode = decode_planes};
-const tg_scheme tg_w6a8_scheme = {.join = join_6_bits, .decode = decode_planes};
+static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {
+    const sidecars *joined = span->tensor->scheme_state;
+    return tg_shared_row_scale(span, joined->row_scales, scale, err);
+}
+
+const tg_scheme tg_w3a8_scheme = {
+    .join = join_3_bits, .decode = decode_planes, .shared_scale = shared_scale};
+const tg_scheme tg_w4a8_scheme = {
+    .join = join_4_bits, .decode = decode_4_bits, .shared_scale = shared_scale};
+const tg_scheme tg_w5a8_scheme = {
+    .join = join_5_bits, .decode = decode_planes, .shared_scale = shared_scale};
+const tg_scheme tg_w6a8_scheme = {
+    .join = join_6_bits, .decode = decode_planes, .shared_scale = shared_scale};

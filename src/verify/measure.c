@@ -43,8 +43,10 @@ typedef struct {
 
 tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
                                      const tg_kernels *kernels) {
-    if (!source ||
-        (tensor->plain_type == TG_TYPE_NONE && (!tensor->code_type || tensor->column_scale)))
+    // Packed codes have been rounded more coarsely than their scale says.
+    bool whole_codes = tensor->code_type && !tensor->column_scale &&
+                       tg_shape_equal(&tensor->shape, &tensor->raw->shape);
+    if (!source || (tensor->plain_type == TG_TYPE_NONE && !whole_codes))
         return TG_INCOMPARABLE;
     tg_stored_form form = tg_values_stored_form(&source->values);
     if (kernels->decode[tensor->raw->type] && !form.undecodable)

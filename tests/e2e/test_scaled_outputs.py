@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from language_models import save_folder, tensors_of
+from ml_dtypes import float8_e4m3fn
 from planning import (
     BF16,
     CLIP,
@@ -117,6 +118,15 @@ def test_text_encoders_follow_only_their_own_type_beside_a_denoiser(tmp_path):
     assert written[CLIP_PREFIX + CLIP_FC].dtype == BF16
     alone = convert(source, "int8", "--component", "text-encoder:t5xxl")
     assert quantized_names(alone) == {T5_KEY, T5_DOWN}
+
+
+def test_a_text_encoder_beside_a_denoiser_keeps_its_own_format(tmp_path):
+    encoder = tensors(T5, float8_e4m3fn, T5_PREFIX) | int8(T5_PREFIX + T5_DOWN, 64, 256)
+    source = save_safetensors(tmp_path / "in.safetensors", tensors(FLUX, prefix=DENOISER) | encoder)
+    written = convert(source, "int8-convrot")
+    assert {name: written[name].tobytes() for name in written if name.startswith(T5_PREFIX)} == {
+        name: values.tobytes() for name, values in encoder.items()
+    }
 
 
 def test_the_user_is_told_if_nothing_can_be_quantized(tmp_path):

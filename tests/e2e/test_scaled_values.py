@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from layers import unrotate
+from layers import MAKERS, unrotate
 from ml_dtypes import float8_e4m3fn
 from planning import BF16, DOWN, FLUX, PROJ, QKV, int8, tensors
 from scaled_layers import (
@@ -137,6 +137,27 @@ def test_another_rotation_is_undone_first(tmp_path, group, type_name):
     true = unrotate(layers[QKV] * layers[QKV + "_scale"], group)
     assert layer.config == quantize(true, type_name).config
     assert relative_rmse(layer.values, true) < 0.01
+
+
+@pytest.mark.parametrize("source_format", ["w4a4", "w3a8", "w6a8"])
+def test_narrower_convrot_codes_fit_int8_exactly(tmp_path, source_format):
+    stored, values = MAKERS[source_format][1](np.random.default_rng(7), (8, 256))
+    source = save_flux(tmp_path, {STEM + name: tensor for name, tensor in stored.items()})
+    assert relative_rmse(layer_of(convert(source, "int8-convrot"), QKV).values, values) < 1e-6
+
+
+def test_every_source_format_is_decoded(tmp_path):
+    stored, expected = {}, {}
+    for block, (_, make) in enumerate(MAKERS.values()):
+        stem = f"double_blocks.{block}.img_attn.qkv."
+        layer, expected[stem + "weight"] = make(np.random.default_rng(block), (64, 256))
+        stored |= {stem + name: tensor for name, tensor in layer.items()}
+    source = save_flux(tmp_path, stored)
+    for type_name in TYPES:
+        written = convert(source, type_name)
+        for name, values in expected.items():
+            limit = relative_rmse(quantize(values, type_name).values, values) * 1.01 + 1e-6
+            assert relative_rmse(layer_of(written, name).values, values) < limit, name
 
 
 @pytest.mark.parametrize("columns", [256, 70016])
