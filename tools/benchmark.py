@@ -22,7 +22,7 @@ CASES = {
     "int8": ["auto"],
     "convrot": ["bf16", "q8_0"],
     "fp8": ["q8_0"],
-    "bf16": ["q8_0", "q4_k"],
+    "bf16": ["q8_0", "q4_k", "int8-convrot", "fp8"],
 }
 
 
@@ -63,7 +63,7 @@ class Bench:
         return self.measure([self.program, *arguments, "-q", "-j", str(threads)], reads)
 
     def run_case(self, source: Path, label: str, kind: str, options: list[str]) -> None:
-        output = self.folder / "output.gguf"
+        output = self.folder / "output"  # the type decides the container
 
         def convert(threads: int) -> Measure:
             output.unlink(missing_ok=True)
@@ -92,7 +92,7 @@ class Bench:
         peak = {name: max(m.mebibytes for m in measures) for name, measures in results.items()}
 
         line = (
-            f"{label:>8} {source.stat().st_size / 1e9:5.1f} GB to {kind:<6}"
+            f"{label:>8} {source.stat().st_size / 1e9:5.1f} GB to {kind:<12}"
             f" {output.stat().st_size / 1e9:5.1f} GB  {seconds['convert']:6.2f} s"
             f"  {peak['convert']:4.1f} MiB"
         )
