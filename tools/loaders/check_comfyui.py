@@ -96,6 +96,7 @@ def cut_encoder(case: Case, folder: Path) -> Iterator[None]:
     sizes = encoder_sizes(case.source(folder))
     build, detect = comfy.sd1_clip.SDClipModel.__init__, comfy.sd.detect_te_model
     first, last = LAST_BLOCKS.get(case.name, ("", ""))
+    detect_t5 = comfy.sd.t5xxl_detect
 
     def build_cut(self: Any, *args: Any, **options: Any) -> None:
         if full := options.get("model_class"):
@@ -104,8 +105,11 @@ def cut_encoder(case: Case, folder: Path) -> Iterator[None]:
             options["layer"] = list(range(len(options["layer"])))
         build(self, *args, **options)
 
+    def deepened(tensors: dict[str, Any]) -> dict[str, Any]:
+        return tensors | {name.replace(first, last): t for name, t in tensors.items()}
+
     def detect_cut(tensors: dict[str, Any]) -> Any:
-        deep = tensors | {name.replace(first, last): t for name, t in tensors.items()}
+        deep = deepened(tensors)
         if case.name == "gemma3":  # without a value projection in block 5 it would be Gemma 4
             deep["model.layers.5.self_attn.v_proj.weight"] = None
         return detect(deep)
@@ -114,6 +118,7 @@ def cut_encoder(case: Case, folder: Path) -> Iterator[None]:
         mock.patch.object(comfy.sd1_clip.SDClipModel, "__init__", build_cut),
         mock.patch.dict(GEMMA3_VISION_CONFIG, num_hidden_layers=sizes.get("num_hidden_layers")),
         mock.patch.object(comfy.sd, "detect_te_model", detect_cut),
+        mock.patch.object(comfy.sd, "t5xxl_detect", lambda files: detect_t5(map(deepened, files))),
     ):
         yield
 

@@ -42,7 +42,7 @@ def generate_whole(manifests: Path, folder: Path) -> None:
     for name, prefix in PARTS_OF_WHOLE.items():
         generate(cases.CASES[name], manifests, folder)
         part = safetensors.torch.load_file(cases.CASES[name].source(folder))
-        tensors |= {prefix + key: tensor for key, tensor in part.items()}
+        tensors |= {prefix + key.removeprefix(prefix): tensor for key, tensor in part.items()}
     safetensors.torch.save_file(tensors, WHOLE.source(folder))
 
 
