@@ -9,6 +9,6 @@ target_link_libraries(togguf PRIVATE $<BUILD_INTERFACE:${CJSON_LIBRARY}> ZLIB::Z
 
 # Each folder includes only those before it in this list.
 foreach(folder base os tensor kernels source json container checkpoint tokenizer scheme keys family
-               outline runtime arrange encode plan write run verify options job api cli)
+               outline runtime arrange adapter encode plan write run verify options job api cli)
   add_subdirectory(${folder})
 endforeach()

@@ -1,5 +1,6 @@
 #include "api/conversion_json.h"
 
+#include "api/adapter_json.h"
 #include "api/command.h"
 #include "api/summary.h"
 
@@ -33,6 +34,7 @@ static void put_tensors(tg_buffer *out, const tg_plan *plan) {
         tg_json_string(out, "type", tg_type_name(entry->type));
         tg_json_integer(out, "bytes", tg_entry_bytes(entry));
         tg_json_string(out, "reason", entry->reason);
+        tg_json_adapters_of(out, tensor);
         tg_json_close(out, '}');
     }
     tg_json_close(out, ']');
@@ -60,6 +62,7 @@ void tg_json_conversion(tg_buffer *out, const tg_conversion *conversion) {
     tg_json_integer(out, "input_bytes", tg_checkpoint_bytes(outline->model->checkpoint));
     tg_json_string(out, "family", outline->family);
     tg_json_string(out, "architecture", outline->architecture);
+    tg_json_merged_adapters(out, outline);
     tg_json_bool(out, "verified", conversion->verified);
     tg_json_open(out, "outputs", '[');
     for (size_t i = 0; i < conversion->target_count; i++)

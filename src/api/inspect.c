@@ -1,3 +1,4 @@
+#include "api/adapter_json.h"
 #include "api/command.h"
 #include "api/summary.h"
 #include "arrange/arrange.h"
@@ -125,8 +126,10 @@ static void put_tensors(tg_buffer *out, const tg_outline *outline) {
 }
 
 // `outline` is NULL if there are no tensors. `failure` is NULL, or why the file can't be converted.
+// `adapter` is NULL for a model.
 static void put_document(tg_command *command, const tg_checkpoint *checkpoint,
-                         const tg_outline *outline, const tg_error *failure) {
+                         const tg_outline *outline, const tg_error *failure,
+                         const tg_adapter_description *adapter) {
     const tg_outline empty = {.notices = checkpoint->notices};
     if (!outline)
         outline = &empty;
@@ -139,6 +142,8 @@ static void put_document(tg_command *command, const tg_checkpoint *checkpoint,
     put_files(out, checkpoint);
     tg_json_string(out, "family", outline->family);
     tg_json_string(out, "architecture", outline->architecture);
+    if (adapter)
+        tg_json_adapter_description(out, adapter);
     put_components(out, outline);
     put_summary(out, outline);
     put_metadata(out, &checkpoint->metadata);
@@ -174,18 +179,56 @@ static void put_refused(tg_command *command, const char *path) {
     if (checkpoint.tensors.count > 0)
         outline = outline_of(command, tg_model_as_stored(arena, &checkpoint, &err), &err);
     if (outline || (checkpoint.tensors.count == 0 && checkpoint.metadata.pairs.count > 0))
-        put_document(command, &checkpoint, outline, &command->error);
+        put_document(command, &checkpoint, outline, &command->error, NULL);
+}
+
+static bool put_adapter(tg_command *command, const tg_adapter *adapter) {
+    tg_arena *arena = &command->arena;
+    tg_error *err = &command->error;
+    const tg_outline *stored =
+        outline_of(command, tg_model_as_stored(arena, adapter->checkpoint, err), err);
+    if (!stored)
+        return false;
+    const char *file = command->settings.policy;
+    const tg_policy *policy =
+        file ? tg_policy_load(arena, NULL, file, err) : tg_policy_builtin(arena, err);
+    tg_adapter_description description;
+    if (!policy || !tg_describe_adapter(arena, adapter, policy, &description, err))
+        return false;
+    // What the outline says of a model is not true of an adapter.
+    tg_outline shown = {.tensors = stored->tensors,
+                        .family = description.family ? description.family->name : NULL,
+                        .notices = adapter->notices};
+    put_document(command, adapter->checkpoint, &shown, NULL, &description);
+    return true;
+}
+
+// If it is an adapter that can't be merged, the command's error also says why.
+static const tg_adapter *open_as_adapter(tg_command *command, const char *path) {
+    tg_error err = {0};
+    tg_decoder *decoder = tg_decoder_new(&command->arena, command->pool.kernels, &err);
+    const tg_adapter *adapter =
+        decoder ? tg_adapter_open(&command->arena, NULL, path, decoder, &err) : NULL;
+    if (!adapter && (err.code == TG_ERROR_MEMORY || err.code == TG_ERROR_IO))
+        command->error = err;
+    else if (!adapter && err.code != TG_ERROR_NOT_A_MODEL)
+        tg_error_add_line(&command->error, err.message);
+    return adapter;
 }
 
 static bool inspect(tg_command *command, const char *path) {
     tg_error *err = &command->error;
     const tg_model *model =
         tg_model_open_with_leftovers(&command->arena, NULL, path, command->pool.kernels, err);
+    const tg_adapter *adapter =
+        !model && err->code == TG_ERROR_NOT_A_MODEL ? open_as_adapter(command, path) : NULL;
+    if (adapter)
+        return put_adapter(command, adapter);
     if (!model && err->code != TG_ERROR_MEMORY && err->code != TG_ERROR_IO)
         put_refused(command, path);
     const tg_outline *outline = outline_of(command, model, err);
     if (outline)
-        put_document(command, model->checkpoint, outline, NULL);
+        put_document(command, model->checkpoint, outline, NULL, NULL);
     return outline != NULL;
 }
 

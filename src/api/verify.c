@@ -1,5 +1,6 @@
 #include "verify/verify.h"
 
+#include "adapter/merge.h"
 #include "api/command.h"
 #include "os/path.h"
 #include "scheme/open.h"
@@ -56,6 +57,9 @@ static bool passes(const tg_verify_result *result, const char *path, bool strict
 }
 
 static bool check_options(const tg_settings *settings, tg_error *err) {
+    if (settings->request.adapters.count > 0 && !settings->source)
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "--lora is merged into a source before comparing; name one with --source");
     return settings->max_error < 0 || settings->source ||
            tg_fail(err, TG_ERROR_USAGE,
                    "--max-error limits the difference from a source; name one with --source");
@@ -74,6 +78,8 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path) {
     if (settings->source) {
         job.source =
             tg_model_open(arena, &inputs.data, settings->source, command->pool.kernels, err);
+        if (job.source)
+            job.source = tg_merge_adapters(arena, job.source, &request, command->pool.kernels, err);
         if (!job.source)
             return false;
     }

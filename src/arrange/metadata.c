@@ -17,13 +17,19 @@ static bool is_stale(const char *key, bool to_gguf) {
     return to_gguf && (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0);
 }
 
+// The adapters that are in the model's weights stay in the output's.
+static bool is_own_history(const tg_arranger *a, const tg_model *model, const char *key) {
+    return model == a->model && strcmp(key, TG_KEY_ADAPTERS) == 0;
+}
+
 static bool inherit_from(tg_arranger *a, const tg_model *model, const char *start) {
     bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
     for (size_t i = 0; i < model->metadata.pairs.count; i++) {
         tg_pair pair = model->metadata.pairs.items[i];
         bool storable = to_gguf || pair.type == TG_VALUE_STRING;
-        if (storable && tg_starts_with(pair.key, start) && !is_stale(pair.key, to_gguf) &&
-            !tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
+        bool applies = (tg_starts_with(pair.key, start) && !is_stale(pair.key, to_gguf)) ||
+                       is_own_history(a, model, pair.key);
+        if (storable && applies && !tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
             return false;
     }
     return true;

@@ -17,6 +17,7 @@ typedef struct tg_checkpoint {
     tg_notices notices;
     tg_dropped_list dropped;              // what the files hold besides `tensors`
     const struct tg_checkpoint *as_saved; // NULL, or what tg_checkpoint_unwrap made this from
+    const struct tg_checkpoint *adapter;  // NULL, or what tg_checkpoint_take_adapter took out
 } tg_checkpoint;
 
 // Adds the tensors of one file, with `prefix` before their names. If the file is damaged, as much

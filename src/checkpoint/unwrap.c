@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "checkpoint/ema.h"
-#include "container/adapter.h"
 
 #include <string.h>
 
@@ -251,15 +250,24 @@ static const tg_checkpoint *unwrapped(tg_arena *arena, const tg_checkpoint *save
     return result;
 }
 
+static bool refuse_flattened(const tg_raw_tensors *tensors, tg_error *err) {
+    for (size_t i = 0; i < tensors->count; i++) {
+        const tg_raw_tensor *raw = &tensors->items[i];
+        if (raw->shape.rank == 1 &&
+            (tg_ends_with(raw->name, "flat_param") || tg_ends_with(raw->name, "flat_param_0")))
+            return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
+                                  "it holds weights that FSDP flattened, without their names and "
+                                  "shapes; save the model with FULL_STATE_DICT");
+    }
+    return true;
+}
+
 const tg_checkpoint *tg_checkpoint_unwrap(tg_arena *arena, const tg_checkpoint *saved,
                                           tg_error *err) {
     if (saved->container == TG_GGUF)
         return saved;
     const tg_checkpoint *result = unwrapped(arena, saved, err);
-    return result && tg_diagnose_adapter(saved->path, &result->tensors, err) &&
-                   tg_diagnose_unfinished(&result->tensors, err)
-               ? result
-               : NULL;
+    return result && refuse_flattened(&result->tensors, err) ? result : NULL;
 }
 
 bool tg_checkpoint_is_wrapped(const tg_checkpoint *checkpoint, bool *wrapped, tg_error *err) {

@@ -7,7 +7,7 @@
 // Returns the checkpoint without the wrappers of torch.compile, DDP, FSDP and activation
 // checkpointing in its names, and without EMA copies. That is `saved` itself if it has none.
 // Otherwise the result's index also finds each tensor by the name that it was saved under, since a
-// table of quantized layers may use either. Refuses adapters, alone or unmerged in a model.
+// table of quantized layers may use either. Refuses weights that FSDP has flattened.
 // A GGUF file is returned as it is, since its metadata refers to its tensors' names.
 const tg_checkpoint *tg_checkpoint_unwrap(tg_arena *arena, const tg_checkpoint *saved,
                                           tg_error *err);

@@ -1,10 +1,24 @@
 #include "base/text.h"
 #include "cli/print.h"
 
+#include <string.h>
+
+// "bf16", or "bf16 + lora 1,2" for a tensor that the first two adapters change.
+static void put_source(cli_row *row, const cJSON *tensor) {
+    char numbers[sizeof row->formatted[0]] = "";
+    const cJSON *position;
+    cJSON_ArrayForEach(position, cli_member(tensor, "adapters")) {
+        size_t length = strlen(numbers);
+        (void)snprintf(numbers + length, sizeof numbers - length, "%s%d",
+                       length > 0 ? "," : " + lora ", position->valueint + 1);
+    }
+    cli_cell_format(row, "%s%s", cli_text(tensor, "source"), numbers);
+}
+
 static void fill_tensor(cli_row *row, const cJSON *tensor) {
     cli_cell(row, cli_text(tensor, "name"));
     cli_cell_shape(row, tensor, "shape");
-    cli_cell(row, cli_text(tensor, "source"));
+    put_source(row, tensor);
     cli_cell(row, cli_text(tensor, "action"));
     cli_cell(row, cli_text(tensor, "type"));
     cli_cell_size(row, tensor, "bytes");
@@ -58,6 +72,17 @@ static void print_output(const cJSON *output, bool dry_run) {
         cli_print(stdout, CLI_PLAIN, " (%.0f bytes)", bytes);
 }
 
+static void print_adapters(const cJSON *document) {
+    int number = 0;
+    const cJSON *adapter;
+    cJSON_ArrayForEach(adapter, cli_member(document, "adapters")) {
+        double count = cli_number(adapter, "changed_tensors");
+        cli_print(stdout, CLI_PLAIN, "\nlora %d: %s at strength %g changes %.0f tensor%s", ++number,
+                  cli_text(adapter, "path"), cli_number(adapter, "strength"), count,
+                  count == 1 ? "" : "s");
+    }
+}
+
 void cli_print_conversion(const cJSON *document, const cli_display *display) {
     if (!display->quiet) {
         bool dry_run = cJSON_IsTrue(cli_member(document, "dry_run"));
@@ -69,6 +94,7 @@ void cli_print_conversion(const cJSON *document, const cli_display *display) {
         if (dropped > 0)
             cli_print(stdout, CLI_PLAIN, ", %d tensor%s left out%s", dropped,
                       dropped == 1 ? "" : "s", display->verbose || dry_run ? "" : " (-v says why)");
+        print_adapters(document);
         const cJSON *outputs = cli_member(document, "outputs"), *output;
         cJSON_ArrayForEach(output, outputs) {
             cli_print(stdout, CLI_PLAIN, "\n");

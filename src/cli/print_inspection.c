@@ -64,6 +64,32 @@ static void print_section(const char *const *headings, const cJSON *items,
     cli_print_table(headings, items, fill);
 }
 
+static void print_range(const char *label, double lowest, double highest) {
+    cli_print(stdout, CLI_PLAIN, ", %s %g", label, lowest);
+    if (highest != lowest)
+        cli_print(stdout, CLI_PLAIN, " to %g", highest);
+}
+
+static void print_adapter(const cJSON *adapter) {
+    double layers = cli_number(adapter, "layers");
+    cli_print(stdout, CLI_PLAIN, "\n%.0f layer%s", layers, layers == 1 ? "" : "s");
+    if (cli_number(adapter, "text_encoder_layers") > 0)
+        cli_print(stdout, CLI_PLAIN, " (%.0f of text encoders)",
+                  cli_number(adapter, "text_encoder_layers"));
+    const cJSON *forms = cli_member(adapter, "forms"), *form;
+    cJSON_ArrayForEach(form, forms) {
+        cli_print(stdout, CLI_PLAIN, "%s%s", form == forms->child ? ": " : ", ", form->valuestring);
+    }
+    if (cli_member(adapter, "rank")) {
+        print_range("rank", cli_number(adapter, "lowest_rank"), cli_number(adapter, "rank"));
+        print_range("scale", cli_number(adapter, "lowest_scale"), cli_number(adapter, "scale"));
+    }
+    cli_print(stdout, CLI_PLAIN, "\n");
+    if (*cli_text(adapter, "trained_on"))
+        cli_print(stdout, CLI_PLAIN, "Its metadata says that it is for %s\n",
+                  cli_text(adapter, "trained_on"));
+}
+
 void cli_print_inspection(const cJSON *document, const cli_display *display) {
     static const char *const components[] = {"component", "family", "prefix", NULL};
     static const char *const summary[] = {"component",   "format", ">tensors",
@@ -73,13 +99,18 @@ void cli_print_inspection(const cJSON *document, const cli_display *display) {
     if (!display->quiet) {
         cli_print(stdout, CLI_BOLD, "%s", cli_text(document, "input"));
         const char *family = cli_text(document, "family");
-        cli_print(stdout, CLI_PLAIN, ": %s, %s, %s", *family ? family : "no tensors read",
-                  cli_text(document, "container"),
+        const cJSON *adapter = cli_member(document, "adapter");
+        const char *unknown =
+            adapter ? "a model that its layers do not identify" : "no tensors read";
+        cli_print(stdout, CLI_PLAIN, ": %s%s, %s, %s", adapter ? "adapter for " : "",
+                  *family ? family : unknown, cli_text(document, "container"),
                   tg_format_size((uint64_t)cli_number(document, "bytes")).text);
         int files = cJSON_GetArraySize(cli_member(document, "files"));
         if (files > 1)
             cli_print(stdout, CLI_PLAIN, " in %d files", files);
         cli_print(stdout, CLI_PLAIN, "\n");
+        if (adapter)
+            print_adapter(adapter);
         print_section(components, cli_member(document, "components"), fill_component);
         print_section(summary, cli_member(document, "summary"), fill_summary);
         print_section(metadata, cli_member(document, "metadata"), fill_metadata);

@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
+#include "container/adapter_key.h"
 #include "container/limits.h"
 #include "tensor/prefixes.h"
 
@@ -9,20 +10,16 @@
 #include <string.h>
 
 static bool is_adapter_name(const char *name) {
-    static const char *const marks[] = {
-        "lora_A",    "lora_B",   "lora_a",  "lora_b",    "lora_up",
-        "lora_down", "lora_mid", "lora.up", "lora.down", "lora_linear_layer",
-        ".lokr_",    ".hada_",   ".oft_",
-    };
-    for (size_t i = 0; i < TG_COUNT(marks); i++)
-        if (strstr(name, marks[i]))
-            return true;
-    return tg_ends_with(name, ".diff") || tg_ends_with(name, ".diff_b");
+    tg_adapter_part part = tg_adapter_key_parse(name).part;
+    // llama.cpp and MLX write the letters in lower case.
+    return (part < TG_PART_NORM_SCALE && part != TG_PART_ALPHA) || strstr(name, "lora_a") ||
+           strstr(name, "lora_b");
 }
 
 // Whole models may have a few low-rank layers, so a checkpoint counts as an adapter only if adapter
 // tensors make up more than half of its bytes.
-bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_error *err) {
+bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, bool named_adapter,
+                         tg_error *err) {
     uint64_t adapter_bytes = 0;
     uint64_t other_bytes = 0;
     const char *example = NULL;
@@ -33,10 +30,10 @@ bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_err
         if (adapter && !example)
             example = raw->name;
     }
-    return adapter_bytes <= other_bytes ||
+    return adapter_bytes <= (named_adapter ? 0 : other_bytes) ||
            tg_fail(err, TG_ERROR_NOT_A_MODEL,
                    "%s: it is a LoRA, not a whole model (it has tensors like '%s'); convert the "
-                   "base model, and load the LoRA as it is on top of the result",
+                   "base model, and give this file to --lora to merge it in",
                    path, example);
 }
 
@@ -103,20 +100,21 @@ static bool has_tensor(const tg_raw_tensors *tensors, const char *stem, size_t l
     return tg_index_find_joined(&tensors->index, stem, length, suffix) != TG_NOT_FOUND;
 }
 
-// kohya's trainer and diffusers' attention processors name a layer in their own way. The pair of
-// matrices shows that it is a LoRA.
-static bool is_lora_under_own_name(const tg_raw_tensors *tensors, const tg_raw_tensor *raw) {
-    if (raw->shape.rank < 2 || !tg_ends_with(raw->name, "up.weight") ||
+// kohya's trainer, LyCORIS and diffusers' attention processors name a layer in their own way.
+static bool is_factor_under_own_name(const tg_raw_tensors *tensors, const tg_raw_tensor *raw) {
+    if (raw->shape.rank < 2 ||
         !tg_glob_matches("{lora_unet_*,lora_te*,lora_transformer_*,lycoris_*,*.processor.*lora*}",
                          raw->name))
         return false;
+    if (!tg_ends_with(raw->name, "up.weight"))
+        return tg_glob_matches("*.{lora_B*,hada_w1_a,lokr_w1,lokr_w1_a}", raw->name);
     size_t down = tg_index_find_joined(&tensors->index, raw->name,
                                        strlen(raw->name) - strlen("up.weight"), "down.weight");
     return down != TG_NOT_FOUND && tensors->items[down].shape.extents[0] == raw->shape.extents[1];
 }
 
 // A layer that is low-rank by design has no full weight beside its two factors.
-static bool changes_a_weight(const tg_raw_tensors *tensors, const tg_raw_tensor *raw) {
+bool tg_adapts_a_weight(const tg_raw_tensors *tensors, const tg_raw_tensor *raw) {
     for (size_t i = 0; i < TG_COUNT(adapter_tensors); i++) {
         const char *mark = strstr(raw->name, adapter_tensors[i].mark);
         if (!mark)
@@ -130,23 +128,5 @@ static bool changes_a_weight(const tg_raw_tensors *tensors, const tg_raw_tensor 
         if (weight && fits(adapter_tensors[i].shape, &raw->shape, &weight->shape))
             return true;
     }
-    return is_lora_under_own_name(tensors, raw);
-}
-
-bool tg_diagnose_unfinished(const tg_raw_tensors *tensors, tg_error *err) {
-    for (size_t i = 0; i < tensors->count; i++) {
-        const tg_raw_tensor *raw = &tensors->items[i];
-        if (changes_a_weight(tensors, raw))
-            return tg_fail_tensor(
-                err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
-                "it belongs to a LoRA or another adapter that was not merged into "
-                "the model, and no GGUF runtime would apply it; merge it first "
-                "(merge_and_unload() in PEFT), or convert the base model");
-        if (raw->shape.rank == 1 &&
-            (tg_ends_with(raw->name, "flat_param") || tg_ends_with(raw->name, "flat_param_0")))
-            return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
-                                  "it holds weights that FSDP flattened, without their names and "
-                                  "shapes; save the model with FULL_STATE_DICT");
-    }
-    return true;
+    return is_factor_under_own_name(tensors, raw);
 }

@@ -1,13 +1,15 @@
-// Refusing adapters, such as LoRAs, and other trainers' files that hold no finished weights.
+// Recognising adapters, such as LoRAs, among the tensors of a checkpoint.
 #ifndef TG_CONTAINER_ADAPTER_H
 #define TG_CONTAINER_ADAPTER_H
 
 #include "container/raw_tensor.h"
 
-// Fails if the tensors are those of a LoRA or a similar adapter.
-bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, tg_error *err);
+// Fails if the tensors are those of a LoRA or a similar adapter. If the file is `named_adapter`,
+// one tensor of an adapter is enough.
+bool tg_diagnose_adapter(const char *path, const tg_raw_tensors *tensors, bool named_adapter,
+                         tg_error *err);
 
-// Fails if a layer has an adapter that was not merged into it, or FSDP has flattened the weights.
-bool tg_diagnose_unfinished(const tg_raw_tensors *tensors, tg_error *err);
+// Whether `raw` belongs to an adapter for a layer whose own weight is among the tensors too.
+bool tg_adapts_a_weight(const tg_raw_tensors *tensors, const tg_raw_tensor *raw);
 
 #endif

@@ -152,9 +152,11 @@ typedef struct {
     tg_language_model language_model;
 
     tg_signature detect;
+    tg_signature adapter_signs; // the same for an adapter: each `tensor` is a glob for its layers
     TG_LIST(tg_name_layout) layouts;
     tg_renames renames;                   // applied before those of a layout
     tg_renames aliases;                   // the names that llama.cpp gives to the same tensors
+    tg_renames adapter_names;             // from names that only adapters use to the family's
     TG_LIST(tg_replacement) replacements; // applied in order, after all renames
     TG_LIST(tg_drop) drops;
     TG_LIST(tg_interleave) interleaves;

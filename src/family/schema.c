@@ -150,6 +150,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_flag(TG_MEMBER("cautious"), &family->cautious) &&
            tg_read_renames(TG_MEMBER("rename"), &family->renames) &&
            tg_read_renames(TG_MEMBER("aliases"), &family->aliases) &&
+           tg_read_renames(TG_MEMBER("adapter_names"), &family->adapter_names) &&
            tg_field_each(TG_MEMBER("ranks"), read_rank, family) &&
            tg_field_each(TG_MEMBER("drop"), read_drop, family) &&
            tg_field_each(TG_MEMBER("replace"), read_replacement, family) &&
@@ -189,6 +190,8 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "cautious",
                                        "rename",
                                        "aliases",
+                                       "adapter_names",
+                                       "adapter_signs",
                                        "drop",
                                        "replace",
                                        "interleave",
@@ -223,6 +226,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
     return tg_field_flag(TG_MEMBER("abstract"), &family->abstract) &&
            tg_field_texts(TG_MEMBER("model_types"), &family->model_types) &&
            tg_read_signature(TG_MEMBER("detect"), &family->detect) &&
+           tg_read_signature(TG_MEMBER("adapter_signs"), &family->adapter_signs) &&
            read_diffusers_loader(TG_MEMBER("diffusers_loader"), family) &&
            tg_field_each(TG_MEMBER("layouts"), tg_read_family_layout, family);
 }

@@ -1,17 +1,19 @@
 #include "family/unet.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum {
     // Numbers of levels and of blocks have one digit; published UNets reach 4.
     MOST_NUMBERS = 10
 };
 
-// Moves past `word` if the name goes on with it.
+// Moves past `word` if the name goes on with it, perhaps with a dot for an underscore.
 static bool skip(const char **name, const char *word) {
-    size_t length = strlen(word);
-    bool found = strncmp(*name, word, length) == 0;
+    size_t length = 0;
+    while (word[length] &&
+           ((*name)[length] == word[length] || (word[length] == '_' && (*name)[length] == '.')))
+        length++;
+    bool found = word[length] == '\0';
     *name += found ? length : 0;
     return found;
 }
@@ -33,8 +35,22 @@ static bool has_weight(const tg_scope *scope, const char *stack, unsigned level,
     return tg_scope_tensor(scope, name) != NULL;
 }
 
-static unsigned count_resnets(const tg_scope *scope, const char *stack, unsigned level) {
+// The same for the original's names.
+static bool has_module(const tg_scope *scope, bool down, unsigned block, const char *module) {
+    char name[96];
+    snprintf(name, sizeof name, "%s_blocks.%u.%s.weight", down ? "input" : "output", block, module);
+    return tg_scope_tensor(scope, name) != NULL;
+}
+
+// Of the level that starts at block `first`, in a model with either naming.
+static unsigned count_resnets(const tg_scope *scope, bool down, unsigned level, unsigned first) {
+    const char *stack = down ? "down_blocks." : "up_blocks.";
     unsigned count = 0;
+    while (count < MOST_NUMBERS && has_module(scope, down, first + count, "0.emb_layers.1")) {
+        unsigned block = first + count++;
+        if (has_module(scope, down, block, "1.conv") || has_module(scope, down, block, "2.conv"))
+            break;
+    }
     while (count < MOST_NUMBERS &&
            has_weight(scope, stack, level, "resnets.", count, "time_emb_proj"))
         count++;
@@ -55,12 +71,12 @@ static bool find_place(const tg_scope *scope, bool down, const char **name, plac
     if (!skip_numbered(name, stack, &level))
         return false;
     for (unsigned earlier = 0; earlier < level; earlier++) {
-        unsigned count = count_resnets(scope, stack, earlier);
+        unsigned count = count_resnets(scope, down, earlier, first);
         if (count == 0)
             return false;
         first += count + down;
     }
-    unsigned count = count_resnets(scope, stack, level);
+    unsigned count = count_resnets(scope, down, level, first);
     bool resnet = skip_numbered(name, "resnets.", &number);
     if (resnet || skip_numbered(name, "attentions.", &number)) {
         *found = (place){first + number, resnet ? 0 : 1};
@@ -68,7 +84,8 @@ static bool find_place(const tg_scope *scope, bool down, const char **name, plac
     }
     if (count == 0 || !skip(name, down ? "downsamplers.0." : "upsamplers.0."))
         return false;
-    bool attends = has_weight(scope, stack, level, "attentions.", count - 1, "proj_in");
+    bool attends = has_weight(scope, stack, level, "attentions.", count - 1, "proj_in") ||
+                   has_module(scope, down, first + count - 1, "1.proj_in");
     *found = down ? (place){first + count, 0} : (place){first + count - 1, attends ? 2 : 1};
     return true;
 }

@@ -1,5 +1,6 @@
 #include "job/conversion.h"
 
+#include "adapter/merge.h"
 #include "base/text.h"
 #include "job/destination.h"
 #include "job/fingerprint.h"
@@ -7,6 +8,7 @@
 #include "run/prepare.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
+#include "verify/erasure.h"
 #include "verify/k_norms.h"
 
 #include <string.h>
@@ -101,8 +103,9 @@ static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtim
     if (!request->policy && c->batch)
         request->policy = c->batch->builtin_policy;
     request->runtimes = runtimes;
-    group->outline = tg_prepare_outline(&c->arena, model, request, err);
-    return group->outline &&
+    model = tg_merge_adapters(&c->arena, model, request, kernels, err);
+    group->outline = model ? tg_prepare_outline(&c->arena, model, request, err) : NULL;
+    return group->outline && tg_check_adapters_reach(group->outline, err) &&
            tg_hash_shared_recipe(&inputs->data, request, c->settings->encoding, kernels->hash,
                                  &group->shared_recipe, err) &&
            tg_check_k_norms(&c->arena, group->outline, kernels, &c->value_notices, err);
@@ -131,6 +134,8 @@ static bool plan_targets(tg_conversion *c, const tg_kernels *kernels, bool hashi
         *target = (tg_target){.request = group->request};
         target->request.mix = c->settings->mixes[i];
         if (!plan_target(c, group->outline, target, err) ||
+            !tg_check_erasure(&c->arena, target->layout.plan, kernels, c->settings->encoding,
+                              &c->value_notices, err) ||
             !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
             return false;
         const char *place = tg_place_key(&c->arena, target->path, err);

@@ -44,7 +44,7 @@ static const char *text_of(const reader *r, const char *key, const cJSON *value)
 static bool add_setting(const reader *r, tg_setting_list *list, const togguf_option_info *option,
                         const char *text) {
     bool is_output = option == togguf_option_at(TG_OPTION_OUTPUT); // see apply_options
-    if (text && !is_output && option->value && tg_glob_matches("{FILE,PATH}", option->value))
+    if (text && !is_output && option->value && tg_glob_matches("{FILE*,PATH}", option->value))
         text = resolve(r, text);
     tg_setting *setting = text ? TG_PUSH(r->arena, list, r->err) : NULL;
     if (setting)
@@ -55,8 +55,8 @@ static bool add_setting(const reader *r, tg_setting_list *list, const togguf_opt
 // A list repeats an option that adds up, and is joined by commas for "type".
 static bool add_list(const reader *r, tg_setting_list *list, tg_option which, const cJSON *values) {
     const togguf_option_info *option = togguf_option_at(which);
-    if (which != TG_OPTION_TYPE && which != TG_OPTION_TENSOR_TYPE && which != TG_OPTION_SET &&
-        which != TG_OPTION_UNSET)
+    if (which != TG_OPTION_TYPE && which != TG_OPTION_TENSOR_TYPE && which != TG_OPTION_LORA &&
+        which != TG_OPTION_SET && which != TG_OPTION_UNSET)
         return tg_fail(r->err, TG_ERROR_POLICY, "\"%s\" takes one value, not a list", option->name);
     const char *joined = "";
     for (const cJSON *value = values->child; value; value = value->next) {

@@ -111,6 +111,8 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         return tg_key_edits_set(arena, &request->edits, text, err);
     case TG_OPTION_UNSET:
         return tg_key_edits_unset(arena, &request->edits, text, err);
+    case TG_OPTION_LORA:
+        return tg_parse_adapter(arena, value, request, err);
     case TG_OPTION_COMPONENT:
         return apply_component(value, request, err);
     case TG_OPTION_RUNTIME:

@@ -12,6 +12,11 @@ typedef enum {
     TG_ROTATION_UNDO
 } tg_rotation_choice;
 
+typedef struct {
+    const char *path;
+    double strength;
+} tg_adapter_choice;
+
 // Zeroed, it asks for every default.
 typedef struct {
     const tg_mix *mix;
@@ -22,6 +27,7 @@ typedef struct {
     const tg_policy *policy;
     const tg_model *like;
     const tg_model *donor;
+    TG_LIST(tg_adapter_choice) adapters; // to merge, in order; these are opened with the model
     const tg_imatrix *imatrix;
     const char *component; // NULL for all, "denoiser", "text-encoder", "text-encoder:NAME", "vae"
     const char *family;    // --arch

@@ -24,6 +24,19 @@ bool tg_values_are_verbatim(const tg_values *values) {
     return true;
 }
 
+static tg_type unmerged_float_type(const tg_values *values) {
+    tg_type shared = TG_TYPE_NONE;
+    for (size_t i = 0; i < values->piece_count; i++) {
+        const tg_tensor *tensor = values->pieces[i].tensor;
+        tg_type type = (tensor->unmerged ? tensor->unmerged : tensor)->plain_type;
+        if (type == TG_TYPE_NONE || tg_type_of(type)->kind != TG_KIND_FLOAT ||
+            (i > 0 && type != shared))
+            return TG_TYPE_NONE;
+        shared = type;
+    }
+    return shared;
+}
+
 tg_stored_form tg_values_stored_form(const tg_values *values) {
     const tg_tensor *origin = tg_values_origin(values);
     tg_stored_form form = {.rotation = origin->rotation};
@@ -44,6 +57,8 @@ tg_stored_form tg_values_stored_form(const tg_values *values) {
         if (!form.undecodable && tg_type_is_block(type) && !tg_type_is_encodable(type))
             form.undecodable = tensor;
     }
+    if (form.type == TG_TYPE_NONE && tg_values_are_verbatim(values))
+        form.unmerged_type = unmerged_float_type(values);
     return form;
 }
 

@@ -50,6 +50,8 @@ typedef struct {
     // The type in which all of them hold the values. TG_TYPE_NONE if there is no such type, or if a
     // step changes the values.
     tg_type type;
+    // If only adapters keep them from having one: the float type that they had without those.
+    tg_type unmerged_type;
     tg_repack repack;  // the same for int8 codes
     bool rotated;      // some piece is
     uint32_t rotation; // the ConvRot group size that all share, or 0

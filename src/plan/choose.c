@@ -19,7 +19,8 @@ typedef struct {
     const tg_output_tensor *tensor;
     const tg_request *request;
     const tg_runtimes *runtimes;
-    tg_type stored;   // the type in which its bytes could be copied, or TG_TYPE_NONE
+    tg_type stored;   // the type in which its source holds the values, or TG_TYPE_NONE
+    bool merged;      // an adapter changes them, so its bytes can't be copied
     tg_repack repack; // whether its codes could be kept
     bool rotated;     // it would stay rotated if it were copied or repacked
     bool from_gguf;
@@ -31,7 +32,8 @@ static chooser chooser_for(const tg_planner *p, const tg_output_tensor *tensor,
     chooser c = {.tensor = tensor,
                  .request = p->request,
                  .runtimes = p->outline->runtimes,
-                 .stored = form.type,
+                 .stored = form.type ? form.type : form.unmerged_type,
+                 .merged = form.unmerged_type != TG_TYPE_NONE,
                  .repack = form.repack,
                  .rotated = form.rotated,
                  .from_gguf = p->outline->model->checkpoint->container == TG_GGUF};
@@ -283,7 +285,7 @@ static tg_shape stored_shape(const chooser *c, tg_type type) {
 }
 
 static const tg_encoder *encoder_for(const chooser *c, tg_type type) {
-    if (type == c->stored || c->tensor->use == TG_USE_TOKENIZER)
+    if ((type == c->stored && !c->merged) || c->tensor->use == TG_USE_TOKENIZER)
         return &tg_copy_encoder;
     if (type == TG_Q8_0 && c->repack == TG_REPACK_YES)
         return &tg_repack_encoder;

@@ -94,7 +94,8 @@ static bool report_components(tg_planner *p) {
 }
 
 static bool is_requantized(const tg_entry *entry) {
-    tg_type source = tg_values_origin(&entry->tensor->values)->plain_type;
+    const tg_tensor *origin = tg_values_origin(&entry->tensor->values);
+    tg_type source = (origin->unmerged ? origin->unmerged : origin)->plain_type;
     return (entry->encoder == &tg_block_encoder ||
             (entry->scale_span > 0 && !entry->keeps_codes)) &&
            (source == TG_TYPE_NONE || tg_type_bits(source) < 16);

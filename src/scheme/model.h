@@ -24,7 +24,7 @@ typedef struct {
     bool off;
 } tg_input_rounding;
 
-typedef struct {
+typedef struct tg_tensor {
     const char *name;
     tg_shape shape;     // the true one: unpacked, cropped and unfolded
     const char *format; // a stable lower-case word for JSON: "bf16", "int8", "int8-convrot", "q4_k"
@@ -42,7 +42,22 @@ typedef struct {
     tg_input_rounding input;
     const struct tg_scheme *scheme;
     const void *scheme_state;
+    // If adapters change it: the tensor without them, and a bit for each of the model's `adapters`
+    // that does. Its `format` and `raw` are then those of that tensor, and no longer its values.
+    const struct tg_tensor *unmerged;
+    uint64_t adapters;
 } tg_tensor;
+
+enum {
+    TG_MAX_ADAPTERS = 64
+};
+
+typedef struct {
+    const char *path;
+    const char *name; // without its folder
+    double strength;
+    size_t unused_tensors;
+} tg_merged_adapter;
 
 // A scale that no scheme claims, or codes that have no scale. Converting it would give a file that
 // loads, with weights that are wrong.
@@ -60,7 +75,8 @@ typedef struct {
     TG_LIST(tg_leftover) leftovers; // each is also among `tensors`
     // The checkpoint's metadata, without the keys that only describe how its tensors are stored.
     tg_metadata metadata;
-    tg_notices notices; // the checkpoint's and the schemes'
+    tg_notices notices;                  // the checkpoint's and the schemes'
+    TG_LIST(tg_merged_adapter) adapters; // see adapter/merge.h
 } tg_model;
 
 // Describes `raw` as a tensor with no sidecars.

@@ -1,8 +1,8 @@
 #include "scheme/open.h"
 
 #include "checkpoint/open.h"
+#include "checkpoint/unmerged.h"
 #include "checkpoint/unwrap.h"
-#include "container/adapter.h"
 #include "scheme/unscaled.h"
 
 #include <string.h>
@@ -124,15 +124,15 @@ static bool copy_metadata(tg_arena *arena, tg_model *model, tg_error *err) {
 
 tg_model *tg_model_of(tg_arena *arena, const tg_checkpoint *checkpoint, const tg_kernels *kernels,
                       tg_error *err) {
-    tg_model *model = TG_NEW(arena, tg_model, 1, err);
+    checkpoint = tg_checkpoint_take_adapter(arena, checkpoint, err);
+    tg_model *model = checkpoint ? TG_NEW(arena, tg_model, 1, err) : NULL;
     if (!model)
         return NULL;
     model->checkpoint = checkpoint;
     // With no spare room, the list is copied before anything is added to it.
     model->dropped = checkpoint->dropped;
     model->dropped.capacity = model->dropped.count;
-    bool ok = tg_diagnose_adapter(checkpoint->path, &checkpoint->tensors, err) &&
-              tg_notices_merge(arena, &model->notices, &checkpoint->notices, err) &&
+    bool ok = tg_notices_merge(arena, &model->notices, &checkpoint->notices, err) &&
               copy_metadata(arena, model, err) && start_plain(arena, model, err) &&
               join_sidecars(arena, model, kernels, err) && index_tensors(arena, model, err) &&
               (!is_gguf(model) || tg_gguf_keys_apply(arena, model, err));

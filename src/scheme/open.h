@@ -6,6 +6,7 @@
 
 // Opens a checkpoint and joins its sidecars, reading only samples of the weights. Every raw
 // tensor becomes a tensor, a sidecar of one or an item of `dropped`; anything else is an error.
+// An adapter inside the checkpoint is left for tg_merge_adapters.
 tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
                         const tg_kernels *kernels, tg_error *err);
 // The same, but the leftovers of a GGUF file are only listed, so that it can be inspected.

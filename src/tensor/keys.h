@@ -45,6 +45,8 @@ enum {
 #define TG_KEY_FAMILY "togguf.family"
 #define TG_KEY_COMPONENT "togguf.component"
 #define TG_KEY_RUNTIME "togguf.runtime"
+// The adapters that have been merged, in order, as JSON: [{"name": ..., "strength": ...}].
+#define TG_KEY_ADAPTERS "togguf.adapters"
 // Each is followed by a tensor's name: the number of heads that its rows are interleaved for, and
 // the number that was added to its values.
 #define TG_KEY_INTERLEAVED "togguf.interleaved."

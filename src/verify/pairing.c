@@ -12,12 +12,17 @@
 
 #include <string.h>
 
+#include <string.h>
+
 static const tg_finding missing = {TG_NOTICE_ERROR, "missing-tensor", TG_CHECK_SOURCE};
 static const tg_finding unrelated = {TG_NOTICE_ERROR, "missing-tensor",
                                      "pass the checkpoint that it was converted from"};
 static const tg_finding wrong_shape = {TG_NOTICE_ERROR, "differs", TG_CHECK_SOURCE};
 static const tg_finding extra = {TG_WARNING, "not-compared", "its values are unchecked"};
 static const tg_finding absent_submodel = {TG_NOTE, "not-compared", "it may be a file of its own"};
+
+static const tg_finding other_adapters = {TG_WARNING, "adapter-mismatch",
+                                          "give verify each --lora that convert was given"};
 
 // An outline, and which of its tensors the file has.
 typedef struct {
@@ -202,6 +207,17 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
            pair(v, unchanged, BY_ANY_NAME);
 }
 
+// A weak adapter can change the values by less than their type does, so the records are compared.
+static bool compare_adapters(tg_verifier *v) {
+    const char *held = tg_metadata_string(&v->file->metadata, TG_KEY_ADAPTERS);
+    const char *given = tg_metadata_string(&v->job->source->metadata, TG_KEY_ADAPTERS);
+    bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FINGERPRINT) != NULL;
+    return !ours || strcmp(held ? held : "", given ? given : "") == 0 ||
+           tg_verifier_report(v, &other_adapters, NULL,
+                              "the adapters in it are %s, but those in the source are %s",
+                              held ? held : "none", given ? given : "none");
+}
+
 static bool has_any_source(const tg_verifier *v) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (v->sources[i])
@@ -215,7 +231,7 @@ bool tg_pair_with_source(tg_verifier *v) {
         return true;
     candidates expected = {0}, unchanged = {0};
     if (plan ? !make_candidates(v, plan->outline, &expected) || !pair(v, &expected, BY_NAME)
-             : !pair_with_model(v, &expected, &unchanged))
+             : !compare_adapters(v) || !pair_with_model(v, &expected, &unchanged))
         return false;
     if (!has_any_source(v))
         return tg_verifier_report(v, &unrelated, NULL, "it shares no tensor with %s",

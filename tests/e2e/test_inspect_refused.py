@@ -60,7 +60,6 @@ def test_gguf_with_no_tensors(tmp_path):
 @pytest.mark.parametrize(
     ("names", "code"),
     [
-        (["a.lora_A.weight", "a.lora_B.weight"], "not-a-model"),
         (["a.base_layer.weight", "a.lora_B.weight", "b.weight"], "unsupported"),
         (["a.qweight", "a.qzeros"], "unsupported"),
     ],

@@ -227,7 +227,7 @@ def test_ema_copy_is_left_out_and_the_file_verifies(trained, average, written, s
         ({"a.base_layer.weight": (8, 16), "a.ia3_l.default": (8, 1)}, "a.ia3_l"),
         ({"stem.lora_A": (2, 16), "stem.lora_B": (8, 2)}, "stem.lora_B"),
         ({"diffusion_model.stem.lora_up.weight": (8, 2)}, "stem.lora_up"),
-        ({"stem.lokr_w1": (2, 2), "stem.lokr_w2": (4, 8)}, "stem.lokr_w1"),
+        ({"stem.lokr_w1": (2, 2), "stem.lokr_w2_a": (4, 1)}, "stem.lokr_w1"),
         ({"lora_unet_a.lora_down.weight": (2, 16), "lora_unet_a.lora_up.weight": (8, 2)}, "LoRA"),
         ({"a._fsdp_wrapped_module._flat_param": (64,)}, "FULL_STATE_DICT"),
         ({"_orig_mod.stem.weight": (8, 16)}, "_orig_mod.stem.weight"),

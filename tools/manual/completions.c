@@ -16,7 +16,7 @@ static value_kind kind_of(const togguf_option_info *option) {
         return TAKES_NOTHING;
     if (option->choices)
         return strchr(option->value, ',') ? TAKES_LIST : TAKES_CHOICE;
-    bool is_path = strcmp(option->value, "FILE") == 0 || strcmp(option->value, "PATH") == 0;
+    bool is_path = strncmp(option->value, "FILE", 4) == 0 || strcmp(option->value, "PATH") == 0;
     return is_path ? TAKES_PATH : TAKES_TEXT;
 }
 

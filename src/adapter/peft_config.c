@@ -1,0 +1,153 @@
+#include "adapter/peft_config.h"
+
+#include "adapter/peft_pattern.h"
+#include "base/pattern.h"
+#include "base/text.h"
+#include "checkpoint/unmerged.h"
+#include "json/parse.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#define MERGE_IN_PEFT "merge it with merge_and_unload() in PEFT, and convert the result"
+
+typedef struct {
+    tg_arena *arena;
+    tg_peft_config *config;
+    tg_error *err;
+} parser;
+
+static bool is_set(const cJSON *value) {
+    return cJSON_IsTrue(value) || cJSON_IsString(value) || value->child;
+}
+
+static bool check_supported(const parser *p, const char *key, const cJSON *value) {
+    // With any of these, the trained model is not the base plus the product of the factors.
+    static const char *const refused[] = {
+        "modules_to_save",
+        "fan_in_fan_out",
+        "target_parameters",
+        "layer_replication",
+        "trainable_token_indices",
+        "alora_invocation_tokens",
+        "use_qalora",
+        "use_bdlora",
+        "arrow_config",
+        "kasa_config",
+    };
+    const char *path = p->config->path, *text = cJSON_IsString(value) ? value->valuestring : "";
+    if (strcmp(key, "peft_type") == 0 && strcmp(text, "LORA") != 0)
+        return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
+                       "%s: its peft_type is %s, and togguf merges only LORA; " MERGE_IN_PEFT, path,
+                       *text ? text : "not a name");
+    if (strcmp(key, "init_lora_weights") == 0 &&
+        tg_glob_matches("{pissa*,olora,corda,loftq,lora_ga}", text))
+        return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
+                       "%s: its init_lora_weights is %s, which changes the base model before "
+                       "training; " MERGE_IN_PEFT,
+                       path, text);
+    return !(tg_is_one_of(key, refused, TG_COUNT(refused)) && is_set(value)) ||
+           tg_fail(p->err, TG_ERROR_UNSUPPORTED,
+                   "%s: it sets %s, which togguf can't merge; " MERGE_IN_PEFT, path, key);
+}
+
+static bool read_alpha(const parser *p, const cJSON *value, double *alpha) {
+    *alpha = value->valuedouble;
+    return (cJSON_IsNumber(value) && fabs(*alpha) <= FLT_MAX) ||
+           tg_fail(p->err, TG_ERROR_MALFORMED,
+                   "%s: \"%s\" must be a number; use the config that was saved with the adapter",
+                   p->config->path, value->string);
+}
+
+static bool read_pattern(const parser *p, const cJSON *member, tg_peft_network *network) {
+    tg_buffer text = {0};
+    bool translated = tg_peft_pattern_to_glob(member->string, &text);
+    const char *glob = tg_buffer_finish(&text, p->arena, p->err);
+    tg_alpha_pattern *pattern = glob ? TG_PUSH(p->arena, &network->patterns, p->err) : NULL;
+    if (!pattern)
+        return false;
+    pattern->glob = glob;
+    if (!translated || tg_pattern_problem(glob))
+        return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
+                       "%s: togguf can't evaluate the expression '%s' of alpha_pattern; write out "
+                       "the names of its layers there",
+                       p->config->path, member->string);
+    return read_alpha(p, member, &pattern->alpha);
+}
+
+// The network whose prefix is the first `length` bytes of `key`.
+static tg_peft_network *network_of(const parser *p, const char *key, size_t length) {
+    for (size_t i = 0; i < p->config->networks.count; i++) {
+        tg_peft_network *network = &p->config->networks.items[i];
+        if (strlen(network->prefix) == length && tg_starts_with(key, network->prefix))
+            return network;
+    }
+    const char *prefix = tg_arena_text(p->arena, key, length, p->err);
+    tg_peft_network *added = prefix ? TG_PUSH(p->arena, &p->config->networks, p->err) : NULL;
+    if (added)
+        *added = (tg_peft_network){.prefix = prefix, .alpha = NAN};
+    return added;
+}
+
+static bool read_member(const parser *p, const cJSON *member) {
+    const char *dot = strrchr(member->string, '.'), *key = dot ? dot + 1 : member->string;
+    if (strcmp(key, "base_model_name_or_path") == 0 && cJSON_IsString(member))
+        p->config->base_model = member->valuestring;
+    if (!tg_glob_matches("{lora_alpha,use_rslora,alpha_pattern}", key))
+        return check_supported(p, key, member);
+    tg_peft_network *network = network_of(p, member->string, (size_t)(key - member->string));
+    if (!network)
+        return false;
+    if (strcmp(key, "lora_alpha") == 0)
+        return read_alpha(p, member, &network->alpha);
+    if (strcmp(key, "use_rslora") == 0) {
+        network->rank_stabilized = cJSON_IsTrue(member);
+        return true;
+    }
+    for (const cJSON *item = cJSON_IsObject(member) ? member->child : NULL; item; item = item->next)
+        if (!read_pattern(p, item, network))
+            return false;
+    return true;
+}
+
+const tg_peft_config *tg_peft_config_parse(tg_arena *arena, const char *text, size_t size,
+                                           const char *path, tg_error *err) {
+    const cJSON *root = tg_json_parse(arena, text, size, TG_JSON_PYTHON, path, err);
+    parser p = {arena, root ? TG_NEW(arena, tg_peft_config, 1, err) : NULL, err};
+    if (!p.config)
+        return NULL;
+    p.config->path = path;
+    for (const cJSON *item = cJSON_IsObject(root) ? root->child : NULL; item; item = item->next)
+        if (!read_member(&p, item))
+            return NULL;
+    return p.config;
+}
+
+bool tg_peft_scale(const tg_peft_config *config, const char *stem, uint64_t rank, float *scale,
+                   tg_error *err) {
+    const tg_peft_network *network = NULL;
+    for (size_t i = 0; i < config->networks.count; i++) {
+        const tg_peft_network *other = &config->networks.items[i];
+        if (tg_starts_with(stem, other->prefix) &&
+            (!network || strlen(other->prefix) > strlen(network->prefix)))
+            network = other;
+    }
+    // A script may have changed the prefix of the tensors, and kept the header.
+    if (!network && config->networks.count == 1 && config->networks.items[0].patterns.count == 0)
+        network = config->networks.items;
+    if (!network || isnan(network->alpha))
+        return tg_fail(err, TG_ERROR_MALFORMED,
+                       "%s: its config gives no lora_alpha for '%s'; use the config that was saved "
+                       "with the adapter",
+                       config->path, stem);
+    const char *name = stem + (tg_starts_with(stem, network->prefix) ? strlen(network->prefix) : 0);
+    name += tg_starts_with(name, TG_PEFT_PREFIX) ? strlen(TG_PEFT_PREFIX) : 0;
+    double alpha = network->alpha;
+    // Backwards, since the first pattern that matches counts.
+    for (size_t i = network->patterns.count; i-- > 0;)
+        if (tg_glob_matches(network->patterns.items[i].glob, name))
+            alpha = network->patterns.items[i].alpha;
+    *scale = (float)(alpha / (network->rank_stabilized ? sqrt((double)rank) : (double)rank));
+    return true;
+}

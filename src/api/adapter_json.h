@@ -1,0 +1,17 @@
+// Adapters in JSON output.
+#ifndef TG_API_ADAPTER_JSON_H
+#define TG_API_ADAPTER_JSON_H
+
+#include "adapter/describe.h"
+#include "base/buffer.h"
+#include "outline/outline.h"
+
+// Each writes the member "adapters", unless it would be empty: those that are merged into the
+// outline's model, and the positions in that list of those that change one tensor.
+void tg_json_merged_adapters(tg_buffer *out, const tg_outline *outline);
+void tg_json_adapters_of(tg_buffer *out, const tg_output_tensor *tensor);
+
+// The member "adapter".
+void tg_json_adapter_description(tg_buffer *out, const tg_adapter_description *description);
+
+#endif
