@@ -75,6 +75,7 @@ static bool read_trainer(tg_cursor trainer, tg_sentencepiece_settings *settings)
         SPACE_AS_SUFFIX = 24,
         FIRST_ID = 40
     };
+    settings->has_trainer = true;
     int32_t *ids[] = {&settings->unknown, &settings->bos, &settings->eos, &settings->padding};
     for (proto_field field; take_field(&trainer, &field);) {
         if (field.number == ALGORITHM)

@@ -16,6 +16,7 @@ bool tg_vocabulary_from_bpe(tg_arena *arena, tg_source_log *log, const char *tok
 
 // What a SentencePiece model says besides its pieces.
 typedef struct {
+    bool has_trainer; // its trainer's settings, which follow the pieces, are there
     enum {
         TG_SENTENCEPIECE_UNIGRAM = 1,
         TG_SENTENCEPIECE_BPE = 2,

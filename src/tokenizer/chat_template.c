@@ -39,6 +39,8 @@ static bool read_file(const tg_tokenizer_reader *r, const char *path, const char
     if (text && (strlen(text) != size || !tg_utf8_valid(text, size)))
         return tg_fail(r->err, TG_ERROR_MALFORMED, "%s: it is not UTF-8 text; save it as UTF-8",
                        path);
+    if (text && size == 0)
+        return tg_fail_damaged(r, path, "it is empty");
     return text && set_template(r, name, text, names);
 }
 

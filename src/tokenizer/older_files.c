@@ -90,6 +90,8 @@ bool tg_read_sentencepiece_model(tg_tokenizer_reader *r) {
                        "%s: it is not a SentencePiece model; download it again, or put the "
                        "model's tokenizer.json beside it",
                        r->path);
+    if (!settings.has_trainer)
+        return tg_fail_damaged(r, r->path, "it ends before its settings");
     bool unigram = settings.algorithm == TG_SENTENCEPIECE_UNIGRAM;
     if ((!unigram && settings.algorithm != TG_SENTENCEPIECE_BPE) || settings.ends_words_with_space)
         return tg_fail(r->err, TG_ERROR_UNSUPPORTED,
@@ -147,7 +149,14 @@ bool tg_read_vocab_json(tg_tokenizer_reader *r) {
         return false;
     for (tg_cursor merges = items_of(&listed, TG_KEY_MERGES); merges.left > 0;) {
         tg_cursor merge = tg_array_take_string(&merges);
+        const uint8_t *space = memchr(merge.next, ' ', merge.left),
+                      *last = merge.next + merge.left - 1;
+        if (!space || space == merge.next || space == last ||
+            memchr(space + 1, ' ', (size_t)(last - space)))
+            return tg_fail_damaged(r, merges_path,
+                                   "each line must be two tokens with one space between them");
         tg_array_add_string(&r->merges, merge.next, merge.left);
     }
-    return finish(r, &listed);
+    return (r->merges.count > 0 || tg_fail_damaged(r, merges_path, "it is empty")) &&
+           finish(r, &listed);
 }

@@ -99,12 +99,20 @@ static bool add_end(const tg_tokenizer_reader *r, size_t id) {
 
 // `ids` is one id, a list of them, or NULL.
 static bool add_ends(const tg_tokenizer_reader *r, const cJSON *ids) {
+    if (!ids || cJSON_IsNull(ids))
+        return true;
+    if (!cJSON_IsArray(ids))
+        return cJSON_IsNumber(ids)
+                   ? add_end(r, id_of(r, ids))
+                   : tg_fail_damaged(r, r->folder,
+                                     "'eos_token_id' in generation_config.json and config.json "
+                                     "must be a number or a list of numbers");
     const cJSON *id;
     cJSON_ArrayForEach(id, ids) {
-        if (!add_end(r, id_of(r, id)))
+        if (!add_ends(r, id))
             return false;
     }
-    return add_end(r, id_of(r, ids));
+    return true;
 }
 
 static bool set_flag(const tg_tokenizer_reader *r, const char *key, bool value) {

@@ -43,7 +43,8 @@ static bool read_vocabulary(tg_tokenizer_reader *r, const char *model_path) {
     }
     return tg_fail(r->err, TG_ERROR_DONOR,
                    "%s: llama.cpp needs the model's tokenizer; put its tokenizer.json or "
-                   "tokenizer.model, and its tokenizer_config.json, beside the weights",
+                   "tokenizer.model, and its tokenizer_config.json, beside the weights, or pass "
+                   "--donor with a llama.cpp GGUF file of the same model",
                    model_path);
 }
 

@@ -35,6 +35,7 @@ PLAIN = f"{TEXT} {UNSEEN}"
 SPECIAL = f"{PLAIN}</s>a<s><s> b <think>c"
 NORMALIZED = f"  {PLAIN} \uff21\uff22 \u2460\ufb01 e\u0301  "
 CONFIG = {"bos_token": "<s>", "eos_token": "</s>"}
+OLDER = {"vocab.json": {"a": 0}, "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer"}}
 GPT2 = pre.ByteLevel(add_prefix_space=False)
 GPT4O = TEKKEN.replace("]+|[^", f"]+{CONTRACTIONS}?|[^").replace(
     r"]*|\p{N}|", rf"]*{CONTRACTIONS}?|\p{{N}}{{1,3}}|"
@@ -306,7 +307,16 @@ def test_an_unknown_pre_tokenizer_can_be_named(convert, keys):
         (lambda: {"tokenizer.json": small()[:999]}, "malformed", "ends early"),
         (lambda: {"tokenizer.json": "{}"}, "malformed", "no 'model'"),
         (lambda: {"tokenizer.model": "IQ== 0\nIg== 1\n"}, "malformed", "not a SentencePiece"),
+        (lambda: {"tokenizer.model": llama_model()[:16]}, "malformed", "ends before its settings"),
         (lambda: {"vocab.json": {"a": 0}}, "donor", "merges.txt"),
+        (lambda: OLDER | {"merges.txt": "a a \n"}, "malformed", "merges.txt: each line"),
+        (lambda: OLDER | {"merges.txt": ""}, "malformed", "merges.txt: it is empty"),
+        (lambda: {"tokenizer.json": small(), "chat_template.jinja": ""}, "malformed", "is empty"),
+        (
+            lambda: {"tokenizer.json": small(), "generation_config.json": {"eos_token_id": ["1"]}},
+            "malformed",
+            "list of numbers",
+        ),
         (
             lambda: {"tokenizer.model": sentencepiece_model(model_type="char")},
             "unsupported",
