@@ -64,6 +64,10 @@ static bool plan_target(tg_conversion *c, const tg_outline *outline, tg_target *
             tg_output_pattern_fill(&c->arena, &c->pattern, target->layout.plan->type_name,
                                    tg_runtimes_container(outline->runtimes), err);
     }
+    // llama.cpp recognises some models by their name, such as Phi-3 for its tokenizer.
+    if (!target->request.name && outline->main->component == TG_LANGUAGE_MODEL &&
+        tg_is_llama_cpp_metadata(&outline->model->metadata))
+        target->request.name = tg_metadata_string(&outline->model->metadata, TG_KEY_NAME);
     if (target->path && !target->request.name)
         target->request.name = default_name(&c->arena, target->path, err);
     return target->path && target->request.name && tg_target_plan(target, outline, NULL, err);

@@ -198,10 +198,9 @@ static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mi
     const tg_output_tensor *tensor = c->tensor;
     if (!tg_runtimes_all(c->runtimes, TG_LOADS_BLOCKS))
         return as_plain_float(c, mix);
-    // The file's converter knew the architecture, and so which types these tensors load in.
-    if (is_in_language_model(tensor) && !tg_language_mix_covers(tensor) &&
-        c->stored != TG_TYPE_NONE && tg_is_llama_cpp_metadata(&p->outline->model->metadata))
-        return (choice){c->stored, "never quantized"};
+    if (is_in_language_model(tensor) && tg_language_mix_copies(p, tensor, c->stored))
+        return (choice){c->stored, tg_type_is_block(c->stored) ? "the source's own blocks"
+                                                               : "never quantized"};
     if (mix && mix->base == TG_F32 && suits(c, TG_F32))
         return (choice){TG_F32, "the requested type"};
     choice wanted;

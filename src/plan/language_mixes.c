@@ -96,6 +96,12 @@ static layer_kind kind_of(const tg_output_tensor *tensor) {
     return OTHER;
 }
 
+// To ggml, a matrix of one row is a vector.
+static bool is_quantizable(const tg_output_tensor *tensor) {
+    return tensor->use == TG_USE_LINEAR &&
+           tg_shape_count(&tensor->shape) > tg_shape_row_length(&tensor->shape);
+}
+
 static bool is_architecture(const tg_outline *outline, const char *name) {
     return strcmp(outline->architecture, name) == 0;
 }
@@ -164,7 +170,7 @@ bool tg_prepare_language_mixes(tg_planner *p) {
     unsigned of_model = model_facts(p);
     for (size_t i = 0; i < count; i++) {
         const tg_output_tensor *tensor = sorted[i];
-        if (!tg_language_mix_covers(tensor))
+        if (!is_quantizable(tensor))
             continue;
         layer_kind kind = kind_of(tensor);
         // A block with experts may have several down projections.
@@ -175,9 +181,11 @@ bool tg_prepare_language_mixes(tg_planner *p) {
     return true;
 }
 
-bool tg_language_mix_covers(const tg_output_tensor *tensor) {
-    return tensor->use == TG_USE_LINEAR &&
-           tg_shape_count(&tensor->shape) > tg_shape_row_length(&tensor->shape);
+// The converter of a llama.cpp file knew the architecture, and so the types in which its other
+// tensors load. Models are published in MXFP4 and NVFP4, so another type would only add error.
+bool tg_language_mix_copies(const tg_planner *p, const tg_output_tensor *tensor, tg_type stored) {
+    return stored != TG_TYPE_NONE && tg_is_llama_cpp_metadata(&p->outline->model->metadata) &&
+           (!is_quantizable(tensor) || stored == TG_MXFP4 || stored == TG_NVFP4);
 }
 
 const tg_mix *tg_language_mix(const tg_mix *mix) {

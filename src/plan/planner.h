@@ -39,8 +39,8 @@ tg_type tg_mix_promote(const tg_planner *p, const tg_output_tensor *tensor, cons
 
 // language_mixes.c: works out what the mixes depend on, if the outline is a language model's.
 bool tg_prepare_language_mixes(tg_planner *p);
-// Whether they give the tensor a type.
-bool tg_language_mix_covers(const tg_output_tensor *tensor);
+// Whether the tensor keeps the type in which it is stored, whatever the mix is.
+bool tg_language_mix_copies(const tg_planner *p, const tg_output_tensor *tensor, tg_type stored);
 // The mix that a name stands for, as Q4_K stands for Q4_K_M.
 const tg_mix *tg_language_mix(const tg_mix *mix);
 // The tensor's type in a mix of blocks. `*fell_back` is set if its rows don't fit the usual type.

@@ -105,7 +105,9 @@ static bool check_contents(tg_verifier *v) {
 
 static bool check_leftovers(tg_verifier *v) {
     const tg_checkpoint *checkpoint = v->file->checkpoint;
-    for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+    // llama.cpp has a place for the scales of activations.
+    bool has_markers = v->outline->main->component != TG_LANGUAGE_MODEL;
+    for (size_t i = 0; has_markers && i < checkpoint->tensors.count; i++) {
         const tg_raw_tensor *raw = &checkpoint->tensors.items[i];
         const char *marker = tg_leftover_drop_reason(checkpoint, raw);
         if (marker && !tg_verifier_report(v, &leftover_marker, raw->name,

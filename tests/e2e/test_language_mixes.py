@@ -6,7 +6,7 @@ import re
 import gguf
 import numpy as np
 import pytest
-from containers import save_old_imatrix
+from containers import quantized, save_old_imatrix
 from support import Gguf, relative_rmse, report, togguf, weights
 from tokenizer_files import llama_cpp
 
@@ -43,7 +43,8 @@ def save_model(path, architecture, blocks, layers, width=256, tied=False, more=(
         writer.add_tensor(f"{name}.weight", weights(seed % 7, *shape).astype(np.float16))
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
     for name, values in dict(more).items():
-        writer.add_tensor(name, values)
+        blocks, kind = values if isinstance(values, tuple) else (values, None)
+        writer.add_tensor(name, blocks, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -128,7 +129,7 @@ def test_a_file_keeps_all_but_its_types(tmp_path, mix, split):
         save_model(tmp_path / "part.gguf", "gpt2", 2, DENSE, more=more, split_max_tensors=split)
         source = min(tmp_path.glob("part-*"))
     llama_cpp("llama-quantize", source, tmp_path / "theirs.gguf", mix, 1)
-    options = ["--runtime", "llamacpp", "-t", mix, "--verify", "--strict", "--name", "a name"]
+    options = ["--runtime", "llamacpp", "-t", mix, "--verify", "--strict"]
     togguf("convert", source, *options, "-o", tmp_path / "ours.gguf")
     before, ours, theirs = (Gguf(tmp_path / f"{name}.gguf") for name in ("whole", "ours", "theirs"))
     kept = {key: value for key, value in ours.metadata.items() if not key.startswith("togguf.")}
@@ -140,6 +141,18 @@ def test_a_file_keeps_all_but_its_types(tmp_path, mix, split):
         if tensor.type == before.tensors[name].type:
             assert tensor.bytes == before.tensors[name].bytes
         assert relative_rmse(tensor.values, before.tensors[name].values) < 0.2
+
+
+def test_published_4_bit_blocks_are_copied_with_their_scales(tmp_path):
+    more = {"blk.0.ffn_up_exps.weight": quantized(weights(0, 2, 2, 256), "MXFP4")}
+    more |= {f"blk.0.ffn_up_exps.{leaf}": weights(1, 2) for leaf in ("scale", "input_scale")}
+    source = save_model(tmp_path / "model.gguf", "internlm2", 1, ATTENTION, more=more)
+    options = ["--runtime", "llamacpp", "-t", "q4_k_m", "--name", "mine", "--verify", "--strict"]
+    togguf("convert", source, *options, "-o", tmp_path / "ours.gguf")
+    before, after = Gguf(source), Gguf(tmp_path / "ours.gguf")
+    assert all(after.tensors[name].bytes == before.tensors[name].bytes for name in more)
+    assert after.tensors["blk.0.attn_q.weight"].type == "Q4_K"
+    assert after.metadata["general.name"] == "mine"
 
 
 def test_max_size_fills_its_budget(tmp_path):
