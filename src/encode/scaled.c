@@ -64,31 +64,6 @@ static float float_of(uint32_t bits) {
     return value;
 }
 
-static float nearest_int8(float x, int8_t lowest) {
-    return rintf(fminf(fmaxf(x, lowest), INT8_MAX));
-}
-
-// Returns the code, and sets `*magnitude` to its magnitude.
-static uint8_t nearest_e4m3(float x, float *magnitude) {
-    float clipped = fminf(fabsf(x), 448);
-    int exponent = ilogbf(fmaxf(clipped, 0x1p-6F));
-    float steps = rintf(ldexpf(clipped, 3 - exponent));
-    *magnitude = ldexpf(steps, exponent - 3);
-    return (uint8_t)((signbit(x) ? 128 : 0) + (exponent + 6) * 8 + (int)steps);
-}
-
-// The sum of the squared errors, in units of `scale`.
-static double rounding_error(tg_type type, const float *values, size_t count, float scale) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        float x = fabsf(values[i] / scale), rounded = nearest_int8(x, 0);
-        if (type != TG_I8)
-            nearest_e4m3(x, &rounded);
-        sum += (double)(x - rounded) * (x - rounded);
-    }
-    return sum;
-}
-
 // Moves to the next segment; start with only `chunk` set.
 static bool next_segment(segment *s) {
     const tg_entry *entry = s->chunk->entry;
@@ -152,7 +127,8 @@ static void add_errors(const segment *s, span_stats *stats) {
     for (unsigned i = 0; i < CANDIDATES && is_searched(s->chunk, stats); i++) {
         float scale = candidate_scale(entry, stats, i);
         double ratio = (double)scale / candidate_scale(entry, stats, 0);
-        double error = rounding_error(entry->type, s->values, s->count, scale);
+        double error =
+            s->chunk->workspace->kernels->rounding_error(entry->type, s->values, s->count, scale);
         // The limit is only reached by NaN, after which the tensor is planned again.
         stats->errors[i] += (uint64_t)fmin(error * ratio * ratio * ERROR_UNITS, 0x1p60);
     }
@@ -174,12 +150,10 @@ static float round_segment(const segment *s, const span_stats *stats) {
     float scale = choose_scale(s->chunk, stats);
     // Only a source's own codes may be -128.
     int8_t lowest = stats->source_scale == NO_SHARED_SCALE ? -INT8_MAX : INT8_MIN;
-    for (size_t i = 0; i < s->count; i++) {
-        float x = s->values[i] / scale, magnitude;
-        w->stored[s->offset + i] = s->chunk->entry->type == TG_I8
-                                       ? (uint8_t)(int)nearest_int8(x, lowest)
-                                       : nearest_e4m3(x, &magnitude);
-    }
+    if (s->chunk->entry->type == TG_I8)
+        w->kernels->round_int8(s->values, w->stored + s->offset, s->count, scale, lowest);
+    else
+        w->kernels->round_e4m3(s->values, w->stored + s->offset, s->count, scale);
     return scale;
 }
 

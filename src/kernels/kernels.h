@@ -75,6 +75,14 @@ typedef struct {
 
     // Q8_0 blocks that hold these codes unchanged, each with `scale` rounded to f16.
     void (*repack_q8_0)(const int8_t *codes, void *blocks, size_t count, float scale);
+
+    // The nearest codes to values[i] / scale, ties to even: int8 from `lowest` to 127, or E4M3 up
+    // to 448 in magnitude. A NaN gives some finite code.
+    void (*round_int8)(const float *values, void *codes, size_t count, float scale, int8_t lowest);
+    void (*round_e4m3)(const float *values, void *codes, size_t count, float scale);
+    // The sum of the squared errors of such codes, in units of `scale`, for TG_I8 from -127 or for
+    // TG_F8_E4M3.
+    float (*rounding_error)(tg_type type, const float *values, size_t count, float scale);
 } tg_kernels;
 
 // The fastest kernel set that this processor supports, or the one that TOGGUF_ISA names. Fails with

@@ -62,4 +62,7 @@ const tg_kernels KERNEL(table) = {
     .rotate = KERNEL(rotate),
     .rotate_int8 = KERNEL(rotate_int8),
     .repack_q8_0 = KERNEL(repack_q8_0),
+    .round_int8 = KERNEL(round_int8),
+    .round_e4m3 = KERNEL(round_e4m3),
+    .rounding_error = KERNEL(rounding_error),
 };
