@@ -60,6 +60,9 @@ static bool read_type(const tg_language_config *c, const cJSON *parameters, bool
         value = tg_config_value(parameters, "type");
     const char *name = cJSON_GetStringValue(value);
     *type = NULL;
+    const cJSON *factor = tg_config_value(parameters, "factor");
+    if (!value && factor)
+        return tg_config_refuse(c, factor, "needs a \"rope_type\" to apply it");
     if (!value || (name && strcmp(name, "default") == 0))
         return true;
     *type = name;

@@ -59,7 +59,7 @@ static bool check_key(search *s, const tg_config_key *rule) {
     if (pair && !has_type(pair, rule->type))
         return found(s, "its key '%s' is not of the type that llama.cpp reads", key);
     bool is_zero = pair && pair->type == TG_VALUE_U32 && tg_load_le(pair->bytes, 4) == 0;
-    return !rule->needed || (pair && !is_zero) ||
+    return (pair ? !is_zero || !(rule->needed || rule->is_size) : !rule->needed) ||
            found(s, "it has no value for '%s' (the config's \"%s\"), which llama.cpp needs", key,
                  rule->from.items[0]);
 }
