@@ -1,0 +1,129 @@
+#!/usr/bin/env python3
+"""Runs GGUF files in llama.cpp's library, and saves what each gives for the same tokens.
+
+Usage: llamacpp_run.py LIBLLAMA TOKENS FILE...
+
+TOKENS are ids joined by commas. FILE.npy gets a row for each token: its logits, or an encoder's
+output. A file that llama.cpp refuses gets none. This is a process of its own, since llama.cpp and
+PyTorch each bring their own OpenMP and BLAS.
+"""
+
+import ctypes
+import re
+import sys
+from ctypes import POINTER, c_bool, c_char_p, c_float, c_int8, c_int32, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+LOG_LEVEL_ERROR = 4
+F32 = FLASH_ATTENTION_OFF = 0
+SCALARS = {
+    "bool": c_bool,
+    "float": c_float,
+    "int32_t": c_int32,
+    "uint32_t": c_int32,
+    "enum": c_int32,
+}
+
+
+def read_structure(header: str, name: str) -> Any:
+    """A structure of llama.h, whose fields change from release to release."""
+    body = re.sub(r"//.*", "", header).split(f"struct {name} {{")[1].split("};")[0]
+    members = [member.split() for member in body.split(";") if member.strip()]
+    # Whatever is not a scalar has the size of a pointer.
+    fields = [
+        (words[-1], c_void_p if "*" in words else SCALARS.get(words[0], c_void_p))
+        for words in members
+    ]
+    return type(name, (ctypes.Structure,), {"_fields_": fields})
+
+
+class Batch(ctypes.Structure):
+    _fields_ = (
+        ("count", c_int32),
+        ("tokens", POINTER(c_int32)),
+        ("embeddings", c_void_p),
+        ("positions", c_void_p),
+        ("sequence_counts", c_void_p),
+        ("sequences", c_void_p),
+        ("wanted", POINTER(c_int8)),
+    )
+
+
+Logger = ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)
+# Each function's result, then its parameters.
+SIGNATURES: dict[str, list[Any]] = {
+    "log_set": [None, Logger, c_void_p],
+    "model_has_encoder": [c_bool, c_void_p],
+    "model_get_vocab": [c_void_p, c_void_p],
+    "model_n_embd": [c_int32, c_void_p],
+    "vocab_n_tokens": [c_int32, c_void_p],
+    "encode": [c_int32, c_void_p, Batch],
+    "decode": [c_int32, c_void_p, Batch],
+    "get_logits": [POINTER(c_float), c_void_p],
+    "get_embeddings": [POINTER(c_float), c_void_p],
+    "free": [None, c_void_p],
+    "model_free": [None, c_void_p],
+}
+
+
+def load(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
+    header = (Path(path).parents[1] / "include/llama.h").read_text(encoding="utf-8")
+    model = read_structure(header, "llama_model_params")
+    context = read_structure(header, "llama_context_params")
+    signatures = SIGNATURES | {
+        "model_default_params": [model],
+        "context_default_params": [context],
+        "model_load_from_file": [c_void_p, c_char_p, model],
+        "init_from_model": [c_void_p, c_void_p, context],
+    }
+    for name, (result, *parameters) in signatures.items():
+        function = getattr(library, f"llama_{name}")
+        function.restype, function.argtypes = result, parameters
+    library.llama_backend_init()
+    return library
+
+
+def run(library: ctypes.CDLL, path: str, tokens: list[int]) -> None:
+    model = library.llama_model_load_from_file(path.encode(), library.llama_model_default_params())
+    if not model:
+        return
+    settings = library.llama_context_default_params()
+    settings.n_threads = settings.n_threads_batch = 1
+    settings.type_k = settings.type_v = F32
+    settings.flash_attn_type = FLASH_ATTENTION_OFF
+    settings.embeddings = library.llama_model_has_encoder(model)
+    context = library.llama_init_from_model(model, settings)
+    count = len(tokens)
+    batch = Batch(count, (c_int32 * count)(*tokens), wanted=(c_int8 * count)(*[1] * count))
+    if settings.embeddings:
+        status, result = library.llama_encode(context, batch), library.llama_get_embeddings(context)
+        width = library.llama_model_n_embd(model)
+    else:
+        status, result = library.llama_decode(context, batch), library.llama_get_logits(context)
+        width = library.llama_vocab_n_tokens(library.llama_model_get_vocab(model))
+    if status == 0:
+        np.save(f"{path}.npy", np.ctypeslib.as_array(result, (count, width)))
+    library.llama_free(context)
+    library.llama_model_free(model)
+
+
+def show_error(level: int, text: bytes, _: int) -> None:
+    if level == LOG_LEVEL_ERROR:
+        sys.stderr.write(text.decode(errors="replace"))
+
+
+def main() -> None:
+    library_path, tokens, *files = sys.argv[1:]
+    library = load(library_path)
+    logger = Logger(show_error)
+    library.llama_log_set(logger, None)
+    for path in files:
+        run(library, path, [int(token) for token in tokens.split(",")])
+
+
+if __name__ == "__main__":
+    main()
