@@ -35,43 +35,43 @@ enum {
 // The last row that applies gives the type. It applies to the mixes that it lists, or to all if it
 // lists none, where everything in `when` holds and nothing in `unless`.
 static const struct {
-    layer_kind kind;
     const char *mixes;
+    layer_kind kind;
     tg_type type;
     unsigned when, unless;
 } promotions[] = {
-    {VALUE, "Q2_K", TG_Q3_K, 0, 0},
-    {VALUE, "Q2_K", TG_Q4_K, FEW_KEY_HEADS, 0},
-    {VALUE, "Q3_K_M", TG_Q4_K, 0, 0},
-    {VALUE, "Q3_K_M", TG_Q5_K, FIRST_TWO, 0},
-    {VALUE, "Q3_K_L", TG_Q5_K, 0, 0},
-    {VALUE, "Q4_K_S", TG_Q5_K, FIRST_FOUR, 0},
-    {VALUE, "IQ4_NL IQ4_XS", TG_Q5_K, FEW_KEY_HEADS, 0},
-    {VALUE, "Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M", TG_Q5_K, SIZE_70B, 0},
-    {VALUE, "Q4_K_M Q5_K_M", TG_Q6_K, SPREAD, 0},
-    {VALUE, NULL, TG_Q8_0, EIGHT_EXPERTS, 0},
+    {"Q2_K", VALUE, TG_Q3_K, 0, 0},
+    {"Q2_K", VALUE, TG_Q4_K, FEW_KEY_HEADS, 0},
+    {"Q3_K_M", VALUE, TG_Q4_K, 0, 0},
+    {"Q3_K_M", VALUE, TG_Q5_K, FIRST_TWO, 0},
+    {"Q3_K_L", VALUE, TG_Q5_K, 0, 0},
+    {"Q4_K_S", VALUE, TG_Q5_K, FIRST_FOUR, 0},
+    {"IQ4_NL IQ4_XS", VALUE, TG_Q5_K, FEW_KEY_HEADS, 0},
+    {"Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M", VALUE, TG_Q5_K, SIZE_70B, 0},
+    {"Q4_K_M Q5_K_M", VALUE, TG_Q6_K, SPREAD, 0},
+    {NULL, VALUE, TG_Q8_0, EIGHT_EXPERTS, 0},
 
-    {KEY, NULL, TG_Q8_0, EIGHT_EXPERTS, 0},
+    {NULL, KEY, TG_Q8_0, EIGHT_EXPERTS, 0},
 
-    {ATTENTION_OUTPUT, "Q2_K", TG_Q3_K, 0, FALCON},
-    {ATTENTION_OUTPUT, "Q3_K_M", TG_Q4_K, 0, FALCON},
-    {ATTENTION_OUTPUT, "Q3_K_L", TG_Q5_K, 0, FALCON | EIGHT_EXPERTS},
-    {ATTENTION_OUTPUT, "Q3_K_L", TG_Q4_K, FALCON, 0},
-    {ATTENTION_OUTPUT, "Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M IQ4_NL IQ4_XS", TG_Q5_K, EIGHT_EXPERTS,
+    {"Q2_K", ATTENTION_OUTPUT, TG_Q3_K, 0, FALCON},
+    {"Q3_K_M", ATTENTION_OUTPUT, TG_Q4_K, 0, FALCON},
+    {"Q3_K_L", ATTENTION_OUTPUT, TG_Q5_K, 0, FALCON | EIGHT_EXPERTS},
+    {"Q3_K_L", ATTENTION_OUTPUT, TG_Q4_K, FALCON, 0},
+    {"Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M IQ4_NL IQ4_XS", ATTENTION_OUTPUT, TG_Q5_K, EIGHT_EXPERTS,
      FALCON},
 
-    {DOWN, "Q2_K", TG_Q3_K, 0, 0},
-    {DOWN, "Q3_K_M", TG_Q4_K, 0, FALCON},
-    {DOWN, "Q3_K_M", TG_Q4_K, SPREAD, 0},
-    {DOWN, "Q3_K_M", TG_Q5_K, FIRST_SIXTEENTH, 0},
-    {DOWN, "Q3_K_L", TG_Q5_K, 0, 0},
-    {DOWN, "Q3_K_L", TG_Q4_K, FALCON, 0},
-    {DOWN, "Q4_K_S", TG_Q5_K, FIRST_EIGHTH, FALCON},
-    {DOWN, "Q4_K_M Q5_K_M", TG_Q6_K, SPREAD, 0},
-    {DOWN, "Q4_K_M", TG_Q5_K, SPREAD | FALCON, FIRST_SIXTEENTH},
-    {DOWN, "IQ4_NL IQ4_XS", TG_Q5_K, FIRST_EIGHTH, IMATRIX},
-    {DOWN, "Q4_0", TG_Q4_1, FIRST_EIGHTH | IMATRIX, 0},
-    {DOWN, "Q5_0", TG_Q5_1, FIRST_EIGHTH | IMATRIX, 0},
+    {"Q2_K", DOWN, TG_Q3_K, 0, 0},
+    {"Q3_K_M", DOWN, TG_Q4_K, 0, FALCON},
+    {"Q3_K_M", DOWN, TG_Q4_K, SPREAD, 0},
+    {"Q3_K_M", DOWN, TG_Q5_K, FIRST_SIXTEENTH, 0},
+    {"Q3_K_L", DOWN, TG_Q5_K, 0, 0},
+    {"Q3_K_L", DOWN, TG_Q4_K, FALCON, 0},
+    {"Q4_K_S", DOWN, TG_Q5_K, FIRST_EIGHTH, FALCON},
+    {"Q4_K_M Q5_K_M", DOWN, TG_Q6_K, SPREAD, 0},
+    {"Q4_K_M", DOWN, TG_Q5_K, SPREAD | FALCON, FIRST_SIXTEENTH},
+    {"IQ4_NL IQ4_XS", DOWN, TG_Q5_K, FIRST_EIGHTH, IMATRIX},
+    {"Q4_0", DOWN, TG_Q4_1, FIRST_EIGHTH | IMATRIX, 0},
+    {"Q5_0", DOWN, TG_Q5_1, FIRST_EIGHTH | IMATRIX, 0},
 };
 
 // For rows that are no multiple of 256.
@@ -164,7 +164,7 @@ bool tg_prepare_language_mixes(tg_planner *p) {
         sorted[i] = &outline->tensors.items[i];
         values += kind_of(sorted[i]) == VALUE;
     }
-    qsort((void *)sorted, count, sizeof *sorted, compare_tensors);
+    qsort((void *)sorted, count, sizeof(const tg_output_tensor *), compare_tensors);
     uint64_t blocks = tg_outline_hyperparameter(outline, TG_KEY_BLOCK_COUNT);
     bool has_experts = tg_outline_hyperparameter(outline, TG_KEY_EXPERT_COUNT) > 1;
     unsigned of_model = model_facts(p);

@@ -64,6 +64,7 @@ MODELS = {
     "70b": dict(architecture="olmo", blocks=80, layers=["attn_v"], key_heads=4),
     "8-experts": dict(architecture="grok", blocks=8, layers=EXPERTS, experts=8),
     "4-experts": dict(architecture="olmoe", blocks=16, layers=EXPERTS, experts=4),
+    "t5": dict(architecture="t5encoder", blocks=12, layers=DENSE, tied=True),
     "falcon": dict(
         architecture="falcon", blocks=16, layers=["attn_qkv", "attn_output", "ffn_down"]
     ),
@@ -76,6 +77,7 @@ DECISIVE = {
     "70b": "Q2_K Q3_K_S Q4_K_M",
     "8-experts": "Q2_K Q3_K_L IQ4_XS",
     "4-experts": "Q4_K_M Q3_K_M",
+    "t5": "Q4_K_M",
     "falcon": "Q3_K_M Q3_K_L Q4_K_S Q4_K_M",
 }
 
