@@ -3,8 +3,8 @@
 #include "adapter/merge.h"
 #include "base/json_writer.h"
 
-void tg_json_merged_adapters(tg_buffer *out, const tg_outline *outline) {
-    const tg_model *model = outline->model;
+void tg_json_merged_adapters(tg_buffer *out, const tg_outline *const *outlines, size_t count) {
+    const tg_model *model = outlines[0]->model;
     if (model->adapters.count == 0)
         return;
     tg_json_open(out, "adapters", '[');
@@ -14,7 +14,10 @@ void tg_json_merged_adapters(tg_buffer *out, const tg_outline *outline) {
         tg_json_string(out, "path", adapter->path);
         tg_json_string(out, "name", adapter->name);
         tg_json_real(out, "strength", adapter->strength);
-        tg_json_integer(out, "changed_tensors", tg_count_adapted(outline, i));
+        size_t changed = 0;
+        for (size_t part = 0; part < count; part++)
+            changed += tg_count_adapted(outlines[part], i);
+        tg_json_integer(out, "changed_tensors", changed);
         tg_json_integer(out, "leftover_tensors", adapter->unused_tensors);
         tg_json_close(out, '}');
     }

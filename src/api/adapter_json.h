@@ -7,8 +7,9 @@
 #include "outline/outline.h"
 
 // Each writes the member "adapters", unless it would be empty: those that are merged into the
-// outline's model, and the positions in that list of those that change one tensor.
-void tg_json_merged_adapters(tg_buffer *out, const tg_outline *outline);
+// model whose parts the outlines are, and the positions in that list of those that change one
+// tensor.
+void tg_json_merged_adapters(tg_buffer *out, const tg_outline *const *outlines, size_t count);
 void tg_json_adapters_of(tg_buffer *out, const tg_output_tensor *tensor);
 
 // The member "adapter".

@@ -3,6 +3,9 @@
 #include "api/adapter_json.h"
 #include "api/command.h"
 #include "api/summary.h"
+#include "runtime/runtime.h"
+
+#include <string.h>
 
 static const char *source_of(const tg_entry *entry) {
     return tg_values_origin(&entry->tensor->values)->format;
@@ -40,12 +43,26 @@ static void put_tensors(tg_buffer *out, const tg_plan *plan) {
     tg_json_close(out, ']');
 }
 
+static void put_place(tg_buffer *out, const tg_output_group *group) {
+    static const tg_loader_node none;
+    const tg_loader_node *node =
+        group->part->nodes[tg_runtimes_container(group->outline->runtimes) == TG_GGUF];
+    if (!node)
+        node = &none;
+    tg_json_string(out, "component", group->part->name);
+    tg_json_string(out, "folder", node->folder);
+    tg_json_string(out, "node", node->node);
+    tg_json_string(out, "node_title", node->title);
+}
+
 static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t index) {
     const tg_target *target = &conversion->targets[index];
     tg_json_open(out, NULL, '{');
     tg_json_string(out, "path", target->path);
     tg_json_string(out, "type", target->layout.plan->type_name);
     tg_json_integer(out, "bytes", target->layout.size);
+    if (conversion->settings->each_component)
+        put_place(out, tg_conversion_group_of(conversion, index));
     if (conversion->batch)
         tg_json_bool(out, "skipped", tg_conversion_skips(conversion, index));
     if (conversion->verified)
@@ -56,26 +73,43 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
     tg_json_close(out, '}');
 }
 
+// Each part leaves out the others' tensors, and all leave out those that the model itself does.
+static void put_dropped(tg_buffer *out, const tg_conversion *conversion,
+                        const tg_outline *const *outlines) {
+    tg_json_open(out, "dropped", '[');
+    for (size_t part = 0; part < conversion->parts.count; part++) {
+        const tg_outline *outline = outlines[part];
+        size_t first = part > 0 ? outline->model->dropped.count : 0;
+        for (size_t i = first; i < outline->dropped.count; i++) {
+            const tg_dropped *dropped = &outline->dropped.items[i];
+            if (conversion->settings->each_component && strcmp(dropped->reason, TG_NOT_CHOSEN) == 0)
+                continue;
+            tg_json_open(out, NULL, '{');
+            tg_json_string(out, "name", dropped->name);
+            tg_json_string(out, "reason", dropped->reason);
+            tg_json_close(out, '}');
+        }
+    }
+    tg_json_close(out, ']');
+}
+
 void tg_json_conversion(tg_buffer *out, const tg_conversion *conversion) {
+    // The groups of one part differ only in their container, so any one describes it.
+    const tg_outline *outlines[TG_MAX_TARGETS] = {0};
+    for (size_t i = conversion->group_count; i-- > 0;)
+        outlines[conversion->groups[i].part - conversion->parts.items] =
+            conversion->groups[i].outline;
     const tg_outline *outline = conversion->groups[0].outline;
     tg_json_string(out, "input", conversion->input);
     tg_json_integer(out, "input_bytes", tg_checkpoint_bytes(outline->model->checkpoint));
     tg_json_string(out, "family", outline->family);
     tg_json_string(out, "architecture", outline->architecture);
-    tg_json_merged_adapters(out, outline);
+    tg_json_merged_adapters(out, outlines, conversion->parts.count);
     tg_json_bool(out, "verified", conversion->verified);
     tg_json_open(out, "outputs", '[');
     for (size_t i = 0; i < conversion->target_count; i++)
         put_output(out, conversion, i);
     tg_json_close(out, ']');
-
-    tg_json_open(out, "dropped", '[');
-    for (size_t i = 0; i < outline->dropped.count; i++) {
-        tg_json_open(out, NULL, '{');
-        tg_json_string(out, "name", outline->dropped.items[i].name);
-        tg_json_string(out, "reason", outline->dropped.items[i].reason);
-        tg_json_close(out, '}');
-    }
-    tg_json_close(out, ']');
+    put_dropped(out, conversion, outlines);
     tg_json_notices(out, &conversion->notices);
 }

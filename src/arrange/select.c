@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define NAMED_ENCODER "text-encoder:"
-
 enum {
     MOST_LISTED = 12
 };
@@ -20,13 +18,24 @@ static bool same_word(const char *a, const char *b) {
     return *a == *b;
 }
 
-static bool is_chosen(const tg_submodel *submodel, const char *choice) {
-    if (!tg_starts_with(choice, NAMED_ENCODER))
+// The NAME of "COMPONENT:NAME" if that is the submodel's component, and otherwise "".
+static const char *name_asked_of(const tg_submodel *submodel, const char *choice) {
+    const char *component = tg_component_name(submodel->component);
+    size_t length = strlen(component);
+    return tg_starts_with(choice, component) && choice[length] == ':' ? choice + length + 1 : "";
+}
+
+// A NAME stands for a family only if no submodel has it as its own.
+static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, const char *choice) {
+    if (!strchr(choice, ':'))
         return strcmp(choice, "all") == 0 ||
                strcmp(choice, tg_component_name(submodel->component)) == 0;
-    const char *name = choice + strlen(NAMED_ENCODER);
-    return submodel->component == TG_TEXT_ENCODER && *name &&
-           (same_word(name, submodel->name) || same_word(name, submodel->family->name));
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        const tg_submodel *named = &outline->submodels.items[i];
+        if (*named->name && same_word(name_asked_of(named, choice), named->name))
+            return named == submodel || tg_submodel_goes_with(submodel, named);
+    }
+    return same_word(name_asked_of(submodel, choice), submodel->family->name);
 }
 
 static bool fail_nothing_chosen(const tg_arranger *a) {
@@ -76,7 +85,8 @@ bool tg_select_submodels(tg_arranger *a) {
     tg_outline *outline = a->outline;
     for (size_t i = 0; i < outline->submodels.count; i++) {
         tg_submodel *submodel = &outline->submodels.items[i];
-        submodel->selected = !a->request->component || is_chosen(submodel, a->request->component);
+        submodel->selected =
+            !a->request->component || is_chosen(outline, submodel, a->request->component);
         if (submodel->selected &&
             (!outline->main || submodel->component < outline->main->component))
             outline->main = submodel;

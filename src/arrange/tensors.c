@@ -9,7 +9,7 @@
 static const char *drop_reason(const tg_arranger *a, const tg_submodel *submodel,
                                const char *local_name) {
     if (!submodel->selected)
-        return "not in the chosen component";
+        return TG_NOT_CHOSEN;
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
     for (size_t i = 0; !tg_keeps_tensors(a) && i < submodel->family->drops.count; i++) {
         const tg_drop *drop = &submodel->family->drops.items[i];

@@ -21,6 +21,7 @@ static const cli_example examples[] = {
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q4_k_m", "quantize it"},
     {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q8_0,q5_k_m -o out/", "several types at once"},
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors --max-size 6G", "leaves room on an 8 GB card"},
+    {TOGGUF_CONVERT, false, "togguf convert model.safetensors --component each -o out/", "split it for ComfyUI"},
     {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q6_k --dry-run", "see the plan first"},
     {TOGGUF_BATCH, true, "togguf batch models/ -o out -t q8_0,q4_k_m", "a folder of checkpoints"},
     {TOGGUF_BATCH, false, "togguf batch --jobs jobs.json --shard 2/4", "one machine's share"},

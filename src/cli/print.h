@@ -17,6 +17,9 @@ void cli_print_verified_files(const cJSON *document, const cli_display *display)
 // The plan of each output of a conversion's document, a line for each tensor.
 void cli_print_tensor_plans(const cJSON *document);
 
+// Under --component each: the folder and the loader node for each output of such a document.
+void cli_print_places(const cJSON *document);
+
 // The notices of one file's verification, and the cause of a failure that they do not give.
 void cli_print_findings(const cJSON *document, const cli_display *display);
 

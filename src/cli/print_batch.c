@@ -74,6 +74,9 @@ void cli_print_batch(const cJSON *document, const cli_display *display) {
     bool dry_run = cJSON_IsTrue(cli_member(document, "dry_run"));
     const char *const headings[] = {dry_run ? "would" : "status", "input", ">size", "output", NULL};
     cli_print_table(headings, jobs, dry_run ? fill_planned_job : fill_job);
+    cJSON_ArrayForEach(job, jobs) {
+        cli_print_places(job);
+    }
     cli_print(stdout, CLI_PLAIN, "\n%d %s, %d up to date, %d failed", count_jobs(jobs, "converted"),
               dry_run ? "to convert" : "converted", count_jobs(jobs, "skipped"),
               count_jobs(jobs, "failed"));

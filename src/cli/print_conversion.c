@@ -83,6 +83,22 @@ static void print_adapters(const cJSON *document) {
     }
 }
 
+static void fill_place(cli_row *row, const cJSON *output) {
+    bool loads = cJSON_IsString(cli_member(output, "node"));
+    cli_cell(row, cli_text(output, "path"));
+    cli_cell(row, loads ? cli_text(output, "folder") : "-");
+    cli_cell(row, loads ? cli_text(output, "node_title") : "-");
+}
+
+void cli_print_places(const cJSON *document) {
+    static const char *const headings[] = {"file", "folder in ComfyUI", "loader node", NULL};
+    const cJSON *outputs = cli_member(document, "outputs");
+    if (!outputs || !cli_member(outputs->child, "node"))
+        return;
+    cli_print(stdout, CLI_PLAIN, "\n");
+    cli_print_table(headings, outputs, fill_place);
+}
+
 void cli_print_conversion(const cJSON *document, const cli_display *display) {
     if (!display->quiet) {
         bool dry_run = cJSON_IsTrue(cli_member(document, "dry_run"));
@@ -105,6 +121,7 @@ void cli_print_conversion(const cJSON *document, const cli_display *display) {
                       cJSON_GetArraySize(outputs) > 1 ? "all " : "", display->seconds);
         cli_print(stdout, CLI_PLAIN, "%s\n",
                   cJSON_IsTrue(cli_member(document, "verified")) ? ", verified" : "");
+        cli_print_places(document);
     }
     cli_print_notices(document, display);
 }

@@ -1,6 +1,7 @@
 #include "job/conversion.h"
 
 #include "adapter/merge.h"
+#include "arrange/arrange.h"
 #include "base/text.h"
 #include "job/destination.h"
 #include "job/fingerprint.h"
@@ -32,7 +33,8 @@ static bool list_read_files(tg_conversion *c, tg_error *err) {
         if (!add_logged(c, &c->groups[i].inputs.data, err) ||
             !add_logged(c, &c->groups[i].inputs.settings, err))
             return false;
-    return add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
+    return add_logged(c, &c->surveyed.data, err) && add_logged(c, &c->surveyed.settings, err) &&
+           add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
 }
 
 // The output's stem, as the UTF-8 that GGUF demands.
@@ -51,18 +53,19 @@ static const char *default_name(tg_arena *arena, const char *path, tg_error *err
 }
 
 // The file's name may depend on the plan, and the plan holds the name, so it may be made twice.
-static bool plan_target(tg_conversion *c, const tg_outline *outline, tg_target *target,
+static bool plan_target(tg_conversion *c, const tg_output_group *group, tg_target *target,
                         tg_error *err) {
-    target->path = c->pattern.shown;
-    if (tg_output_pattern_has_type(&c->pattern)) {
+    const tg_outline *outline = group->outline;
+    const tg_output_pattern *pattern = &group->part->pattern;
+    target->path = pattern->shown;
+    if (tg_output_pattern_has_type(pattern)) {
         tg_request request = target->request;
         target->request.name = request.name ? request.name : "";
         if (!tg_target_plan(target, outline, NULL, err))
             return false;
         target->request = request;
-        target->path =
-            tg_output_pattern_fill(&c->arena, &c->pattern, target->layout.plan->type_name,
-                                   tg_runtimes_container(outline->runtimes), err);
+        target->path = tg_output_pattern_fill(&c->arena, pattern, target->layout.plan->type_name,
+                                              tg_runtimes_container(outline->runtimes), err);
     }
     // llama.cpp recognises some models by their name, such as Phi-3 for its tokenizer.
     if (!target->request.name && outline->main->component == TG_LANGUAGE_MODEL &&
@@ -75,14 +78,16 @@ static bool plan_target(tg_conversion *c, const tg_outline *outline, tg_target *
 
 // The runtimes that the output of this mix is for. Its name and its types decide between the
 // containers, and the planner refuses a type that the container can't hold.
-static bool choose_runtimes(const tg_conversion *c, const tg_mix *mix, const tg_runtimes **runtimes,
+static bool choose_runtimes(const tg_part *part, const tg_mix *mix, const tg_runtimes **runtimes,
                             tg_error *err) {
-    tg_request request = c->settings->request;
+    tg_request request = part->settings.request;
     request.mix = mix;
     tg_type scaled = tg_request_find_type(&request, TG_KIND_SCALED);
-    bool named_gguf = !c->pattern.adds_extension && tg_names_gguf(c->pattern.shown);
+    bool named_gguf = !part->pattern.adds_extension && tg_names_gguf(part->pattern.shown);
     *runtimes = request.runtimes;
-    if (tg_names_safetensors(c->pattern.shown))
+    if (part->beside_denoiser) // it has chosen for itself
+        return true;
+    if (tg_names_safetensors(part->pattern.shown))
         *runtimes = scaled ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
     else if (tg_mix_is_scaled(mix) && !named_gguf)
         *runtimes = tg_runtimes_for_scaled_layers();
@@ -94,50 +99,66 @@ static bool choose_runtimes(const tg_conversion *c, const tg_mix *mix, const tg_
                    tg_type_of(scaled)->lower_case_name, tg_runtimes_name(request.runtimes));
 }
 
+// Opens the input and the files that the settings name. `inputs` is filled in, in c->arena.
+static const tg_model *open_inputs(tg_conversion *c, tg_arena *arena, const tg_settings *settings,
+                                   const tg_kernels *kernels, bool hashing, tg_inputs *inputs,
+                                   tg_request *request, tg_error *err) {
+    *inputs = tg_inputs_in(&c->arena);
+    inputs->data.hash = hashing ? kernels->hash : NULL;
+    inputs->data.listings = c->batch ? &c->batch->listings : NULL;
+    const tg_model *model = tg_model_open(arena, &inputs->data, c->input, kernels, err);
+    if (!model || !tg_settings_request(arena, settings, kernels, inputs, request, err))
+        return NULL;
+    if (!request->policy && c->batch)
+        request->policy = c->batch->builtin_policy;
+    return model;
+}
+
 static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtimes *runtimes,
                        const tg_kernels *kernels, bool hashing, tg_error *err) {
     tg_inputs *inputs = &group->inputs;
     tg_request *request = &group->request;
-    *inputs = tg_inputs_in(&c->arena);
-    inputs->data.hash = hashing ? kernels->hash : NULL;
-    inputs->data.listings = c->batch ? &c->batch->listings : NULL;
-    const tg_model *model = tg_model_open(&c->arena, &inputs->data, c->input, kernels, err);
-    if (!model || !tg_settings_request(&c->arena, c->settings, kernels, inputs, request, err))
+    const tg_model *model =
+        open_inputs(c, &c->arena, &group->part->settings, kernels, hashing, inputs, request, err);
+    if (!model || !tg_part_narrow_request(&c->arena, group->part, request, err))
         return false;
-    if (!request->policy && c->batch)
-        request->policy = c->batch->builtin_policy;
     request->runtimes = runtimes;
     model = tg_merge_adapters(&c->arena, model, request, kernels, err);
     group->outline = model ? tg_prepare_outline(&c->arena, model, request, err) : NULL;
-    return group->outline && tg_check_adapters_reach(group->outline, err) &&
+    // When every component is written, an adapter changes one of them.
+    return group->outline &&
+           (c->settings->each_component || tg_check_adapters_reach(group->outline, err)) &&
            tg_hash_shared_recipe(&inputs->data, request, c->settings->encoding, kernels->hash,
                                  &group->shared_recipe, err) &&
            tg_check_k_norms(&c->arena, group->outline, kernels, &c->value_notices, err);
 }
 
-static const tg_output_group *group_for(tg_conversion *c, const tg_mix *mix,
+static const tg_output_group *group_for(tg_conversion *c, const tg_part *part, const tg_mix *mix,
                                         const tg_kernels *kernels, bool hashing, tg_error *err) {
     const tg_runtimes *runtimes;
-    if (!choose_runtimes(c, mix, &runtimes, err))
+    if (!choose_runtimes(part, mix, &runtimes, err))
         return NULL;
     for (size_t i = 0; i < c->group_count; i++)
-        if (c->groups[i].request.runtimes == runtimes)
+        if (c->groups[i].part == part && c->groups[i].request.runtimes == runtimes)
             return &c->groups[i];
     tg_output_group *group = &c->groups[c->group_count++];
+    group->part = part;
     return open_group(c, group, runtimes, kernels, hashing, err) ? group : NULL;
 }
 
-static bool plan_targets(tg_conversion *c, const tg_kernels *kernels, bool hashing, tg_error *err) {
+static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels *kernels,
+                         bool hashing, tg_error *err) {
     tg_index places = {0};
-    for (size_t i = 0; i < c->settings->mix_count; i++) {
-        const tg_output_group *group = group_for(c, c->settings->mixes[i], kernels, hashing, err);
+    for (size_t i = 0; i < part->settings.mix_count; i++) {
+        const tg_output_group *group =
+            group_for(c, part, part->settings.mixes[i], kernels, hashing, err);
         if (!group)
             return false;
         size_t index = c->target_count++;
         tg_target *target = &c->targets[index];
         *target = (tg_target){.request = group->request};
-        target->request.mix = c->settings->mixes[i];
-        if (!plan_target(c, group->outline, target, err) ||
+        target->request.mix = part->settings.mixes[i];
+        if (!plan_target(c, group, target, err) ||
             !tg_check_erasure(&c->arena, target->layout.plan, kernels, c->settings->encoding,
                               &c->value_notices, err) ||
             !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
@@ -162,6 +183,26 @@ static bool plan_targets(tg_conversion *c, const tg_kernels *kernels, bool hashi
     return true;
 }
 
+static bool list_parts(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+    tg_part whole = {.settings = *c->settings, .pattern = c->pattern};
+    if (!c->settings->each_component) {
+        tg_part *only = TG_PUSH(&c->arena, &c->parts, err);
+        if (only)
+            *only = whole;
+        return only != NULL;
+    }
+    tg_arena scratch = {0};
+    tg_request request;
+    const tg_model *model =
+        open_inputs(c, &scratch, c->settings, kernels, false, &c->surveyed, &request, err);
+    request.runtimes = NULL;
+    const tg_outline *survey = model ? tg_outline_as_is(&scratch, model, &request, err) : NULL;
+    bool ok = survey &&
+              tg_parts_of_components(&c->arena, &whole, survey, &c->parts, &c->value_notices, err);
+    tg_arena_free(&scratch);
+    return ok;
+}
+
 static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, bool hashing,
                             tg_error *err) {
     const tg_settings *settings = c->settings;
@@ -172,7 +213,17 @@ static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, bool ha
                        "%s: several types need several names; put {type} in the name, or end it "
                        "with a slash to name a folder",
                        c->pattern.shown);
-    return plan_targets(c, kernels, hashing, err);
+    bool ok = list_parts(c, kernels, err);
+    for (size_t i = 0; ok && i < c->parts.count; i++)
+        ok = plan_targets(c, &c->parts.items[i], kernels, hashing, err);
+    return ok;
+}
+
+const tg_output_group *tg_conversion_group_of(const tg_conversion *c, size_t index) {
+    const tg_output_group *group = c->groups;
+    while (group->outline != c->targets[index].layout.plan->outline)
+        group++;
+    return group;
 }
 
 bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {

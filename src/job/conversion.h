@@ -5,7 +5,7 @@
 
 #include "job/file_identity.h"
 #include "job/freshness.h"
-#include "job/naming.h"
+#include "job/parts.h"
 #include "verify/job.h"
 
 // What the jobs of a batch share.
@@ -20,6 +20,7 @@ typedef struct {
 // The outputs that share an outline, and are written in one pass. Each group opens the input for
 // itself, so that the fingerprint of an output covers what was read for it and nothing else.
 typedef struct {
+    const tg_part *part;
     tg_inputs inputs;
     tg_request request; // without a mix
     const tg_outline *outline;
@@ -36,6 +37,8 @@ typedef struct {
 
     tg_arena arena;
     tg_output_pattern pattern;
+    tg_inputs surveyed; // what was read to find the components
+    tg_parts parts;
     tg_output_group groups[TG_MAX_TARGETS];
     size_t group_count;
     tg_target targets[TG_MAX_TARGETS];
@@ -66,6 +69,8 @@ bool tg_conversion_check_notices(tg_conversion *c, tg_error *err);
 static inline bool tg_conversion_skips(const tg_conversion *c, size_t index) {
     return c->existing[index].state == TG_OUTPUT_CURRENT;
 }
+
+const tg_output_group *tg_conversion_group_of(const tg_conversion *c, size_t index);
 
 // Also removes unfinished outputs.
 void tg_conversion_free(tg_conversion *c);

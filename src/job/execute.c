@@ -66,7 +66,7 @@ static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool
         return true;
     uint64_t contents;
     if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
-        !tg_hash_contents(&group->inputs.data, c->settings->imatrix, &contents, err))
+        !tg_hash_contents(&group->inputs.data, group->part->settings.imatrix, &contents, err))
         return false;
     for (size_t i = 0; i < count; i++) {
         const tg_target *target = targets[i];

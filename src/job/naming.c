@@ -90,6 +90,26 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_setting
     return pattern->shown != NULL;
 }
 
+bool tg_output_pattern_for_component(tg_arena *arena, tg_output_pattern *pattern,
+                                     const char *component, bool safetensors, tg_error *err) {
+    if (!has_field(pattern, "{name}"))
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "%s: each component needs a name of its own; put {name} in the name, or end "
+                       "it with a slash to name a folder",
+                       pattern->shown);
+    const char *path = pattern->path;
+    if (safetensors && !tg_names_safetensors(path)) {
+        size_t length = strlen(path) - (tg_names_gguf(path) ? strlen(".gguf") : 0);
+        pattern->path = tg_arena_format(arena, err, "%.*s.safetensors", (int)length, path);
+        pattern->adds_extension = false;
+    }
+    pattern->name = tg_arena_format(arena, err, "%s-%s", pattern->name, component);
+    if (!pattern->path || !pattern->name)
+        return false;
+    pattern->shown = tg_output_pattern_fill(arena, pattern, "{type}", TG_GGUF, err);
+    return pattern->shown != NULL;
+}
+
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern) {
     return has_field(pattern, "{type}");
 }

@@ -27,6 +27,10 @@ typedef struct {
 bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_settings *settings,
                             bool prefer_folder, tg_output_pattern *pattern, tg_error *err);
 
+// Adds a component to what "{name}" stands for. With `safetensors`, the names get that extension.
+bool tg_output_pattern_for_component(tg_arena *arena, tg_output_pattern *pattern,
+                                     const char *component, bool safetensors, tg_error *err);
+
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern);
 const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pattern,
                                    const char *type_name, tg_container container, tg_error *err);

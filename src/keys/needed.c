@@ -17,8 +17,8 @@ static bool same_first_word(const char *a, const char *b) {
 
 tg_key_need tg_key_need_of(const char *key, const char *architecture) {
     // ComfyUI builds some models from "config", and transformers refuses a file without "format".
-    static const char needed[] =
-        "{" TG_KEY_ARCHITECTURE "," TG_KEY_OWN_PREFIX "*,tokenizer.ggml.*,config,format}";
+    static const char needed[] = "{" TG_KEY_ARCHITECTURE "," TG_KEY_OWN_PREFIX
+                                 "*,general.type,adapter.*,tokenizer.ggml.*,config,format}";
     static const char transforms[] =
         "{" TG_KEY_TRANSFORMS "," TG_KEY_INTERLEAVED "*," TG_KEY_ADDED "*}";
     if (tg_gguf_key_is_storage(key) || tg_glob_matches(transforms, key))
@@ -29,7 +29,7 @@ tg_key_need tg_key_need_of(const char *key, const char *architecture) {
 
 bool tg_key_is_meant(const char *key, const char *pattern) {
     // "general.*" is about the name, the licence and the like.
-    if (strcmp(key, TG_KEY_ARCHITECTURE) == 0)
+    if (tg_starts_with(key, "general."))
         return strcmp(key, pattern) == 0;
     return strncmp(key, pattern, first_word(key)) == 0;
 }

@@ -54,13 +54,14 @@ static const char **text_of(tg_settings *settings, tg_option option) {
     return texts[option];
 }
 
-static bool apply_component(tg_option_value value, tg_request *request, tg_error *err) {
-    static const char *const components[] = {NULL, "denoiser", "text-encoder", "vae"};
+static bool apply_component(tg_option_value value, tg_settings *settings, tg_error *err) {
+    static const char *const components[] = {NULL, NULL, "denoiser", "text-encoder", "vae"};
     unsigned choice;
+    settings->each_component = tg_equal_ignoring_case(value.text, "each");
     if (tg_starts_with(value.text, "text-encoder:"))
-        request->component = value.text;
+        settings->request.component = value.text;
     else if (tg_parse_choice(value, &choice, err))
-        request->component = components[choice];
+        settings->request.component = components[choice];
     else
         return false;
     return true;
@@ -114,7 +115,7 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
     case TG_OPTION_LORA:
         return tg_parse_adapter(arena, value, request, err);
     case TG_OPTION_COMPONENT:
-        return apply_component(value, request, err);
+        return apply_component(value, settings, err);
     case TG_OPTION_RUNTIME:
     case TG_OPTION_ROTATION:
     case TG_OPTION_NON_FINITE:

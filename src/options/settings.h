@@ -22,6 +22,7 @@ typedef struct {
     double max_error; // negative for no limit
     unsigned threads;
     unsigned shard, shard_count; // from 1
+    bool each_component;         // in place of `request.component`
     bool dry_run, verify, strict, force, brief;
 } tg_settings;
 

@@ -10,6 +10,10 @@ const char *tg_submodel_local_name(const tg_submodel *submodel, const char *name
     return tg_starts_with(name, submodel->prefix) ? name + strlen(submodel->prefix) : name;
 }
 
+bool tg_submodel_goes_with(const tg_submodel *submodel, const tg_submodel *owner) {
+    return submodel->component == TG_VOCODER && strcmp(owner->name, TG_AUDIO_VAE) == 0;
+}
+
 size_t tg_outline_count_selected(const tg_outline *outline, tg_component component) {
     size_t count = 0;
     for (size_t i = 0; i < outline->submodels.count; i++) {

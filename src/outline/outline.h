@@ -32,6 +32,11 @@ typedef struct {
 // `name` without the submodel's prefix.
 const char *tg_submodel_local_name(const tg_submodel *submodel, const char *name);
 
+#define TG_AUDIO_VAE "audio_vae"
+
+// Whether `submodel` belongs in the file of `owner`, as a vocoder does in that of an audio VAE.
+bool tg_submodel_goes_with(const tg_submodel *submodel, const tg_submodel *owner);
+
 // How runtimes use a tensor, which limits its types.
 typedef enum {
     TG_USE_LINEAR,             // the matrix of a linear layer or an embedding
@@ -72,6 +77,9 @@ typedef struct {
     uint32_t role_rank; // how many earlier tensors of the submodel have its role
     uint32_t priority;  // 0 for the first tensor that --max-size raises to the next type
 } tg_output_tensor;
+
+// Why the tensors of a submodel that is not selected are dropped.
+#define TG_NOT_CHOSEN "not in the chosen component"
 
 typedef struct {
     const tg_model *model;

@@ -1,1 +1,2 @@
-target_sources(togguf PRIVATE acestep.c comfyui.c comfyui_native.c diffusers.c llamacpp.c pytorch.c sdcpp.c sets.c)
+target_sources(togguf PRIVATE acestep.c comfyui.c comfyui_native.c component_files.c diffusers.c
+                              llamacpp.c pytorch.c sdcpp.c sets.c)

@@ -102,6 +102,35 @@ const char *tg_runtimes_check_key(const tg_outline *file, const tg_pair *pair);
 bool tg_runtimes_check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,
                                 tg_error *err);
 
+// ---- An all-in-one checkpoint as the separate files that ComfyUI loads
+
+typedef struct {
+    const char *folder; // under ComfyUI's own
+    const char *node;   // as a workflow names it
+    const char *title;  // as ComfyUI's menu shows it
+} tg_loader_node;
+
+typedef struct {
+    const tg_submodel *submodel;
+    bool takes_gguf, takes_scales;
+    const char *unloadable; // NULL, or why no node loads it
+} tg_component_file;
+
+typedef TG_LIST(tg_component_file) tg_component_files;
+
+// `survey` is the whole checkpoint as it is. The denoiser comes first.
+bool tg_component_files_list(tg_arena *arena, const tg_outline *survey, tg_component_files *files,
+                             tg_error *err);
+
+// The runtimes for the GGUF files among them. Fails if `requested` is not for ComfyUI.
+bool tg_component_files_runtimes(const tg_outline *survey, const tg_runtimes *requested,
+                                 const tg_runtimes **runtimes, tg_error *err);
+
+// NULL if no node loads the file. One node loads all the text encoders, so for one of those,
+// `as_gguf` says whether any of them is GGUF.
+const tg_loader_node *tg_component_file_node(const tg_component_files *files,
+                                             const tg_component_file *file, bool as_gguf);
+
 // ---- Notices. Both add to `outline->notices`.
 
 // Warns of a config or a tokenizer that a runtime needs. `set` holds the keys of --set.
