@@ -1,8 +1,3 @@
 target_sources(togguf PRIVATE cache.c describe.c layer.c match.c matrix.c merge.c merged.c
                               names.c open.c peft_config.c peft_pattern.c record.c spelling.c
                               stems.c)
-foreach(set portable avx2 neon)
-  if(TARGET kernels_${set})
-    target_sources(kernels_${set} PRIVATE ../kernels/body/product.c)
-  endif()
-endforeach()

@@ -1,7 +1,6 @@
 #include "adapter/matrix.h"
 
 #include "base/bytes.h"
-#include "kernels/product.h"
 #include "scheme/decoder.h"
 
 #include <string.h>
@@ -124,7 +123,7 @@ static bool add_product(tg_decoder *decoder, const tg_adapter_matrix *m, const f
                               .rows = bottom - top,
                               .first_column = (size_t)cuts[i],
                               .columns = (size_t)(cuts[i + 1] - cuts[i])};
-        tg_product_kernel(decoder->kernels)(&product, factor,
+        decoder->kernels->add_product(&product, factor,
                                             values + (top * length + cuts[i] - start), length);
     }
     return true;

@@ -38,6 +38,19 @@ typedef struct {
     float peak, peak_error;
 } tg_comparison;
 
+enum {
+    TG_PANEL_COLUMNS = 16
+};
+
+// Some columns of the product of two matrices.
+typedef struct {
+    const float *left; // `rows` rows of `rank` values
+    // The right matrix in panels of TG_PANEL_COLUMNS columns, each of which holds its `rank` rows
+    // together. The last one is padded.
+    const float *panels;
+    size_t rank, rows, first_column, columns;
+} tg_product;
+
 typedef struct {
     const char *name; // "portable", "avx2" or "neon"
 
@@ -83,6 +96,10 @@ typedef struct {
     // The sum of the squared errors of such codes, in units of `scale`, for TG_I8 from -127 or for
     // TG_F8_E4M3.
     float (*rounding_error)(tg_type type, const float *values, size_t count, float scale);
+
+    // Adds `factor` times the product to rows of `values` that start `stride` apart. Each value's
+    // terms are summed in order, with fused multiply-adds.
+    void (*add_product)(const tg_product *product, float factor, float *values, size_t stride);
 } tg_kernels;
 
 // The fastest kernel set that this processor supports, or the one that TOGGUF_ISA names. Fails with

@@ -35,5 +35,6 @@ void KERNEL(repack_q8_0)(const int8_t *codes, void *blocks, size_t count, float 
 void KERNEL(round_int8)(const float *values, void *codes, size_t count, float scale, int8_t lowest);
 void KERNEL(round_e4m3)(const float *values, void *codes, size_t count, float scale);
 float KERNEL(rounding_error)(tg_type type, const float *values, size_t count, float scale);
+void KERNEL(add_product)(const tg_product *product, float factor, float *values, size_t stride);
 
 #endif

@@ -1,5 +1,4 @@
 // Adding the product of two matrices, as merging an adapter does.
-#include "kernels/product.h"
 #include "kernels/body/body.h"
 
 enum {

@@ -65,4 +65,5 @@ const tg_kernels KERNEL(table) = {
     .round_int8 = KERNEL(round_int8),
     .round_e4m3 = KERNEL(round_e4m3),
     .rounding_error = KERNEL(rounding_error),
+    .add_product = KERNEL(add_product),
 };
