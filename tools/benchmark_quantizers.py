@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Compares the speed and the error of togguf's quantizers with ggml's, on one core, in one run.
 
+The speed table gives togguf's time, how many times as long it takes with an importance matrix, and
+how many times as fast it is as ggml and as the build that --baseline names.
+
 Errors are RMS errors relative to ggml's, of values that ggml decoded: below zero is better. For a
 set of matrices the table gives their mean and the worst of them.
 """
@@ -11,10 +14,22 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401 (registers BF16 with NumPy)
 import numpy as np
-from quantizers import Ggml, Togguf, add_common_options, magnitude_weights, synthetic_matrices
+from quantizers import (
+    Ggml,
+    Job,
+    Quantizer,
+    Togguf,
+    add_common_options,
+    blocks_for,
+    magnitude_weights,
+    synthetic_matrices,
+)
 from safetensors import safe_open
 
 Matrices = dict[str, np.ndarray]
+
+CHUNK = 65536  # the values that a conversion quantizes at once
+ROUNDS = {Togguf: 201, Ggml: 5}
 
 
 def sample_matrices(path: Path, rows: int) -> Matrices:
@@ -31,26 +46,39 @@ def sample_matrices(path: Path, rows: int) -> Matrices:
     return matrices
 
 
-def nanoseconds_per_value(
-    quantizers: list[Togguf | Ggml], type_name: str, matrix: np.ndarray
-) -> list[float]:
-    """The best of several runs each, alternating so that both see the same machine load."""
-    best = [np.inf, np.inf]
-    for _ in range(5):
-        for index, quantizer in enumerate(quantizers):
+def nanoseconds_per_value(jobs: list[Job], rounds: int) -> np.ndarray:
+    """A row of times for each round. The jobs alternate, so that all see the same machine load."""
+    times = np.empty((rounds, len(jobs)))
+    for row in times:
+        for index, job in enumerate(jobs):
             start = time.perf_counter_ns()
-            quantizer.quantize(type_name, matrix)
-            best[index] = min(best[index], (time.perf_counter_ns() - start) / matrix.size)
-    return best
+            job()
+            row[index] = (time.perf_counter_ns() - start) / CHUNK
+    return times
 
 
-def print_speeds(togguf: Togguf, ggml: Ggml, types: list[str], matrices: Matrices) -> None:
+def print_speeds(
+    togguf: Togguf, others: dict[str, Quantizer], types: list[str], matrices: Matrices
+) -> None:
+    """On one chunk of a conversion. Each figure is the median of many runs."""
     values = np.concatenate([matrix.ravel() for matrix in matrices.values()]).reshape(-1, 256)
-    matrix = np.ascontiguousarray(values[:: max(1, len(values) // 1024)])
-    print(f"\n{'speed':8}{'togguf':>10}{'ggml':>10}{'ratio':>8}   (ns per value)")
+    chunk = values[np.linspace(0, len(values) - 1, CHUNK // 256, dtype=int)].reshape(1, CHUNK)
+    importance = column_importance(CHUNK, 1)
+    titles = ["ns per value", "with importance", *(f"x {name}" for name in others)]
+    print(f"\n{'speed':8}" + "".join(f"{title:>17}" for title in titles))
     for type_name in types:
-        ours, theirs = nanoseconds_per_value([togguf, ggml], type_name, matrix)
-        print(f"{type_name:8}{ours:10.2f}{theirs:10.2f}{theirs / ours:8.1f}", flush=True)
+        task = (type_name, chunk, blocks_for(type_name, chunk))
+        plain = togguf.prepare(*task, None)
+        times = nanoseconds_per_value([plain, togguf.prepare(*task, importance)], ROUNDS[Togguf])
+        figures = [np.median(times[:, 0]), np.median(times[:, 1] / times[:, 0])]
+        for other in others.values():
+            times = nanoseconds_per_value([plain, other.prepare(*task, None)], ROUNDS[type(other)])
+            figures.append(np.median(times[:, 1] / times[:, 0]))
+        print(f"{type_name:8}" + "".join(f"{x:17.2f}" for x in figures), flush=True)
+
+
+def column_importance(columns: int, spread: float) -> np.ndarray:
+    return np.asarray(np.random.default_rng(columns).lognormal(0, spread, columns), np.float32)
 
 
 def error_changes(
@@ -60,8 +88,7 @@ def error_changes(
 
     Both are also weighted by the importance, if there is one.
     """
-    random = np.random.default_rng(matrix.shape[1])
-    by_column = np.asarray(random.lognormal(0, importance_spread, matrix.shape[1]), np.float32)
+    by_column = column_importance(matrix.shape[1], importance_spread)
     importance = by_column if importance_spread else None
     squares = []
     for quantizer in (togguf, ggml):
@@ -100,6 +127,9 @@ def main() -> None:
         metavar="SIGMA",
         help="give both a log-normal importance matrix of this spread, and weigh errors by it",
     )
+    parser.add_argument(
+        "--baseline", type=Path, metavar="BUILD", help="another build, to compare the speed with"
+    )
     parser.add_argument("--only", choices=["speed", "error"])
     options = parser.parse_args()
 
@@ -107,7 +137,10 @@ def main() -> None:
     sets = {str(path): sample_matrices(path, options.rows) for path in options.models}
     sets = sets or {"synthetic": dict(synthetic_matrices(options.rows))}
     if options.only != "error":
-        print_speeds(togguf, ggml, options.types, next(iter(sets.values())))
+        others: dict[str, Quantizer] = {"ggml": ggml}
+        if options.baseline:
+            others["baseline"] = Togguf(options.baseline, options.effort)
+        print_speeds(togguf, others, options.types, next(iter(sets.values())))
     if options.only != "speed":
         for title, matrices in sets.items():
             print_errors(togguf, ggml, options, title, matrices)

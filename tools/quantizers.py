@@ -2,7 +2,9 @@
 
 import argparse
 import ctypes
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -11,9 +13,12 @@ import numpy as np
 TYPES = "Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS Q3_K Q2_K".split()  # noqa: SIM905
 EFFORTS = ["fast", "normal", "best"]
 
+Job = Callable[[], object]
+
 
 def pointer(array: np.ndarray | None) -> ctypes.c_void_p:
-    return ctypes.c_void_p(None if array is None else array.ctypes.data)
+    """It keeps the array alive."""
+    return ctypes.c_void_p() if array is None else array.ctypes.data_as(ctypes.c_void_p)
 
 
 def type_id(type_name: str) -> int:
@@ -26,39 +31,49 @@ def blocks_for(type_name: str, matrix: np.ndarray) -> np.ndarray:
     return np.empty((len(matrix), matrix.shape[1] // block_values * block_bytes), np.uint8)
 
 
-class Togguf:
-    def __init__(self, build: Path, effort: str) -> None:
-        self.library = ctypes.CDLL(str(build.resolve() / "quantizers.so"))
-        self.library.quantize.restype = ctypes.c_char_p
-        self.effort = EFFORTS.index(effort)
+class Quantizer(ABC):
+    @abstractmethod
+    def prepare(
+        self, type_name: str, matrix: np.ndarray, blocks: np.ndarray, importance: np.ndarray | None
+    ) -> Job:
+        """A call that quantizes the matrix into `blocks` and does nothing else, so can be timed."""
 
     def quantize(
         self, type_name: str, matrix: np.ndarray, importance: np.ndarray | None = None
     ) -> np.ndarray:
         """`importance` has a float32 for each column."""
         blocks = blocks_for(type_name, matrix)
-        by_value = None if importance is None else np.tile(importance, len(matrix))
-        arrays, count = (pointer(matrix), pointer(blocks)), ctypes.c_size_t(matrix.size)
-        if not self.library.quantize(
-            type_id(type_name), *arrays, count, self.effort, pointer(by_value)
-        ):
-            raise SystemExit("TOGGUF_ISA names a set that this processor does not run")
+        if not self.prepare(type_name, matrix, blocks, importance)():
+            raise SystemExit("nothing was quantized; does this processor run TOGGUF_ISA's set?")
         return blocks
 
 
-class Ggml:
+class Togguf(Quantizer):
+    def __init__(self, build: Path, effort: str) -> None:
+        self.library = ctypes.CDLL(str(build.resolve() / "quantizers.so"))
+        self.library.quantize.restype = ctypes.c_char_p
+        self.effort = EFFORTS.index(effort)
+
+    def prepare(
+        self, type_name: str, matrix: np.ndarray, blocks: np.ndarray, importance: np.ndarray | None
+    ) -> Job:
+        by_value = None if importance is None else np.tile(importance, len(matrix))
+        arrays, count = (pointer(matrix), pointer(blocks)), ctypes.c_size_t(matrix.size)
+        arguments = (type_id(type_name), *arrays, count, self.effort, pointer(by_value))
+        return partial(self.library.quantize, *arguments)
+
+
+class Ggml(Quantizer):
     def __init__(self, path: Path) -> None:
         self.library = ctypes.CDLL(str(path.resolve()))
 
-    def quantize(
-        self, type_name: str, matrix: np.ndarray, importance: np.ndarray | None = None
-    ) -> np.ndarray:
-        blocks = blocks_for(type_name, matrix)
+    def prepare(
+        self, type_name: str, matrix: np.ndarray, blocks: np.ndarray, importance: np.ndarray | None
+    ) -> Job:
         extents = map(ctypes.c_int64, (0, *matrix.shape))
-        self.library.ggml_quantize_chunk(
-            type_id(type_name), pointer(matrix), pointer(blocks), *extents, pointer(importance)
-        )
-        return blocks
+        arrays = (pointer(matrix), pointer(blocks))
+        arguments = (type_id(type_name), *arrays, *extents, pointer(importance))
+        return partial(self.library.ggml_quantize_chunk, *arguments)
 
     def dequantize(self, type_name: str, blocks: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         values = np.empty(shape, np.float32)

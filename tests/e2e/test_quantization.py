@@ -94,10 +94,14 @@ def test_an_unknown_instruction_set_is_refused(tmp_path):
 
 
 @pytest.mark.no_sanitizers
-def test_error_is_never_above_ggmls():
+@pytest.mark.parametrize(
+    ("spread", "types"), [(0, TYPES), (1, ["Q5_K", "Q4_K"]), (3, ["Q5_K", "Q4_K"])]
+)
+def test_error_is_never_above_ggmls(spread, types):
     tool = [sys.executable, "-B", ROOT / "tools" / "benchmark_quantizers.py", "--only", "error"]
     options = ["--ggml", ggml_library(), "--build", BUILD, "--rows", "32"]
+    options += ["--importance", str(spread), "--types", *types]
     table = subprocess.run([*tool, *options], check=True, capture_output=True, text=True).stdout
     rows = [line.split() for line in table.splitlines() if "%" in line]
-    assert [row[0] for row in rows] == TYPES
+    assert [row[0] for row in rows] == types
     assert all(float(row[5]) <= 0 for row in rows), table

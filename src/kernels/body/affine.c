@@ -1,34 +1,18 @@
-// One pass over a sub-block rounds its values to a grid and sums three products. Those sums give
-// the error of the same codes under any other scale and minimum, so the search can refit each grid
-// by least squares, and then find its error with the scale and minimum rounded to what the format
-// stores, without another pass.
+// A fit gives the error of its codes under any scale and minimum. So the search can find each
+// grid's error with the scale and minimum rounded to what the format stores, without another pass.
 #include "kernels/body/affine.h"
 
-#include "kernels/body/sub_blocks.h"
+#include "kernels/body/affine_fit.h"
 
-// A value's position on a grid is x * factor + shift.
-typedef struct {
-    f32x8 scale, factor, shift;
-} grid;
+#include <math.h>
 
-// With one set of codes, the mean error at scale s and minimum m is
-//     error + spread * (s - scale)^2 + (s * mean_code + m - mean)^2
-// All errors leave out a term that is the same for every set of codes.
-typedef struct {
-    f32x8 scale, curvature, mean_code, error;
-} fit;
+enum {
+    LEAST_ANCHOR = 8 // in steps
+};
 
 typedef struct {
     f32x8 scale, min, error;
 } choice;
-
-// Eight sub-blocks. A large mean would cost the sums their precision, so `centre` is subtracted
-// from each x.
-typedef struct {
-    sub_blocks blocks;
-    f32x8 centre, inverse_weight, centred_mean, mean; // the means are weighted
-    fit fits[TG_MAX_GRIDS];
-} group;
 
 // A super-block's scales are multiples of d, and its minimums of min. Every lane has the same
 // values.
@@ -36,116 +20,69 @@ typedef struct {
     f32x8 d, inverse_d, min, inverse_min;
 } steps;
 
+// Eight sub-blocks, and what the search has found for them.
 typedef struct {
-    group groups[2];
-    steps steps;
+    group values;
+    choice best;
+    fit fits[TG_MAX_GRIDS];
+} part;
+
+// Of one batch. Sub-blocks of 16 values make two parts.
+typedef struct {
     const affine_format *format;
-    const tg_affine_grids *candidates;
-    int group_count;
+    const tg_affine_grids *refinements; // all but the initial grids
+    part *parts;
+    int part_count, fit_count;
+    // Each has a scale in its low half and a minimum's magnitude in its high half. The anchor is
+    // the sub-block whose error costs most; the steps are chosen so that it loses nothing to
+    // rounding.
+    f32x8 largest, anchor;
+    steps steps;
 } search;
 
-static void centre_group(group *g) {
-    sub_blocks *blocks = &g->blocks;
-    const f32x8 centre = f_mul(f_add(blocks->low, blocks->high), f_splat(0.5F));
-    f32x8 weights[2] = {f_splat(0), f_splat(0)}, moments[2] = {f_splat(0), f_splat(0)};
-    for (int i = 0, length = blocks->length; i < length; i += 2) {
-        for (int k = 0; k < 2; k++) {
-            const f32x8 x = f_sub(blocks->x[i + k], centre), weight = blocks->weight[i + k];
-            blocks->x[i + k] = x;
-            weights[k] = f_add(weights[k], weight);
-            moments[k] = f_fma(weight, x, moments[k]);
-        }
-    }
-    g->centre = centre;
-    g->inverse_weight = f_div(f_splat(1), f_add(weights[0], weights[1]));
-    g->centred_mean = f_mul(f_add(moments[0], moments[1]), g->inverse_weight);
-    g->mean = f_add(g->centred_mean, centre);
+static bool pair_clips(tg_grid_pair pair) {
+    const float room = UNCLIPPED_REACH - (float)pair.extra_span / (2 * TG_SPAN_STEPS);
+    return fabsf(pair.shifts[0]) > room || fabsf(pair.shifts[1]) > room;
 }
 
-// The grid position of code 0. It is a power of two, so all floats from it up to its double share
-// an exponent, and one bit mask extracts their integer part.
-INLINE float origin_of(const affine_format *format) {
-    return (float)format->top_code + 1;
+// The fits have a loop of their own, where their long chains of operations can overlap.
+INLINE void fit_initial_pair(const affine_format *format, int length, tg_grid_pair pair, bool clips,
+                             int index, part *parts, int count) {
+    const float top = (float)format->top_code;
+    const f32x8 middles[2] = {f_splat(top / 2 + pair.shifts[0]), f_splat(top / 2 + pair.shifts[1])};
+    const grid_pair grids =
+        grid_pair_of(f_splat(top + (float)pair.extra_span / TG_SPAN_STEPS), middles, clips);
+    residual_sums sums[2 * MAX_BATCHES][2];
+    for (int i = 0; i < count; i++)
+        sum_residuals(&parts[i].values, length, &grids, clips, format->top_code, sums[i]);
+    for (int i = 0; i < count; i++)
+        fit_pair(&parts[i].values, &grids, clips, sums[i], &parts[i].fits[2 * index]);
 }
 
-// The least-squares fit, from weighted sums of the values x and their integer grid positions q.
-INLINE fit fit_of(const group *g, f32x8 scale, float origin, f32x8 q, f32x8 qq, f32x8 qx) {
-    // Biases the fit slightly towards the grid's own scale, which keeps it stable when nearly all
-    // the codes are equal.
-    const f32x8 regularizer = f_splat(0x1p-8F), regularized = f_mul(regularizer, scale);
-    f32x8 mean_q = f_mul(q, g->inverse_weight), minus_q = f_negate(q);
-    f32x8 curvature = f_fma(f_fma(minus_q, mean_q, qq), g->inverse_weight, regularizer);
-    f32x8 covariance = f_fma(f_fma(minus_q, g->centred_mean, qx), g->inverse_weight, regularized);
-    f32x8 fitted = f_div(covariance, curvature);
-    return (fit){fitted, curvature, f_sub(mean_q, f_splat(origin)),
-                 f_sub(f_mul(regularized, scale), f_mul(fitted, covariance))};
-}
-
-INLINE void fit_pair(const affine_format *format, const group *g, const grid grids[2], bool clips,
-                     fit fits[2]) {
-    const float origin = origin_of(format);
-    const i32x8 whole_part = i_splat(-(1 << 23) / (format->top_code + 1));
-    const i32x8 lowest = f_bits(f_splat(origin)), highest = f_bits(f_splat(2 * origin - 1));
-    f32x8 q[2], qq[2], qx[2];
-    q[0] = q[1] = qq[0] = qq[1] = qx[0] = qx[1] = f_splat(0);
-#pragma GCC unroll 2
-    for (int i = 0; i < g->blocks.length; i++) {
-        for (int k = 0; k < 2; k++) {
-            f32x8 position = f_fma(g->blocks.x[i], grids[k].factor, grids[k].shift);
-            i32x8 bits = i_and(f_bits(position), whole_part);
-            f32x8 whole = f_from_bits(clips ? i_min(i_max(bits, lowest), highest) : bits);
-            f32x8 weighted = f_mul(whole, g->blocks.weight[i]);
-            q[k] = f_add(q[k], weighted);
-            qq[k] = f_fma(weighted, whole, qq[k]);
-            qx[k] = f_fma(weighted, g->blocks.x[i], qx[k]);
-        }
-    }
-    for (int k = 0; k < 2; k++)
-        fits[k] = fit_of(g, grids[k].scale, origin, q[k], qq[k], qx[k]);
-}
-
-// Fits two grids at once, so that the processor can overlap their independent instructions.
-static void fit_grids(const affine_format *format, const group *g, const grid grids[2], bool clips,
-                      fit fits[2]) {
-    if (clips)
-        fit_pair(format, g, grids, true, fits);
-    else
-        fit_pair(format, g, grids, false, fits);
-}
-
-static void fit_initial_grids(const search *s, group *g) {
+INLINE void fit_initial_grids(const affine_format *format, const tg_affine_grids *candidates,
+                              int length, const float *values, const float *importance, part *parts,
+                              int count) {
     // A super-block's minimums are never positive. That would take a negative `dmin`, which ggml's
     // OpenVINO backend can't read.
-    const f32x8 low = s->format->top_scale ? f_min(g->blocks.low, f_splat(0)) : g->blocks.low;
-    const f32x8 least_range = f_fma(f_abs(low), f_splat(0x1p-12F), f_splat(NEGLIGIBLE));
-    const f32x8 range = f_max(f_sub(g->blocks.high, low), least_range);
-    const f32x8 inverse_range = f_div(f_splat(1), range), up_to_centre = f_sub(g->centre, low);
-    for (int i = 0; i < s->candidates->range_count; i += 2) {
-        grid grids[2];
-        bool clips = false;
-        for (int k = 0; k < 2; k++) {
-            const tg_grid_range ends = s->candidates->ranges[i + k];
-            const float codes = (float)s->format->top_code + ends.high - ends.low;
-            grids[k].scale = f_mul(range, f_splat(1 / codes));
-            grids[k].factor = f_mul(inverse_range, f_splat(codes));
-            grids[k].shift = f_fma(up_to_centre, grids[k].factor,
-                                   f_splat(origin_of(s->format) + 0.5F + ends.low));
-            clips |= ends.low <= -0.5F || ends.high >= 0.5F;
-        }
-        fit_grids(s->format, g, grids, clips, &g->fits[i]);
+    for (int i = 0; i < count; i++)
+        load_group(values + i * LANES * length, length, format->top_scale != 0, &parts[i].values);
+    for (int i = 0; i < count; i++) {
+        if (importance)
+            weigh_by_importance(importance + i * LANES * length, length, &parts[i].values);
+        else
+            weigh_by_magnitude(length, &parts[i].values);
     }
-}
-
-INLINE choice choice_at(const fit *f, f32x8 mean, f32x8 scale, f32x8 min) {
-    f32x8 scale_change = f_sub(scale, f->scale),
-          offset = f_fma(scale, f->mean_code, f_sub(min, mean));
-    f32x8 error =
-        f_fma(f_mul(f->curvature, scale_change), scale_change, f_fma(offset, offset, f->error));
-    return (choice){scale, min, error};
+    for (int i = 0; i < candidates->pair_count; i++) {
+        const tg_grid_pair pair = candidates->pairs[i];
+        if (pair_clips(pair))
+            fit_initial_pair(format, length, pair, true, i, parts, count);
+        else
+            fit_initial_pair(format, length, pair, false, i, parts, count);
+    }
 }
 
 INLINE f32x8 best_min_for(const fit *f, f32x8 mean, f32x8 scale) {
-    return f_sub(mean, f_mul(scale, f->mean_code));
+    return f_fnma(scale, f->mean_code, mean);
 }
 
 INLINE f32x8 best_scale_for(const fit *f, f32x8 mean, f32x8 min) {
@@ -164,52 +101,75 @@ INLINE void keep_better(choice *best, choice other) {
 INLINE f32x8 stored_number(f32x8 x, f32x8 step, f32x8 inverse_step, int top) {
     if (top == 0)
         return f_round_to_f16(x);
-    return f_mul(f_clamp(f_round(f_mul(x, inverse_step)), 0, (float)top), step);
+    const f32x8 count = f_sub(f_fma(x, inverse_step, f_splat(ROUNDER)), f_splat(ROUNDER));
+    return f_mul(f_clamp(count, 0, (float)top), step);
 }
 
-// Rounds each fit to what the format stores, and updates `best` with any that has less error. The
-// minimum and the scale are rounded in turn, each after being refitted to the other. The stages of
-// one fit depend on each other, so each loop does one stage for all the fits.
-static void keep_best_stored(const search *s, const fit *fits, int count, f32x8 mean,
-                             choice *best) {
+INLINE choice choice_at(const fit *f, f32x8 mean, f32x8 scale, f32x8 min) {
+    const f32x8 scale_change = f_sub(scale, f->scale);
+    const f32x8 offset = f_sub(min, best_min_for(f, mean, scale));
+    const f32x8 error = f_fma(f_mul(f->curvature, scale_change), scale_change, f->error);
+    return (choice){scale, min, f_fma(offset, offset, error)};
+}
+
+// Rounds a scale to what the format stores, and then the best minimum for that scale.
+INLINE choice stored_choice(const fit *f, f32x8 mean, f32x8 scale, const steps *by, int top) {
+    scale = stored_number(scale, by->d, by->inverse_d, top);
+    const f32x8 min = stored_number(best_min_for(f, mean, scale), by->min, by->inverse_min, top);
+    return choice_at(f, mean, scale, min);
+}
+
+// The scale that makes up for the rounding of the minimum. It differs most from the fit's own where
+// the minimum is held at zero, or is large compared with the range.
+INLINE f32x8 refitted_scale(const fit *f, f32x8 mean, const steps *by, int top) {
+    const f32x8 min = best_min_for(f, mean, f->scale);
+    return best_scale_for(f, mean, stored_number(min, by->min, by->inverse_min, top));
+}
+
+// Updates `best` with any fit that has less error once it is rounded to what the format stores.
+INLINE choice best_stored(const search *s, const group *g, const fit *fits, int count,
+                          choice best) {
     const steps by = s->steps;
     const int top = s->format->top_scale;
-    f32x8 scales[TG_MAX_GRIDS], mins[TG_MAX_GRIDS];
-    for (int i = 0; i < count; i++)
-        mins[i] =
-            stored_number(best_min_for(&fits[i], mean, fits[i].scale), by.min, by.inverse_min, top);
-    for (int i = 0; i < count; i++)
-        scales[i] = best_scale_for(&fits[i], mean, mins[i]);
-    for (int i = 0; i < count; i++)
-        scales[i] = stored_number(scales[i], by.d, by.inverse_d, top);
-    for (int i = 0; i < count; i++)
-        mins[i] =
-            stored_number(best_min_for(&fits[i], mean, scales[i]), by.min, by.inverse_min, top);
-    choice found = *best;
-    for (int i = 0; i < count; i++)
-        keep_better(&found, choice_at(&fits[i], mean, scales[i], mins[i]));
-    *best = found;
-}
-
-static choice best_initial_grid(const search *s, const group *g) {
-    choice best = {f_splat(0), f_splat(0), f_splat(0x1p127F)};
-    keep_best_stored(s, g->fits, s->candidates->range_count, g->mean, &best);
+    for (const fit *f = fits; f < fits + count; f++)
+        keep_better(&best, stored_choice(f, g->mean, f->scale, &by, top));
+    if (s->refinements->refits || (top != 0 && (g->positive || g->negative)))
+        for (const fit *f = fits; f < fits + count; f++)
+            keep_better(&best,
+                        stored_choice(f, g->mean, refitted_scale(f, g->mean, &by, top), &by, top));
     return best;
 }
 
-// The scale and minimum of the best fit, before they are rounded to a super-block's integers.
-static choice ideal_choice(const search *s, const group *g) {
-    fit best = g->fits[0];
-    for (int i = 1; i < s->candidates->range_count; i++) {
-        const fit *other = &g->fits[i];
+INLINE choice best_initial_grid(const search *s, const part *p) {
+    const choice none = {f_splat(0), f_splat(0), f_splat(0x1p127F)};
+    return best_stored(s, &p->values, p->fits, s->fit_count, none);
+}
+
+// A fit's best scale and minimum, where the minimum may not be positive.
+INLINE choice unrounded_choice(const fit *f, f32x8 mean) {
+    const f32x8 min = f_min(best_min_for(f, mean, f->scale), f_splat(0));
+    return choice_at(f, mean, best_scale_for(f, mean, min), min);
+}
+
+// The best scale and minimum, before they are rounded to a super-block's integers.
+INLINE choice ideal_choice(const search *s, const part *p) {
+    const fit *end = p->fits + s->fit_count;
+    if (p->values.positive) {
+        choice best = unrounded_choice(p->fits, p->values.mean);
+        for (const fit *other = p->fits + 1; other < end; other++)
+            keep_better(&best, unrounded_choice(other, p->values.mean));
+        return best;
+    }
+    // Here the limit on the minimum hardly matters, so it is quicker to compare the fits alone.
+    fit best = p->fits[0];
+    for (const fit *other = p->fits + 1; other < end; other++) {
         i32x8 better = f_less(other->error, best.error);
         best.scale = f_pick(better, other->scale, best.scale);
-        best.curvature = f_pick(better, other->curvature, best.curvature);
         best.mean_code = f_pick(better, other->mean_code, best.mean_code);
         best.error = f_min(other->error, best.error);
     }
-    const f32x8 min = f_min(best_min_for(&best, g->mean, best.scale), f_splat(0));
-    return (choice){best_scale_for(&best, g->mean, min), min, best.error};
+    const f32x8 min = f_min(best_min_for(&best, p->values.mean, best.scale), f_splat(0));
+    return (choice){best.scale, min, best.error};
 }
 
 // The next multiple of 2^-20, whose sixteenth is still an exact f16. From 2^-15 up, a sixteenth
@@ -218,122 +178,185 @@ INLINE f32x8 round_up_for_division(f32x8 d) {
     return f_mul(f_round(f_fma(d, f_splat(0x1p20F), f_splat(0.5F - 0x1p-5F))), f_splat(0x1p-20F));
 }
 
-// Sets the steps so that the largest scale is counts[0] steps, and the minimum of largest magnitude
-// is counts[1] steps.
-INLINE void set_steps(search *s, const choice *extremes, const float counts[2]) {
-    f32x8 d = round_up_to_f16(f_mul(extremes->scale, f_splat(1 / counts[0])));
-    if (s->format->divides_d && f_first(d) < 0x1p-15F)
-        d = round_up_for_division(d);
-    f32x8 min = f_negate(round_up_to_f16(f_mul(extremes->min, f_splat(1 / counts[1]))));
-    s->steps = (steps){d, f_div(f_splat(1), d), min, f_div(f_splat(1), min)};
+// The steps of which the largest scale and minimum are about the most multiples that can be stored,
+// less `fewer`, and of which the anchor's are whole multiples. A small anchor would make a step
+// much coarser, and is ignored. Like the result, `fewer` has d's in its low half and dmin's in its
+// high.
+INLINE f32x8 anchored_steps(const search *s, f32x8 fewer) {
+    const f32x8 top = f_splat((float)s->format->top_scale);
+    const f32x8 most =
+        f_fma(f_div(s->anchor, s->largest), f_add(top, f_splat(0.3F)), f_splat(-0.5F));
+    const f32x8 count = f_sub(f_round(most), fewer);
+    return f_pick(f_less(f_splat(LEAST_ANCHOR - 1), count), f_div(s->anchor, count),
+                  f_div(s->largest, f_sub(top, fewer)));
+}
+
+// `both` is as anchored_steps returns it.
+INLINE void set_steps(search *s, f32x8 both) {
+    both = round_up_to_f16(both);
+    if (s->format->divides_d && f_first(both) < 0x1p-15F)
+        both = f_low_halves(round_up_for_division(both), f_high_halves(both, both));
+    both = f_mul(both, f_low_halves(f_splat(1), f_splat(-1)));
+    const f32x8 inverse = f_div(f_splat(1), both);
+    s->steps = (steps){f_low_halves(both, both), f_low_halves(inverse, inverse),
+                       f_high_halves(both, both), f_high_halves(inverse, inverse)};
 }
 
 static float cost_of_steps(const search *s) {
     f32x8 cost = f_splat(0);
-    for (const group *g = s->groups; g < s->groups + s->group_count; g++)
-        cost = f_fma(best_initial_grid(s, g).error,
-                     f_div(g->blocks.weight_scale, g->inverse_weight), cost);
+    for (const part *p = s->parts; p < s->parts + s->part_count; p++)
+        cost = f_fma(best_initial_grid(s, p).error, p->values.cost, cost);
     return f_first(f_across(f_add, cost));
 }
 
 // A different step changes how every sub-block's scale or minimum rounds, which may lower the total
 // error by chance.
-static void try_other_steps(search *s, const choice *extremes, float counts[2]) {
-    static const float changes[] = {-1, 0.4F, -2, -0.4F, -3, -1.4F, -4, 1};
+static void try_other_steps(search *s) {
     float least = cost_of_steps(s);
-    for (int which = 1; which >= 0; which--) {
-        for (int i = 0; i < s->candidates->super_block_trials; i++) {
-            float tried[2] = {counts[0], counts[1]};
-            tried[which] = (float)s->format->top_scale + changes[i];
-            set_steps(s, extremes, tried);
-            const float cost = cost_of_steps(s);
-            if (cost < least) {
-                least = cost;
-                counts[which] = tried[which];
-            }
+    steps best = s->steps;
+    for (int i = 0; i < s->refinements->trial_count; i++) {
+        const tg_step_trial trial = s->refinements->trials[i];
+        set_steps(s, anchored_steps(s, f_low_halves(f_splat(trial.d), f_splat(trial.min))));
+        const float cost = cost_of_steps(s);
+        if (cost < least) {
+            least = cost;
+            best = s->steps;
         }
     }
-    set_steps(s, extremes, counts);
+    s->steps = best;
 }
 
-static void choose_steps(search *s) {
-    choice extremes = {f_splat(0), f_splat(0), f_splat(0)};
-    for (const group *g = s->groups; g < s->groups + s->group_count; g++) {
-        const choice ideal = ideal_choice(s, g);
-        extremes.scale = f_max(ideal.scale, extremes.scale);
-        extremes.min = f_max(f_abs(ideal.min), extremes.min);
+// The greatest lane of `a` in the low half, and that of `b` in the high half.
+INLINE f32x8 greatest_of_both(f32x8 a, f32x8 b) {
+    const f32x8 both = f_max(f_low_halves(a, b), f_high_halves(a, b));
+    const f32x8 pairs = f_max(both, f_swap_2(both));
+    return f_max(pairs, f_swap_1(pairs));
+}
+
+INLINE void find_anchor(search *s) {
+    f32x8 scale = f_splat(0), min = f_splat(0);
+    choice costliest = {f_splat(0), f_splat(0), f_splat(0)}; // its error is the negated cost
+    for (const part *p = s->parts; p < s->parts + s->part_count; p++) {
+        const choice ideal = ideal_choice(s, p);
+        const f32x8 cost = f_mul(f_mul(ideal.scale, ideal.scale), p->values.cost);
+        scale = f_max(ideal.scale, scale);
+        min = f_max(f_abs(ideal.min), min);
+        keep_better(&costliest, (choice){ideal.scale, f_abs(ideal.min), f_negate(cost)});
     }
-    extremes.scale = f_across(f_max, extremes.scale);
-    extremes.min = f_across(f_max, extremes.min);
-    float counts[2] = {(float)s->format->top_scale, (float)s->format->top_scale};
-    set_steps(s, &extremes, counts);
-    if (s->candidates->super_block_trials > 0)
-        try_other_steps(s, &extremes, counts);
+    const i32x8 others = f_less(f_across(f_min, costliest.error), costliest.error);
+    s->largest = greatest_of_both(scale, min);
+    s->anchor = greatest_of_both(f_pick(others, f_splat(0), costliest.scale),
+                                 f_pick(others, f_splat(0), costliest.min));
+}
+
+INLINE void choose_steps(search *searches, int count) {
+    f32x8 both[MAX_BATCHES];
+    for (int i = 0; i < count; i++)
+        find_anchor(&searches[i]);
+    for (int i = 0; i < count; i++)
+        both[i] = anchored_steps(&searches[i], f_splat(0));
+    for (int i = 0; i < count; i++)
+        set_steps(&searches[i], both[i]);
+    for (int i = 0; i < count; i++)
+        if (searches[i].refinements->trial_count > 0)
+            try_other_steps(&searches[i]);
 }
 
 // For small blocks, a step moves the top code by a quarter of a code, or all codes by an eighth.
-INLINE grid neighbour_grid(const search *s, const group *g, const choice *from,
-                           tg_grid_neighbour neighbour) {
+// Where a pass can't try the grids that result, these are the nearest that it can.
+INLINE grid_pair neighbour_grids(const search *s, const part *p, tg_neighbour_pair pair) {
     const bool small = s->format->top_scale == 0;
-    const f32x8 size = f_abs(from->scale), share = f_splat(0.25F / (float)s->format->top_code);
-    const f32x8 scale_step = small ? f_fma(size, share, f_splat(0x1p-24F)) : s->steps.d;
+    const float top = (float)s->format->top_code;
+    const f32x8 size = f_abs(p->best.scale);
+    const f32x8 scale_step =
+        small ? f_fma(size, f_splat(0.25F / top), f_splat(0x1p-24F)) : s->steps.d;
     const f32x8 min_step = small ? f_mul(size, f_splat(-0.125F)) : s->steps.min;
-    const f32x8 scale = f_max(f_fma(scale_step, f_splat(neighbour.scale), size), scale_step);
-    const f32x8 min = f_fma(min_step, f_splat(neighbour.min), from->min);
+    const f32x8 scale = f_max(f_fma(scale_step, f_splat(pair.scale), size), scale_step);
     const f32x8 factor = f_div(f_splat(1), scale);
-    return (grid){scale, factor,
-                  f_fma(f_sub(g->centre, min), factor, f_splat(origin_of(s->format) + 0.5F))};
+    const f32x8 span_steps = f_mul(f_mul(p->values.range, factor), f_splat(TG_SPAN_STEPS));
+    const f32x8 span =
+        f_mul(f_round(f_clamp(span_steps, 1, (top + 2 * CLIPPED_REACH) * TG_SPAN_STEPS - 1)),
+              f_splat(1.0F / TG_SPAN_STEPS));
+    const f32x8 lowest = f_fma(span, f_splat(0.5F), f_splat(-CLIPPED_REACH));
+    f32x8 middles[2];
+    for (int k = 0; k < 2; k++) {
+        const f32x8 min = f_fma(min_step, f_splat(pair.mins[k]), p->best.min);
+        const f32x8 middle = f_mul(f_sub(p->values.centre, min), factor);
+        middles[k] = f_min(f_max(middle, lowest), f_sub(f_splat(top), lowest));
+    }
+    return grid_pair_of(span, middles, true);
 }
 
-static choice best_choice(const search *s, const group *g) {
-    choice best = best_initial_grid(s, g);
-    for (int i = 0; i < s->candidates->neighbour_count; i += 2) {
-        grid grids[2];
+static void try_neighbours(const search *s, tg_neighbour_pair pair) {
+    for (part *p = s->parts; p < s->parts + s->part_count; p++) {
+        const grid_pair grids = neighbour_grids(s, p, pair);
+        residual_sums sums[2];
         fit fits[2];
-        for (int k = 0; k < 2; k++)
-            grids[k] = neighbour_grid(s, g, &best, s->candidates->neighbours[i + k]);
-        fit_grids(s->format, g, grids, true, fits);
-        keep_best_stored(s, fits, 2, g->mean, &best);
+        sum_residuals(&p->values, s->format->length, &grids, true, s->format->top_code, sums);
+        fit_pair(&p->values, &grids, true, sums, fits);
+        p->best = best_stored(s, &p->values, fits, 2, p->best);
     }
-    return best;
+}
+
+INLINE void store_choices(const search *s, batch *found) {
+    const bool super_block = s->format->top_scale != 0;
+    for (int i = 0; i < s->part_count; i++) {
+        const choice best = s->parts[i].best;
+        const f32x8 factor = f_inverse(best.scale);
+        f_store(found->factors + i * LANES, factor);
+        f_store(found->shifts + i * LANES, f_mul(f_negate(best.min), factor));
+        u16_store(found->d, f_to_f16(super_block ? s->steps.d : best.scale));
+        u16_store(found->min, f_to_f16(super_block ? f_negate(s->steps.min) : best.min));
+        if (super_block) {
+            store_bytes(found->scales + i * LANES, f_mul(best.scale, s->steps.inverse_d));
+            store_bytes(found->mins + i * LANES, f_mul(best.min, s->steps.inverse_min));
+        }
+    }
+}
+
+static bool is_all_positive(const search *s) {
+    for (const part *p = s->parts; p < s->parts + s->part_count; p++)
+        if (p->values.positive != (1 << LANES) - 1)
+            return false;
+    return true;
+}
+
+INLINE void search_with_length(int length, const affine_format *format, const float *values,
+                               const float *importance, int batches, tg_search_level level,
+                               batch *found) {
+    const tg_affine_grids *candidates = &format->grids[level];
+    const int per_batch = BLOCK / length;
+    part parts[2 * MAX_BATCHES];
+    search searches[MAX_BATCHES];
+    fit_initial_grids(format, candidates, length, values, importance, parts, batches * per_batch);
+    for (int i = 0; i < batches; i++) {
+        search *s = &searches[i];
+        s->format = format;
+        s->fit_count = 2 * candidates->pair_count;
+        s->parts = parts + i * per_batch;
+        s->part_count = per_batch;
+        const bool positive = format->top_scale && level != TG_SEARCH_BEST && is_all_positive(s);
+        s->refinements = positive ? &tg_all_positive_grids : candidates;
+        s->steps = (steps){f_splat(0), f_splat(0), f_splat(0), f_splat(0)};
+    }
+    if (format->top_scale)
+        choose_steps(searches, batches);
+    for (int i = 0; i < batches * per_batch; i++)
+        parts[i].best = best_initial_grid(&searches[i / per_batch], &parts[i]);
+    for (const search *s = searches; s < searches + batches; s++)
+        for (int i = 0; i < s->refinements->neighbour_count; i++)
+            try_neighbours(s, s->refinements->neighbours[i]);
+    for (int i = 0; i < batches; i++)
+        store_choices(&searches[i], &found[i]);
+    for (int i = 0; i < batches; i++)
+        KERNEL(round_to_codes)(values + i * BATCH, length, format->top_code, &found[i]);
 }
 
 void KERNEL(search_affine)(const affine_format *format, const float *values,
-                           const float *importance, tg_effort effort, batch *found) {
-    search s;
-    s.format = format;
-    s.steps = (steps){0};
-    s.group_count = format->length == BLOCK ? 1 : 2;
-    f32x8 least = f_splat(1);
-    for (int i = 0; i < s.group_count; i++) {
-        const int start = i * LANES * format->length;
-        KERNEL(load_sub_blocks)
-        (values + start, importance ? importance + start : NULL, format->length, 1,
-         &s.groups[i].blocks);
-        centre_group(&s.groups[i]);
-        least = f_min(least, s.groups[i].blocks.low);
-    }
-    // A super-block of positive values has its minimums held at zero, where a few grids do no
-    // better than ggml's search. Such blocks are rare enough to get the most effort.
-    const bool all_positive = format->top_scale && f_first(f_across(f_min, least)) > 0;
-    s.candidates = &format->grids[all_positive ? TG_EFFORT_BEST : effort];
-    for (int i = 0; i < s.group_count; i++)
-        fit_initial_grids(&s, &s.groups[i]);
-    if (format->top_scale)
-        choose_steps(&s);
-
-    float factors[MAX_SUB_BLOCKS], shifts[MAX_SUB_BLOCKS];
-    for (int i = 0; i < s.group_count; i++) {
-        const choice best = best_choice(&s, &s.groups[i]);
-        const f32x8 factor = f_inverse(best.scale);
-        f_store(factors + i * LANES, factor);
-        f_store(shifts + i * LANES, f_mul(f_negate(best.min), factor));
-        u16_store(found->d, f_to_f16(format->top_scale ? s.steps.d : best.scale));
-        u16_store(found->min, f_to_f16(format->top_scale ? f_negate(s.steps.min) : best.min));
-        if (format->top_scale) {
-            store_bytes(found->scales + i * LANES, f_mul(best.scale, s.steps.inverse_d));
-            store_bytes(found->mins + i * LANES, f_mul(best.min, s.steps.inverse_min));
-        }
-    }
-    KERNEL(round_to_codes)(values, format->length, factors, shifts, format->top_code, found->codes);
+                           const float *importance, int batches, tg_search_level level,
+                           batch *found) {
+    if (format->length == 16)
+        search_with_length(16, format, values, importance, batches, level, found);
+    else
+        search_with_length(32, format, values, importance, batches, level, found);
 }

@@ -5,11 +5,15 @@
 #include "kernels/body/body.h"
 
 #include "base/bytes.h"
+#include "kernels/search_grids.h"
 
 enum {
     BLOCK = 32,            // the values in a small block
     BATCH = LANES * BLOCK, // the values in eight of those, or in one super-block
-    MAX_SUB_BLOCKS = 16
+    MAX_SUB_BLOCKS = 16,
+    // Much of a search is long chains of dependent operations. It does each stage for this many
+    // batches before the next stage, so that the processor can overlap their chains.
+    MAX_BATCHES = 8
 };
 
 // A batch of values, quantized but not yet packed. A sub-block is a run of values that share a
@@ -18,26 +22,25 @@ typedef struct {
     uint8_t codes[BATCH];
     uint16_t d[LANES], min[LANES]; // f16
     uint8_t scales[MAX_SUB_BLOCKS], mins[MAX_SUB_BLOCKS];
+    // A value's code is value * factor + shift, rounded, with those of its sub-block.
+    float factors[MAX_SUB_BLOCKS], shifts[MAX_SUB_BLOCKS];
 } batch;
 
-// Encodes one batch. `importance` may be NULL.
-typedef void encode_batch_fn(const float *values, const float *importance, tg_effort effort,
-                             uint8_t *stored);
+// Encodes 1 to MAX_BATCHES batches. `importance` may be NULL.
+typedef void encode_batches_fn(const float *values, const float *importance, int batches,
+                               tg_search_level level, uint8_t *stored);
 
 // Encodes any number of blocks, padding an incomplete last batch with zeros.
-INLINE void encode_batches(encode_batch_fn *encode, size_t batch_bytes, const float *values,
-                           uint8_t *stored, size_t count, tg_effort effort,
-                           const float *importance) {
-    // Importance raises the effort by one: the fastest encoders would ignore it, and a wider search
-    // gains more when the weights are uneven.
-    if (importance && effort != TG_EFFORT_BEST)
-        effort = effort == TG_EFFORT_FAST ? TG_EFFORT_NORMAL : TG_EFFORT_BEST;
+INLINE void encode_blocks(encode_batches_fn *encode, size_t batch_bytes, const float *values,
+                          uint8_t *stored, size_t count, tg_effort effort,
+                          const float *importance) {
+    const tg_search_level level = tg_search_level_for(effort, importance != NULL);
     size_t i = 0;
-    for (; i + BATCH <= count; i += BATCH, stored += batch_bytes) {
-        // A batch is read across its sub-blocks, in an order that hardware prefetching misses.
-        for (size_t ahead = i + BATCH; ahead < i + 2 * BATCH && ahead < count; ahead += 16)
-            __builtin_prefetch(values + ahead);
-        encode(values + i, importance ? importance + i : NULL, effort, stored);
+    while (i + BATCH <= count) {
+        const size_t batches = (size_t)tg_min((count - i) / BATCH, MAX_BATCHES);
+        encode(values + i, importance ? importance + i : NULL, (int)batches, level, stored);
+        i += batches * BATCH;
+        stored += batches * batch_bytes;
     }
     if (i < count) {
         float padded[BATCH] = {0}, padded_importance[BATCH] = {0};
@@ -45,15 +48,15 @@ INLINE void encode_batches(encode_batch_fn *encode, size_t batch_bytes, const fl
         memcpy(padded, values + i, (count - i) * sizeof *values);
         if (importance)
             memcpy(padded_importance, importance + i, (count - i) * sizeof *importance);
-        encode(padded, importance ? padded_importance : NULL, effort, blocks);
+        encode(padded, importance ? padded_importance : NULL, 1, level, blocks);
         memcpy(stored, blocks, (count - i) * batch_bytes / BATCH);
     }
 }
 
-#define ENCODER(name, encode_batch, batch_bytes)                                                   \
+#define ENCODER(name, encode_batches, batch_bytes)                                                 \
     void KERNEL(name)(const float *values, void *stored, size_t count, tg_effort effort,           \
                       const float *importance) {                                                   \
-        encode_batches(encode_batch, batch_bytes, values, stored, count, effort, importance);      \
+        encode_blocks(encode_batches, batch_bytes, values, stored, count, effort, importance);     \
     }
 
 // How `width` bits of each code, starting at `first_bit`, are packed. They are stored in runs of

@@ -49,16 +49,16 @@ INLINE i32x8 nearest_code(f32x8 position) {
 }
 
 static void quantize(const symmetric_format *format, const float *values, const float *importance,
-                     tg_effort effort, batch *found) {
-    float factors[MAX_SUB_BLOCKS];
-    KERNEL(search_symmetric)(format, values, importance, effort, found, factors);
-    for (int b = 0; b < LANES; b++) {
+                     int batches, tg_search_level level, batch *found) {
+    KERNEL(search_symmetric)(format, values, importance, batches, level, found);
+    for (int b = 0; b < batches * LANES; b++) {
+        const f32x8 factor = f_splat(found[b / LANES].factors[b % LANES]);
         i32x8 codes[4];
         for (int k = 0; k < 4; k++) {
             f32x8 x = f_load(values + b * BLOCK + k * LANES);
-            codes[k] = nearest_code(f_mul(x, f_splat(factors[b])));
+            codes[k] = nearest_code(f_mul(x, factor));
         }
-        i_store_i8(found->codes + b * BLOCK, codes, 0, 15);
+        i_store_i8(found[b / LANES].codes + b % LANES * BLOCK, codes, 0, 15);
     }
 }
 
@@ -70,13 +70,15 @@ INLINE void expand(const uint8_t *packed, float scale, float *values) {
     expand_symmetric(signed_levels, BLOCK, 0, scale, values);
 }
 
-static void encode_nl(const float *values, const float *importance, tg_effort effort,
-                      uint8_t *block) {
-    batch found;
-    quantize(&iq4_nl, values, importance, effort, &found);
-    for (int b = 0; b < LANES; b++, block += NL_BYTES) {
-        store_f16(block, found.d[b]);
-        pack_field(found.codes + b * BLOCK, BLOCK, nibbles, block + NL_CODES);
+static void encode_nl(const float *values, const float *importance, int batches,
+                      tg_search_level level, uint8_t *block) {
+    batch all[MAX_BATCHES];
+    quantize(&iq4_nl, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++) {
+        for (int b = 0; b < LANES; b++, block += NL_BYTES) {
+            store_f16(block, found->d[b]);
+            pack_field(found->codes + b * BLOCK, BLOCK, nibbles, block + NL_CODES);
+        }
     }
 }
 
@@ -88,14 +90,16 @@ void KERNEL(decode_iq4_nl)(const void *stored, float *values, size_t count) {
         expand(block + NL_CODES, load_f16(block), values + i);
 }
 
-static void encode_xs(const float *values, const float *importance, tg_effort effort,
-                      uint8_t *block) {
-    batch found;
-    quantize(&iq4_xs, values, importance, effort, &found);
-    store_f16(block, found.d[0]);
-    pack_field(found.scales, LANES, high_scales, block + XS_HIGH_SCALES);
-    pack_field(found.scales, LANES, low_scales, block + XS_LOW_SCALES);
-    pack_field(found.codes, BATCH, nibbles, block + XS_CODES);
+static void encode_xs(const float *values, const float *importance, int batches,
+                      tg_search_level level, uint8_t *block) {
+    batch all[MAX_BATCHES];
+    quantize(&iq4_xs, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++, block += XS_BYTES) {
+        store_f16(block, found->d[0]);
+        pack_field(found->scales, LANES, high_scales, block + XS_HIGH_SCALES);
+        pack_field(found->scales, LANES, low_scales, block + XS_LOW_SCALES);
+        pack_field(found->codes, BATCH, nibbles, block + XS_CODES);
+    }
 }
 
 ENCODER(encode_iq4_xs, encode_xs, XS_BYTES)

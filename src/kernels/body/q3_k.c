@@ -30,14 +30,17 @@ static const symmetric_format q3_k = {.length = LENGTH,
                                       .favours_large = true,
                                       .grids = tg_q3_k_grids};
 
-static void encode(const float *values, const float *importance, tg_effort effort, uint8_t *block) {
-    batch found;
-    KERNEL(quantize_symmetric)(&q3_k, values, importance, effort, &found);
-    pack_field(found.codes, BATCH, high_codes, block);
-    pack_field(found.codes, BATCH, low_codes, block + LOW_CODES);
-    pack_field(found.scales, SUB_BLOCKS, low_scales, block + LOW_SCALES);
-    pack_field(found.scales, SUB_BLOCKS, high_scales, block + HIGH_SCALES);
-    store_f16(block + D, found.d[0]);
+static void encode(const float *values, const float *importance, int batches, tg_search_level level,
+                   uint8_t *block) {
+    batch all[MAX_BATCHES];
+    KERNEL(quantize_symmetric)(&q3_k, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++, block += BYTES) {
+        pack_field(found->codes, BATCH, high_codes, block);
+        pack_field(found->codes, BATCH, low_codes, block + LOW_CODES);
+        pack_field(found->scales, SUB_BLOCKS, low_scales, block + LOW_SCALES);
+        pack_field(found->scales, SUB_BLOCKS, high_scales, block + HIGH_SCALES);
+        store_f16(block + D, found->d[0]);
+    }
 }
 
 ENCODER(encode_q3_k, encode, BYTES)

@@ -87,24 +87,31 @@ INLINE void unpack_high_codes(const uint8_t *packed, uint8_t *codes) {
     }
 }
 
-INLINE void encode(layout type, const float *values, const float *importance, tg_effort effort,
-                   uint8_t *block) {
-    batch found;
-    if (effort == TG_EFFORT_FAST)
-        round_without_search(type, values, &found);
-    else if (type.has_min)
-        KERNEL(search_affine)(type.bits == 4 ? &q4_1 : &q5_1, values, importance, effort, &found);
-    else
-        KERNEL(quantize_symmetric)
-    (type.bits == 4 ? &q4_0 : &q5_0, values, importance, effort, &found);
+INLINE void pack(layout type, const batch *found, uint8_t *block) {
     for (int b = 0; b < LANES; b++, block += bytes_of(type)) {
-        store_f16(block, found.d[b]);
+        store_f16(block, found->d[b]);
         if (type.has_min)
-            store_f16(block + 2, found.min[b]);
+            store_f16(block + 2, found->min[b]);
         if (type.bits == 5)
-            pack_high_codes(found.codes + b * BLOCK, block + high_codes_at(type));
-        pack_field(found.codes + b * BLOCK, BLOCK, low_codes, block + low_codes_at(type));
+            pack_high_codes(found->codes + b * BLOCK, block + high_codes_at(type));
+        pack_field(found->codes + b * BLOCK, BLOCK, low_codes, block + low_codes_at(type));
     }
+}
+
+INLINE void encode(layout type, const float *values, const float *importance, int batches,
+                   tg_search_level level, uint8_t *blocks) {
+    const affine_format *affine = type.bits == 4 ? &q4_1 : &q5_1;
+    const symmetric_format *symmetric = type.bits == 4 ? &q4_0 : &q5_0;
+    batch found[MAX_BATCHES];
+    if (level == TG_SEARCH_FAST)
+        for (int i = 0; i < batches; i++)
+            round_without_search(type, values + i * BATCH, &found[i]);
+    else if (type.has_min)
+        KERNEL(search_affine)(affine, values, importance, batches, level, found);
+    else
+        KERNEL(quantize_symmetric)(symmetric, values, importance, batches, level, found);
+    for (int i = 0; i < batches; i++)
+        pack(type, &found[i], blocks + i * LANES * bytes_of(type));
 }
 
 INLINE void decode(layout type, const uint8_t *block, float *values, size_t count) {
@@ -121,11 +128,11 @@ INLINE void decode(layout type, const uint8_t *block, float *values, size_t coun
 }
 
 #define CODEC(name, ...)                                                                           \
-    static void encode_##name##_batch(const float *values, const float *importance,                \
-                                      tg_effort effort, uint8_t *blocks) {                         \
-        encode((layout){__VA_ARGS__}, values, importance, effort, blocks);                         \
+    static void encode_##name##_batches(const float *values, const float *importance, int batches, \
+                                        tg_search_level level, uint8_t *blocks) {                  \
+        encode((layout){__VA_ARGS__}, values, importance, batches, level, blocks);                 \
     }                                                                                              \
-    ENCODER(encode_##name, encode_##name##_batch, LANES *bytes_of((layout){__VA_ARGS__}))          \
+    ENCODER(encode_##name, encode_##name##_batches, LANES *bytes_of((layout){__VA_ARGS__}))        \
     void KERNEL(decode_##name)(const void *stored, float *values, size_t count) {                  \
         decode((layout){__VA_ARGS__}, stored, values, count);                                      \
     }

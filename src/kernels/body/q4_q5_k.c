@@ -52,12 +52,14 @@ INLINE void expand(const uint8_t *block, const uint8_t codes[BATCH], float *valu
     }
 }
 
-static void encode_q4(const float *values, const float *importance, tg_effort effort,
-                      uint8_t *block) {
-    batch found;
-    KERNEL(search_affine)(&q4_k, values, importance, effort, &found);
-    pack_header(&found, block);
-    pack_field(found.codes, BATCH, low_codes, block + CODES);
+static void encode_q4(const float *values, const float *importance, int batches,
+                      tg_search_level level, uint8_t *block) {
+    batch all[MAX_BATCHES];
+    KERNEL(search_affine)(&q4_k, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++, block += Q4_K_BYTES) {
+        pack_header(found, block);
+        pack_field(found->codes, BATCH, low_codes, block + CODES);
+    }
 }
 
 ENCODER(encode_q4_k, encode_q4, Q4_K_BYTES)
@@ -71,13 +73,15 @@ void KERNEL(decode_q4_k)(const void *stored, float *values, size_t count) {
     }
 }
 
-static void encode_q5(const float *values, const float *importance, tg_effort effort,
-                      uint8_t *block) {
-    batch found;
-    KERNEL(search_affine)(&q5_k, values, importance, effort, &found);
-    pack_header(&found, block);
-    pack_field(found.codes, BATCH, high_codes, block + CODES);
-    pack_field(found.codes, BATCH, low_codes, block + CODES + HIGH_CODE_BYTES);
+static void encode_q5(const float *values, const float *importance, int batches,
+                      tg_search_level level, uint8_t *block) {
+    batch all[MAX_BATCHES];
+    KERNEL(search_affine)(&q5_k, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++, block += Q5_K_BYTES) {
+        pack_header(found, block);
+        pack_field(found->codes, BATCH, high_codes, block + CODES);
+        pack_field(found->codes, BATCH, low_codes, block + CODES + HIGH_CODE_BYTES);
+    }
 }
 
 ENCODER(encode_q5_k, encode_q5, Q5_K_BYTES)

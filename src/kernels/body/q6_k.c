@@ -24,13 +24,16 @@ static const symmetric_format q6_k = {.length = LENGTH,
                                       .favours_large = true,
                                       .grids = tg_q6_k_grids};
 
-static void encode(const float *values, const float *importance, tg_effort effort, uint8_t *block) {
-    batch found;
-    KERNEL(quantize_symmetric)(&q6_k, values, importance, effort, &found);
-    pack_field(found.codes, BATCH, low_codes, block);
-    pack_field(found.codes, BATCH, high_codes, block + HIGH_CODES);
-    u8_store(block + SCALES, u8_load(found.scales) - 128);
-    store_f16(block + D, found.d[0]);
+static void encode(const float *values, const float *importance, int batches, tg_search_level level,
+                   uint8_t *block) {
+    batch all[MAX_BATCHES];
+    KERNEL(quantize_symmetric)(&q6_k, values, importance, batches, level, all);
+    for (const batch *found = all; found < all + batches; found++, block += BYTES) {
+        pack_field(found->codes, BATCH, low_codes, block);
+        pack_field(found->codes, BATCH, high_codes, block + HIGH_CODES);
+        u8_store(block + SCALES, u8_load(found->scales) - 128);
+        store_f16(block + D, found->d[0]);
+    }
 }
 
 ENCODER(encode_q6_k, encode, BYTES)

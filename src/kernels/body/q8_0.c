@@ -4,8 +4,7 @@
 #include "kernels/body/symmetric.h"
 
 enum {
-    BYTES = 34,
-    MAX_BATCHES = 8
+    BYTES = 34
 };
 
 static const symmetric_format q8_0 = {
@@ -83,32 +82,30 @@ static void round_to_nearest(const float *values, size_t batches, uint8_t *block
                      blocks + i * LANES * BYTES);
 }
 
-static void encode(const float *values, const float *importance, tg_effort effort,
+// To match ggml's bytes, this computes the codes from the scale before it is rounded to f16.
+static void round_as_ggml(const float *values, uint8_t *blocks) {
+    const f32x8 exact = f_div(block_peaks(values), f_splat(127));
+    uint16_t d[LANES];
+    float factors[LANES];
+    u16_store(d, f_to_f16(exact));
+    f_store(factors, f_inverse(exact));
+    write_blocks(values, d, factors, round_half_away, blocks);
+}
+
+static void encode(const float *values, const float *importance, int batches, tg_search_level level,
                    uint8_t *blocks) {
-    batch found;
-    float factors[MAX_SUB_BLOCKS];
-    if (effort == TG_EFFORT_FAST) {
-        // To match ggml's bytes, compute the codes from the scale before it is rounded to f16.
-        const f32x8 exact = f_div(block_peaks(values), f_splat(127));
-        u16_store(found.d, f_to_f16(exact));
-        f_store(factors, f_inverse(exact));
-        write_blocks(values, found.d, factors, round_half_away, blocks);
-    } else if (effort == TG_EFFORT_NORMAL) {
-        round_to_nearest(values, 1, blocks);
+    if (level == TG_SEARCH_FAST) {
+        for (int i = 0; i < batches; i++)
+            round_as_ggml(values + i * BATCH, blocks + i * LANES * BYTES);
+    } else if (level == TG_SEARCH_NORMAL) {
+        round_to_nearest(values, (size_t)batches, blocks);
     } else {
-        KERNEL(search_symmetric)(&q8_0, values, importance, effort, &found, factors);
-        write_blocks(values, found.d, factors, f_round_to_int, blocks);
+        batch found[MAX_BATCHES];
+        KERNEL(search_symmetric)(&q8_0, values, importance, batches, level, found);
+        for (int i = 0; i < batches; i++)
+            write_blocks(values + i * BATCH, found[i].d, found[i].factors, f_round_to_int,
+                         blocks + i * LANES * BYTES);
     }
 }
 
-void KERNEL(encode_q8_0)(const float *values, void *stored, size_t count, tg_effort effort,
-                         const float *importance) {
-    const size_t run = MAX_BATCHES * BATCH;
-    uint8_t *blocks = stored;
-    for (; effort == TG_EFFORT_NORMAL && !importance && count >= run; count -= run) {
-        round_to_nearest(values, MAX_BATCHES, blocks);
-        values += run;
-        blocks += run / BLOCK * BYTES;
-    }
-    encode_batches(encode, LANES * BYTES, values, blocks, count, effort, importance);
-}
+ENCODER(encode_q8_0, encode, LANES *BYTES)

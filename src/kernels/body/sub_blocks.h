@@ -5,6 +5,7 @@
 
 #include "kernels/body/blocks.h"
 
+// As floats, for the search in symmetric.c.
 typedef struct {
     f32x8 x[BLOCK];      // x[i] holds value i of every sub-block
     f32x8 weight[BLOCK]; // what an error in that value costs; above 0
@@ -37,6 +38,42 @@ INLINE void load_transposed(const float *values, int stride, f32x8 x[4]) {
 // don't underflow.
 #define NEGLIGIBLE 0x1p-32F
 
+// Reads 8 * length values, and returns each sub-block's RMS, which is at least NEGLIGIBLE.
+INLINE f32x8 load_values(const float *values, int length, f32x8 *x, f32x8 *least, f32x8 *greatest) {
+    f32x8 low = f_splat(0x1p127F), high = f_splat(-0x1p127F);
+    f32x8 squares[2] = {f_splat(0), f_splat(0)};
+    for (int i = 0; i < length; i += 4, x += 4) {
+        load_transposed(values + i, length, x);
+        low = f_min(low, f_min(f_min(x[0], x[1]), f_min(x[2], x[3])));
+        high = f_max(high, f_max(f_max(x[0], x[1]), f_max(x[2], x[3])));
+        for (int k = 0; k < 4; k++)
+            squares[k % 2] = f_fma(x[k], x[k], squares[k % 2]);
+    }
+    *least = low;
+    *greatest = high;
+    const f32x8 mean_square = f_mul(f_add(squares[0], squares[1]), f_splat(1 / (float)length));
+    return f_add(f_sqrt(mean_square), f_splat(NEGLIGIBLE));
+}
+
+// A value's weight is multiplied by its importance relative to the greatest in its sub-block, plus
+// this. So no value is ignored altogether, and a sub-block whose importance is all zero is weighted
+// by magnitude alone.
+#define LEAST_IMPORTANCE 0x1p-10F
+
+// Importance says more about a value than its magnitude does, so with importance the RMS counts for
+// more, which reduces the influence of magnitude.
+#define RMS_WEIGHT_WITH_IMPORTANCE 2
+
+// Reads 8 * length values, and returns each sub-block's greatest, or a tiny number if that is more.
+INLINE f32x8 load_importance(const float *importance, int length, f32x8 *loaded) {
+    f32x8 greatest = f_splat(0x1p-110F);
+    for (int i = 0; i < length; i += 4, loaded += 4) {
+        load_transposed(importance + i, length, loaded);
+        greatest = f_max(greatest, f_max(f_max(loaded[0], loaded[1]), f_max(loaded[2], loaded[3])));
+    }
+    return greatest;
+}
+
 // Rounds a magnitude to f16: upwards if the result is subnormal, otherwise about to nearest. A
 // super-block's d is often subnormal, and rounding it down there would clip the largest values.
 INLINE f32x8 round_up_to_f16(f32x8 magnitude) {
@@ -51,9 +88,7 @@ INLINE void store_bytes(uint8_t *bytes, f32x8 numbers) {
     memcpy(bytes, &wide, LANES);
 }
 
-// codes[i] = values[i] * factor + shift, rounded and limited to 0..top, with the factor and shift
-// of the value's sub-block.
-void KERNEL(round_to_codes)(const float *values, int length, const float *factors,
-                            const float *shifts, int top, uint8_t codes[BATCH]);
+// Sets a batch's codes from its factors and shifts, limited to 0..top.
+void KERNEL(round_to_codes)(const float *values, int length, int top, batch *found);
 
 #endif

@@ -194,39 +194,48 @@ static void try_neighbours(const search *s, const sub_blocks *blocks, choice *be
     }
 }
 
-void KERNEL(search_symmetric)(const symmetric_format *format, const float *values,
-                              const float *importance, tg_effort effort, batch *found,
-                              float factors[MAX_SUB_BLOCKS]) {
-    search s;
-    s.format = format;
-    s.candidates = &format->grids[effort];
-    s.groups = format->length == BLOCK ? 1 : 2;
-    for (int group = 0; group < s.groups; group++) {
-        const int start = group * LANES * format->length;
-        KERNEL(load_sub_blocks)
-        (values + start, importance ? importance + start : NULL, format->length,
-         format->favours_large ? 0.25F : 1, &s.blocks[group]);
-        fit_initial_grids(&s, group);
-    }
-    if (format->scale_limit)
-        choose_step(&s);
-    for (int group = 0; group < s.groups; group++) {
-        choice best = best_initial_grid(&s, group);
-        try_neighbours(&s, &s.blocks[group], &best);
-        f_store(factors + group * LANES, f_inverse(best.scale));
-        u16_store(found->d, f_to_f16(format->scale_limit ? s.d : best.scale));
-        if (format->scale_limit)
+static void store_choices(const search *s, batch *found) {
+    const int limit = s->format->scale_limit;
+    for (int group = 0; group < s->groups; group++) {
+        choice best = best_initial_grid(s, group);
+        try_neighbours(s, &s->blocks[group], &best);
+        f_store(found->factors + group * LANES, f_inverse(best.scale));
+        f_store(found->shifts + group * LANES, f_splat((float)-s->format->lowest));
+        u16_store(found->d, f_to_f16(limit ? s->d : best.scale));
+        if (limit)
             store_bytes(found->scales + group * LANES,
-                        f_fma(best.scale, s.inverse_d, f_splat((float)format->scale_limit)));
+                        f_fma(best.scale, s->inverse_d, f_splat((float)limit)));
     }
 }
 
+void KERNEL(search_symmetric)(const symmetric_format *format, const float *values,
+                              const float *importance, int batches, tg_search_level level,
+                              batch *found) {
+    search searches[MAX_BATCHES];
+    for (int i = 0; i < batches; i++) {
+        search *s = &searches[i];
+        s->format = format;
+        s->candidates = &format->grids[level];
+        s->groups = format->length == BLOCK ? 1 : 2;
+        for (int group = 0; group < s->groups; group++) {
+            const int start = i * BATCH + group * LANES * format->length;
+            KERNEL(load_sub_blocks)
+            (values + start, importance ? importance + start : NULL, format->length,
+             format->favours_large ? 0.25F : 1, &s->blocks[group]);
+            fit_initial_grids(s, group);
+        }
+    }
+    for (int i = 0; format->scale_limit && i < batches; i++)
+        choose_step(&searches[i]);
+    for (int i = 0; i < batches; i++)
+        store_choices(&searches[i], &found[i]);
+}
+
 void KERNEL(quantize_symmetric)(const symmetric_format *format, const float *values,
-                                const float *importance, tg_effort effort, batch *found) {
-    float factors[MAX_SUB_BLOCKS], shifts[MAX_SUB_BLOCKS];
-    KERNEL(search_symmetric)(format, values, importance, effort, found, factors);
-    for (int i = 0; i < MAX_SUB_BLOCKS; i++)
-        shifts[i] = (float)-format->lowest;
-    KERNEL(round_to_codes)
-    (values, format->length, factors, shifts, format->highest - format->lowest, found->codes);
+                                const float *importance, int batches, tg_search_level level,
+                                batch *found) {
+    KERNEL(search_symmetric)(format, values, importance, batches, level, found);
+    const int top = format->highest - format->lowest;
+    for (int i = 0; i < batches; i++)
+        KERNEL(round_to_codes)(values + i * BATCH, format->length, top, &found[i]);
 }

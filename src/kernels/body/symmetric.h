@@ -3,7 +3,6 @@
 #define TG_KERNELS_BODY_SYMMETRIC_H
 
 #include "kernels/body/blocks.h"
-#include "kernels/search_grids.h"
 
 typedef struct {
     int length; // of a sub-block
@@ -13,17 +12,18 @@ typedef struct {
     // Gives large values more weight. Set for the types where ggml weights a value by its square.
     bool favours_large;
     int scale_limit; // a super-block's integer scales are from -limit to limit - 1; else 0
-    const tg_symmetric_grids *grids; // by effort
+    const tg_symmetric_grids *grids; // by search level
 } symmetric_format;
 
-// Finds the scales. Codes count from the lowest level, and integer scales from -scale_limit.
-// `factors` gets the inverse of each sub-block's scale.
+// Finds the scales and their inverses, the factors. Codes count from the lowest level, and integer
+// scales from -scale_limit.
 void KERNEL(search_symmetric)(const symmetric_format *format, const float *values,
-                              const float *importance, tg_effort effort, batch *found,
-                              float factors[MAX_SUB_BLOCKS]);
+                              const float *importance, int batches, tg_search_level level,
+                              batch *found);
 
 // The same, and then the codes, for a format whose levels are 2 to 64 consecutive integers.
 void KERNEL(quantize_symmetric)(const symmetric_format *format, const float *values,
-                                const float *importance, tg_effort effort, batch *found);
+                                const float *importance, int batches, tg_search_level level,
+                                batch *found);
 
 #endif

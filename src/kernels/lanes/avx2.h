@@ -8,6 +8,7 @@
 
 typedef __m256 f32x8;
 typedef __m256i i32x8;
+typedef __m256i i16x16;
 
 // clang-format off
 INLINE f32x8 f_splat(float x)                    { return _mm256_set1_ps(x); }
@@ -19,6 +20,7 @@ INLINE f32x8 f_mul(f32x8 a, f32x8 b)             { return _mm256_mul_ps(a, b); }
 INLINE f32x8 f_div(f32x8 a, f32x8 b)             { return _mm256_div_ps(a, b); }
 INLINE f32x8 f_sqrt(f32x8 a)                     { return _mm256_sqrt_ps(a); }
 INLINE f32x8 f_fma(f32x8 a, f32x8 b, f32x8 c)    { return _mm256_fmadd_ps(a, b, c); }
+INLINE f32x8 f_fnma(f32x8 a, f32x8 b, f32x8 c)   { return _mm256_fnmadd_ps(a, b, c); }
 INLINE f32x8 f_min(f32x8 a, f32x8 b)             { return _mm256_min_ps(a, b); }
 INLINE f32x8 f_max(f32x8 a, f32x8 b)             { return _mm256_max_ps(a, b); }
 INLINE i32x8 f_bits(f32x8 a)                     { return _mm256_castps_si256(a); }
@@ -44,8 +46,28 @@ INLINE i32x8 i_min(i32x8 a, i32x8 b)             { return _mm256_min_epi32(a, b)
 INLINE i32x8 i_max(i32x8 a, i32x8 b)             { return _mm256_max_epi32(a, b); }
 INLINE i32x8 i_less(i32x8 a, i32x8 b)            { return _mm256_cmpgt_epi32(b, a); }
 INLINE i32x8 i_shift_right(i32x8 a, int n)       { return _mm256_srli_epi32(a, n); }
+INLINE int i_lane_bits(i32x8 m)                  { return _mm256_movemask_ps(f_from_bits(m)); }
 INLINE i32x8 i_from_i16(u16x8 a)                 { return _mm256_cvtepi16_epi32((__m128i)a); }
+
+INLINE i16x16 s_splat(int16_t x)                 { return _mm256_set1_epi16(x); }
+INLINE i16x16 s_add(i16x16 a, i16x16 b)          { return _mm256_add_epi16(a, b); }
+INLINE i16x16 s_sub(i16x16 a, i16x16 b)          { return _mm256_sub_epi16(a, b); }
+INLINE i16x16 s_mul(i16x16 a, i16x16 b)          { return _mm256_mullo_epi16(a, b); }
+INLINE i16x16 s_mul_fraction(i16x16 a, i16x16 b) { return _mm256_mulhrs_epi16(a, b); }
+INLINE i16x16 s_and(i16x16 a, i16x16 b)          { return _mm256_and_si256(a, b); }
+INLINE i16x16 s_min(i16x16 a, i16x16 b)          { return _mm256_min_epi16(a, b); }
+INLINE i16x16 s_max(i16x16 a, i16x16 b)          { return _mm256_max_epi16(a, b); }
+INLINE i16x16 s_abs(i16x16 a)                    { return _mm256_abs_epi16(a); }
+INLINE i16x16 s_shift_left(i16x16 a, int n)      { return _mm256_slli_epi16(a, n); }
 // clang-format on
+
+INLINE i16x16 s_join(i32x8 first, i32x8 second) {
+    return _mm256_blend_epi16(first, _mm256_slli_epi32(second, 16), 0xAA);
+}
+
+INLINE i32x8 s_add_products(i32x8 sum, i16x16 a, i16x16 b) {
+    return i_add(sum, _mm256_madd_epi16(a, b));
+}
 
 INLINE f32x8 f_load_halves(const float *low, const float *high) {
     return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
@@ -88,9 +110,8 @@ INLINE void i_store_i8(void *to, const i32x8 v[4], int8_t least, int8_t most) {
     bytes = _mm256_max_epi8(bytes, _mm256_set1_epi8(least));
     if (most < INT8_MAX)
         bytes = _mm256_min_epi8(bytes, _mm256_set1_epi8(most));
-    __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
-    u8_store(to, (u8x16)_mm_unpacklo_epi32(low, high));
-    u8_store((uint8_t *)to + 16, (u8x16)_mm_unpackhi_epi32(low, high));
+    const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32(bytes, in_order));
 }
 
 INLINE u8x16 u8_look_up(u8x16 table, u8x16 index) {

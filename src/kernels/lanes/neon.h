@@ -10,6 +10,10 @@ INLINE f32x8 f_fma(f32x8 a, f32x8 b, f32x8 c) {
     return (f32x8){vfmaq_f32(c.low, a.low, b.low), vfmaq_f32(c.high, a.high, b.high)};
 }
 
+INLINE f32x8 f_fnma(f32x8 a, f32x8 b, f32x8 c) {
+    return (f32x8){vfmsq_f32(c.low, a.low, b.low), vfmsq_f32(c.high, a.high, b.high)};
+}
+
 INLINE f32x8 f_sqrt(f32x8 a) {
     return (f32x8){vsqrtq_f32(a.low), vsqrtq_f32(a.high)};
 }
@@ -69,6 +73,38 @@ INLINE u8x16 u8_look_up(u8x16 table, u8x16 index) {
 INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
     return (i32x8){(i32x4)u8_look_up(table, (u8x16)index.low),
                    (i32x4)u8_look_up(table, (u8x16)index.high)};
+}
+
+#define ON_BOTH(operation, a, b)                                                                   \
+    (i16x16) {                                                                                     \
+        (u16x8) operation((int16x8_t)(a).first, (int16x8_t)(b).first),                             \
+            (u16x8)operation((int16x8_t)(a).second, (int16x8_t)(b).second)                         \
+    }
+
+INLINE i16x16 s_min(i16x16 a, i16x16 b) {
+    return ON_BOTH(vminq_s16, a, b);
+}
+
+INLINE i16x16 s_max(i16x16 a, i16x16 b) {
+    return ON_BOTH(vmaxq_s16, a, b);
+}
+
+INLINE i16x16 s_abs(i16x16 a) {
+    return (i16x16){(u16x8)vabsq_s16((int16x8_t)a.first), (u16x8)vabsq_s16((int16x8_t)a.second)};
+}
+
+INLINE i16x16 s_mul_fraction(i16x16 a, i16x16 b) {
+    return ON_BOTH(vqrdmulhq_s16, a, b);
+}
+
+INLINE i32x8 add_eight_products(i32x8 sum, int16x8_t a, int16x8_t b) {
+    return (i32x8){vmlal_s16(sum.low, vget_low_s16(a), vget_low_s16(b)),
+                   vmlal_high_s16(sum.high, a, b)};
+}
+
+INLINE i32x8 s_add_products(i32x8 sum, i16x16 a, i16x16 b) {
+    sum = add_eight_products(sum, (int16x8_t)a.first, (int16x8_t)b.first);
+    return add_eight_products(sum, (int16x8_t)a.second, (int16x8_t)b.second);
 }
 
 #endif

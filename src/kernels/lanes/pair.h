@@ -19,6 +19,11 @@ typedef struct {
     i32x4 low, high;
 } i32x8;
 
+// Two signed 16-bit integers in each of the eight lanes. Arithmetic on them wraps around.
+typedef struct {
+    u16x8 first, second;
+} i16x16;
+
 #define SHUFFLE_EACH(a, b, ...)                                                                    \
     (f32x8) {                                                                                      \
         __builtin_shufflevector((a).low, (b).low, __VA_ARGS__),                                    \
@@ -49,6 +54,12 @@ INLINE f32x8 f_odds(f32x8 a, f32x8 b)  { return SHUFFLE_EACH(a, b, 1, 3, 5, 7); 
 
 INLINE f32x8 f_low_halves(f32x8 a, f32x8 b)  { return (f32x8){a.low, b.low}; }
 INLINE f32x8 f_high_halves(f32x8 a, f32x8 b) { return (f32x8){a.high, b.high}; }
+
+INLINE i16x16 s_add(i16x16 a, i16x16 b) { return (i16x16){a.first + b.first, a.second + b.second}; }
+INLINE i16x16 s_sub(i16x16 a, i16x16 b) { return (i16x16){a.first - b.first, a.second - b.second}; }
+INLINE i16x16 s_mul(i16x16 a, i16x16 b) { return (i16x16){a.first * b.first, a.second * b.second}; }
+INLINE i16x16 s_and(i16x16 a, i16x16 b) { return (i16x16){a.first & b.first, a.second & b.second}; }
+INLINE i16x16 s_shift_left(i16x16 a, int n) { return (i16x16){a.first << n, a.second << n}; }
 // clang-format on
 
 // Loads and stores take any address.
@@ -94,6 +105,12 @@ INLINE i32x8 i_add(i32x8 a, i32x8 b) {
     return (i32x8){(i32x4)((u32x4)a.low + (u32x4)b.low), (i32x4)((u32x4)a.high + (u32x4)b.high)};
 }
 
+// Bit i is set if lane i of the mask is.
+INLINE int i_lane_bits(i32x8 mask) {
+    const i32x4 bits = (mask.low & (i32x4){1, 2, 4, 8}) | (mask.high & (i32x4){16, 32, 64, 128});
+    return bits[0] | bits[1] | bits[2] | bits[3];
+}
+
 // Shifts zeros in.
 INLINE i32x8 i_shift_right(i32x8 a, int n) {
     return (i32x8){(i32x4)((u32x4)a.low >> n), (i32x4)((u32x4)a.high >> n)};
@@ -108,6 +125,15 @@ INLINE f32x8 f_from_bf16(u16x8 a) {
 // For lanes from 0 to 65535.
 INLINE u16x8 i_to_u16(i32x8 a) {
     return __builtin_shufflevector((u16x8)a.low, (u16x8)a.high, 0, 2, 4, 6, 8, 10, 12, 14);
+}
+
+// The low 16 bits of each lane of both.
+INLINE i16x16 s_join(i32x8 first, i32x8 second) {
+    return (i16x16){i_to_u16(first), i_to_u16(second)};
+}
+
+INLINE i16x16 s_splat(int16_t x) {
+    return s_join(i_splat(x), i_splat(x));
 }
 
 #endif

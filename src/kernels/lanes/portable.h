@@ -34,6 +34,11 @@ INLINE f32x8 f_fma(f32x8 a, f32x8 b, f32x8 c) {
                    fused_multiply_add(a.high, b.high, c.high)};
 }
 
+// c - a * b, rounded once.
+INLINE f32x8 f_fnma(f32x8 a, f32x8 b, f32x8 c) {
+    return f_fma((f32x8){-a.low, -a.high}, b, c);
+}
+
 INLINE f32x8 f_sqrt(f32x8 a) {
     for (int i = 0; i < 4; i++) {
         a.low[i] = sqrtf(a.low[i]);
@@ -141,6 +146,44 @@ INLINE i32x4 look_up_four(u8x16 table, i32x4 index) {
 // three upper bytes of each lane.
 INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
     return (i32x8){look_up_four(table, index.low), look_up_four(table, index.high)};
+}
+
+// a < b ? if_less : otherwise
+INLINE u16x8 pick_by_order(u16x8 a, u16x8 b, u16x8 if_less, u16x8 otherwise) {
+    const u16x8 less = (u16x8)((i16x8)a < (i16x8)b);
+    return (less & if_less) | (~less & otherwise);
+}
+
+INLINE i16x16 s_min(i16x16 a, i16x16 b) {
+    return (i16x16){pick_by_order(a.first, b.first, a.first, b.first),
+                    pick_by_order(a.second, b.second, a.second, b.second)};
+}
+
+INLINE i16x16 s_max(i16x16 a, i16x16 b) {
+    return (i16x16){pick_by_order(a.first, b.first, b.first, a.first),
+                    pick_by_order(a.second, b.second, b.second, a.second)};
+}
+
+INLINE i16x16 s_abs(i16x16 a) {
+    return s_max(a, s_sub(s_splat(0), a));
+}
+
+INLINE i32x8 eight_products(u16x8 a, u16x8 b) {
+    const i32x8 x = i_from_i16(a), y = i_from_i16(b);
+    return (i32x8){x.low * y.low, x.high * y.high};
+}
+
+// a * b / 2^15, rounded to nearest and upwards from halfway. If both are -2^15, the result depends
+// on the instruction set.
+INLINE i16x16 s_mul_fraction(i16x16 a, i16x16 b) {
+    const i32x8 half = i_splat(1 << 14);
+    return s_join(i_shift_right(i_add(eight_products(a.first, b.first), half), 15),
+                  i_shift_right(i_add(eight_products(a.second, b.second), half), 15));
+}
+
+// Adds both of a lane's products to its sum, which wraps around.
+INLINE i32x8 s_add_products(i32x8 sum, i16x16 a, i16x16 b) {
+    return i_add(sum, i_add(eight_products(a.first, b.first), eight_products(a.second, b.second)));
 }
 
 #endif
