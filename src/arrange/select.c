@@ -18,9 +18,15 @@ static bool same_word(const char *a, const char *b) {
     return *a == *b;
 }
 
+// --component takes a language model for a text encoder, whatever the runtime makes of it.
+static const char *word_for(const tg_submodel *submodel) {
+    return tg_component_name(submodel->component == TG_LANGUAGE_MODEL ? TG_TEXT_ENCODER
+                                                                      : submodel->component);
+}
+
 // The NAME of "COMPONENT:NAME" if that is the submodel's component, and otherwise "".
 static const char *name_asked_of(const tg_submodel *submodel, const char *choice) {
-    const char *component = tg_component_name(submodel->component);
+    const char *component = word_for(submodel);
     size_t length = strlen(component);
     return tg_starts_with(choice, component) && choice[length] == ':' ? choice + length + 1 : "";
 }
@@ -28,8 +34,7 @@ static const char *name_asked_of(const tg_submodel *submodel, const char *choice
 // A NAME stands for a family only if no submodel has it as its own.
 static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, const char *choice) {
     if (!strchr(choice, ':'))
-        return strcmp(choice, "all") == 0 ||
-               strcmp(choice, tg_component_name(submodel->component)) == 0;
+        return strcmp(choice, "all") == 0 || strcmp(choice, word_for(submodel)) == 0;
     for (size_t i = 0; i < outline->submodels.count; i++) {
         const tg_submodel *named = &outline->submodels.items[i];
         if (*named->name && same_word(name_asked_of(named, choice), named->name))
@@ -42,7 +47,7 @@ static bool fail_nothing_chosen(const tg_arranger *a) {
     tg_buffer text = {0};
     for (size_t i = 0; i < a->outline->submodels.count && i < MOST_LISTED; i++) {
         const tg_submodel *submodel = &a->outline->submodels.items[i];
-        tg_buffer_format(&text, ", %s", tg_component_name(submodel->component));
+        tg_buffer_format(&text, ", %s", word_for(submodel));
         if (submodel->component == TG_TEXT_ENCODER && submodel->name[0])
             tg_buffer_format(&text, ":%s", submodel->name);
     }

@@ -114,6 +114,14 @@ def test_the_model_follows_type_below_8_bits(tmp_path):
     assert types["blk.0.ffn_gate_inp.weight"] == types["blk.0.attn_norm.weight"] == "F32"
 
 
+def test_component_chooses_the_language_model(tmp_path):
+    source = save_folder(tmp_path / "m", "qwen3")
+    togguf("convert", source, *RUNTIME, "--component", "text-encoder", "-t", "q4_0")
+    (path,) = tmp_path.glob("*.gguf")
+    assert Gguf(path).tensors["blk.0.attn_q.weight"].type == "Q4_0"
+    togguf("verify", path, "--source", source, "--strict")
+
+
 def test_stacked_experts_give_the_same_file(tmp_path):
     apart = tensors_of("qwen3_moe")
     stacked = {name: values for name, values in apart.items() if ".experts." not in name}
