@@ -33,7 +33,8 @@ static bool loads(const tg_planner *p, const tg_output_tensor *tensor, tg_type t
 }
 
 static choice as_float(const tg_output_tensor *tensor, const char *reason) {
-    tg_type own = tg_values_origin(&tensor->values)->plain_type;
+    const tg_tensor *origin = tg_values_origin(&tensor->values);
+    tg_type own = (origin->unmerged ? origin->unmerged : origin)->plain_type;
     bool kept = own == TG_F32 || own == TG_F16 || own == TG_BF16;
     return (choice){kept ? own : TG_BF16, reason};
 }

@@ -146,6 +146,23 @@ def test_narrower_convrot_codes_fit_int8_exactly(tmp_path, source_format):
     assert relative_rmse(layer_of(convert(source, "int8-convrot"), QKV).values, values) < 1e-6
 
 
+def test_an_adapter_changes_only_the_codes_of_its_own_layers(tmp_path):
+    rotated = {"convrot": True, "convrot_groupsize": 256}
+    layers = int8(QKV, 64, 256, **rotated) | int8(PROJ, 64, 256, **rotated)
+    layers["img_in.weight"] = weights(8, 256, 64)
+    pairs, merged = {}, {}
+    for name, base in (QKV, layer_of(layers, QKV).values), ("img_in.weight", weights(8, 256, 64)):
+        up, down = weights(9, len(base), 4, scale=0.2), weights(10, 4, base.shape[1], scale=0.2)
+        stem = "diffusion_model." + name.removesuffix("weight")
+        pairs |= {stem + "lora_B.weight": up, stem + "lora_A.weight": down}
+        merged[name] = base + up @ down
+    adapter = save_safetensors(tmp_path / "lora.safetensors", pairs)
+    written = convert(save_flux(tmp_path, layers), "int8-convrot", "--lora", adapter)
+    assert_quantized(layer_of(written, QKV), merged[QKV], "int8-convrot")
+    assert relative_rmse(written["img_in.weight"], merged["img_in.weight"]) < 1e-6
+    assert_same_layer(layer_of(written, PROJ), layer_of(layers, PROJ))
+
+
 def test_every_source_format_is_decoded(tmp_path):
     stored, expected = {}, {}
     for block, (_, make) in enumerate(MAKERS.values()):
