@@ -74,15 +74,38 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
 }
 
 // Each part leaves out the others' tensors, and all leave out those that the model itself does.
+// The model drops the scales of activations, but an output's fp8 layers keep theirs.
+static bool index_kept_scales(tg_arena *arena, const tg_conversion *conversion, tg_index *kept) {
+    tg_error err;
+    for (size_t target = 0; target < conversion->target_count; target++) {
+        const tg_plan *plan = conversion->targets[target].layout.plan;
+        for (size_t i = 0; i < plan->entry_count; i++) {
+            const tg_values *values = &plan->entries[i].tensor->values;
+            for (size_t k = 0; plan->entries[i].type == TG_F8_E4M3 && k < values->piece_count;
+                 k++) {
+                const char *name = values->pieces[k].tensor->input.scale_name;
+                if (name && !tg_index_put(arena, kept, name, 0, &err))
+                    return false;
+            }
+        }
+    }
+    return true;
+}
+
 static void put_dropped(tg_buffer *out, const tg_conversion *conversion,
                         const tg_outline *const *outlines) {
+    tg_arena scratch = {0};
+    tg_index kept = {0};
+    out->failed |= !index_kept_scales(&scratch, conversion, &kept);
     tg_json_open(out, "dropped", '[');
     for (size_t part = 0; part < conversion->parts.count; part++) {
         const tg_outline *outline = outlines[part];
         size_t first = part > 0 ? outline->model->dropped.count : 0;
         for (size_t i = first; i < outline->dropped.count; i++) {
             const tg_dropped *dropped = &outline->dropped.items[i];
-            if (conversion->settings->each_component && strcmp(dropped->reason, TG_NOT_CHOSEN) == 0)
+            if (tg_index_find(&kept, dropped->name) != TG_NOT_FOUND ||
+                (conversion->settings->each_component &&
+                 strcmp(dropped->reason, TG_NOT_CHOSEN) == 0))
                 continue;
             tg_json_open(out, NULL, '{');
             tg_json_string(out, "name", dropped->name);
@@ -91,6 +114,7 @@ static void put_dropped(tg_buffer *out, const tg_conversion *conversion,
         }
     }
     tg_json_close(out, ']');
+    tg_arena_free(&scratch);
 }
 
 void tg_json_conversion(tg_buffer *out, const tg_conversion *conversion) {

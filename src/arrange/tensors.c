@@ -2,14 +2,22 @@
 #include "arrange/arranger.h"
 
 #include "family/scope.h"
+#include "scheme/scheme.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const char *drop_reason(const tg_arranger *a, const tg_submodel *submodel,
-                               const char *local_name) {
+                               const tg_tensor *source) {
     if (!submodel->selected)
         return TG_NOT_CHOSEN;
+    // A GGUF input still has the markers that its converter left, which would now have an effect.
+    if (!a->outline->as_is && tg_runtimes_all(a->outline->runtimes, TG_LOADS_SCALED_LAYERS)) {
+        const char *reason = tg_leftover_drop_reason(a->model->checkpoint, source->raw);
+        if (reason)
+            return reason;
+    }
+    const char *local_name = tg_submodel_local_name(submodel, source->name);
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
     for (size_t i = 0; !tg_keeps_tensors(a) && i < submodel->family->drops.count; i++) {
         const tg_drop *drop = &submodel->family->drops.items[i];
@@ -112,8 +120,7 @@ bool tg_make_tensors(tg_arranger *a) {
     for (size_t i = 0; ok && i < model->tensors.count; i++) {
         const tg_tensor *source = &model->tensors.items[i];
         const tg_submodel *submodel = &outline->submodels.items[a->submodel_of[i]];
-        const char *reason =
-            drop_reason(a, submodel, tg_submodel_local_name(submodel, source->name));
+        const char *reason = drop_reason(a, submodel, source);
         ok = reason ? add_dropped(a, (tg_dropped){source->name, reason})
                     : add_output_tensor(a, submodel, source);
     }

@@ -20,7 +20,8 @@ typedef enum {
 
 // How a runtime rounds the input of an fp8 layer to fp8. Zeroed, it is the runtime's default.
 typedef struct {
-    float scale; // found by calibration
+    float scale;            // found by calibration
+    const char *scale_name; // NULL, or the tensor that holds it
     bool off;
 } tg_input_rounding;
 

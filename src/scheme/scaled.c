@@ -100,7 +100,8 @@ static bool read_input_rounding(tg_layer *layer, tg_error *err) {
     float scale;
     if (!tg_read_floats(layer->decoder, raw, raw->type, 0, 1, &scale, err))
         return false;
-    input->scale = isfinite(scale) && scale > 0 ? scale : 0;
+    if (isfinite(scale) && scale > 0)
+        *input = (tg_input_rounding){scale, raw->name, input->off};
     return true;
 }
 

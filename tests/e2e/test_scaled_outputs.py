@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from containers import save_gguf
 from language_models import save_folder, tensors_of
 from ml_dtypes import float8_e4m3fn
 from planning import (
@@ -104,6 +105,12 @@ def test_the_sources_table_of_layers_is_not_carried_over(tmp_path):
         layer_of(convert(source, "fp8"), QKV), layers[QKV] * layers[QKV + "_scale"], "fp8"
     )
     assert "_quantization_metadata" not in header_of(tmp_path / "out.safetensors")["__metadata__"]
+
+
+def test_markers_that_a_gguf_file_was_left_with_are_dropped(tmp_path):
+    markers = dict.fromkeys(["scaled_fp8", QKV.replace("weight", "input_scale")], np.ones(2, "f4"))
+    save_gguf(tmp_path / "in.gguf", tensors(FLUX, np.float32) | markers)
+    assert not markers.keys() & convert(tmp_path / "in.gguf", "fp8").keys()
 
 
 def test_text_encoders_follow_only_their_own_type_beside_a_denoiser(tmp_path):

@@ -209,7 +209,10 @@ def test_fp8_codes_are_kept_with_the_scale_of_their_input(tmp_path, spelling):
         },
         "plain": {},
     }[spelling]
-    written = convert(save_flux(tmp_path, {QKV: codes} | sidecars), "fp8")
+    source = save_flux(tmp_path, {QKV: codes} | sidecars)
+    written = convert(source, "fp8")
+    dropped = {entry["name"] for entry in report("convert", source, "-nt", "fp8")["dropped"]}
+    assert dropped == sidecars.keys() & {"scaled_fp8"}
     if spelling == "plain":
         scale, input_scale, config = np.float32(1), None, {"format": "float8_e4m3fn"}
     assert_same_layer(layer_of(written, QKV), Layer(codes, np.array(scale), config))
