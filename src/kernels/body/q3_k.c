@@ -27,7 +27,6 @@ static const symmetric_format q3_k = {.length = LENGTH,
                                       .lowest = -ZERO_CODE,
                                       .highest = ZERO_CODE - 1,
                                       .scale_limit = ZERO_SCALE,
-                                      .favours_large = true,
                                       .grids = tg_q3_k_grids};
 
 static void encode(const float *values, const float *importance, int batches, tg_search_level level,

@@ -9,7 +9,8 @@ typedef struct {
     // The levels are the integers from `lowest` to `highest`, or else IQ4's sixteen.
     int lowest, highest;
     bool iq4;
-    // Gives large values more weight. Set for the types where ggml weights a value by its square.
+    // Gives large values more weight, as ggml does for these types. It does so for Q3_K too, but
+    // that makes models worse.
     bool favours_large;
     int scale_limit; // a super-block's integer scales are from -limit to limit - 1; else 0
     const tg_symmetric_grids *grids; // by search level
