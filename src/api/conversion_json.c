@@ -37,6 +37,8 @@ static void put_tensors(tg_buffer *out, const tg_plan *plan) {
         tg_json_string(out, "type", tg_type_name(entry->type));
         tg_json_integer(out, "bytes", tg_entry_bytes(entry));
         tg_json_string(out, "reason", entry->reason);
+        if (entry->estimated || entry->importance)
+            tg_json_string(out, "importance", entry->estimated ? "estimated" : "file");
         tg_json_adapters_of(out, tensor);
         tg_json_close(out, '}');
     }

@@ -24,14 +24,25 @@ static bool spread_importance(const tg_entry *entry, uint64_t first, size_t coun
     return true;
 }
 
+static void spread_estimate(const tg_entry_chunk *chunk, float *weights) {
+    uint64_t columns = tg_shape_row_length(&chunk->entry->tensor->shape);
+    for (size_t done = 0, length; done < chunk->count; done += length) {
+        uint64_t column = (chunk->first + done) % columns;
+        length = (size_t)tg_min(columns - column, chunk->count - done);
+        memcpy(weights + done, chunk->estimate + column, length * sizeof *weights);
+    }
+}
+
 static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
     const tg_workspace *w = chunk->workspace;
     const tg_entry *entry = chunk->entry;
+    if (chunk->estimate)
+        spread_estimate(chunk, w->importance);
     if (entry->importance &&
         !spread_importance(entry, chunk->first, chunk->count, w->importance, err))
         return false;
     w->kernels->encode[entry->type](w->values, w->stored, chunk->count, w->encoding.effort,
-                                    entry->importance ? w->importance : NULL);
+                                    entry->importance || chunk->estimate ? w->importance : NULL);
     *encoded = tg_chunk_bytes(chunk, w->stored);
     return true;
 }

@@ -51,7 +51,8 @@ typedef struct {
     const tg_entry *entry;
     uint64_t first;
     size_t count;
-    void *state; // NULL, or what the encoder's `new_state` made for the entry
+    void *state;           // NULL, or what the encoder's `new_state` made for the entry
+    const float *estimate; // NULL, or the estimated importance of each column
 } tg_entry_chunk;
 
 // Decodes the chunk into `values`. `stats` must start zeroed, here and below.

@@ -4,7 +4,7 @@ set(documents "")
 set(layouts auraflow flux hunyuan ideogram4 krea2 ltx lumina sd3 unet wan)
 list(TRANSFORM layouts PREPEND layouts/)
 foreach(path common acestep controlnets flux audio image video unets vision encoders
-             language_models llamacpp vaes ${layouts})
+             language_models llamacpp vaes wirings ${layouts})
   string(MAKE_C_IDENTIFIER ${path} name)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/data/${path}.json)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
@@ -18,4 +18,4 @@ configure_file(builtin.c.in builtin.c @ONLY)
 
 target_sources(togguf PRIVATE detect.c engine.c family.c field.c mix.c policy.c rename.c schema.c
                               schema_layout.c schema_rename.c schema_signature.c scope.c unet.c
-                              language_model.c ${CMAKE_CURRENT_BINARY_DIR}/builtin.c)
+                              language_model.c wiring.c ${CMAKE_CURRENT_BINARY_DIR}/builtin.c)

@@ -9,6 +9,7 @@
 #include "family/engine.h"
 #include "family/language_model.h"
 #include "family/mix.h"
+#include "family/wiring.h"
 #include "source/source.h"
 #include "tensor/shape.h"
 
@@ -174,6 +175,7 @@ typedef struct {
     tg_strings prediction_markers; // tensors whose presence tells a runtime the prediction mode
     tg_strings roles[TG_ROLE_OTHER];
     TG_LIST(tg_promotion) promotions;
+    tg_wirings wirings;
 
     tg_tokenizer tokenizer;
     tg_strings needs_metadata;

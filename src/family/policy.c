@@ -25,6 +25,7 @@ typedef struct {
     size_t count, builtin_count;
     tg_layout_definitions layouts; // likewise
     size_t builtin_layout_count;
+    tg_wirings builtin_wirings, user_wirings;
 } policy_loader;
 
 // The last of the first `count` definitions that has the name, so a user's hides a built-in one.
@@ -103,7 +104,13 @@ static bool read_engine(const policy_loader *loader, const definition *defined, 
 }
 
 static bool read_keys(const policy_loader *loader, const definition *defined, tg_family *family) {
-    return read_engine(loader, defined, family) &&
+    const tg_document *document = defined->field.document;
+    const char *name = defined->family->name;
+    return tg_wirings_choose(document->arena, &loader->builtin_wirings, name, &family->wirings,
+                             document->err) &&
+           tg_wirings_choose(document->arena, &loader->user_wirings, name, &family->wirings,
+                             document->err) &&
+           read_engine(loader, defined, family) &&
            tg_schema_read_inherited(&defined->field, family);
 }
 
@@ -156,6 +163,23 @@ static bool read_rule(const tg_field *field, void *rules) {
     return true;
 }
 
+static bool check_family_names(const policy_loader *loader, const tg_field *field,
+                               const tg_strings *names) {
+    for (size_t i = 0; i < names->count; i++)
+        if (!find(loader, loader->count, names->items[i]))
+            return fail_unknown_family(loader, field, names->items[i]);
+    return true;
+}
+
+static bool read_wiring(const tg_field *field, void *target) {
+    policy_loader *loader = target;
+    tg_wirings *wirings = loader->builtin_count ? &loader->user_wirings : &loader->builtin_wirings;
+    tg_wiring *wiring = TG_FIELD_PUSH(wirings);
+    return wiring && tg_read_wiring(field, wiring) &&
+           check_family_names(loader, TG_MEMBER("families"), &wiring->families) &&
+           check_family_names(loader, TG_MEMBER("default_for"), &wiring->default_for);
+}
+
 static bool check_version(const tg_field *root) {
     tg_field field = tg_field_member(root, "version");
     uint64_t version = 0;
@@ -175,8 +199,8 @@ typedef struct {
 
 static bool read_document(tg_arena *arena, policy_loader *loader, const char *text, size_t size,
                           const char *path, tg_error *err) {
-    static const char *const keys[] = {"version", "rules",    "families",
-                                       "layouts", "prefixes", "wrappers"};
+    static const char *const keys[] = {"version",  "rules",    "families", "layouts",
+                                       "prefixes", "wrappers", "wirings"};
     document_fields *top = TG_NEW(arena, document_fields, 1, err);
     const cJSON *json = top ? tg_json_parse_edited(arena, text, size, path, err) : NULL;
     if (!json) {
@@ -196,7 +220,8 @@ static bool read_document(tg_arena *arena, policy_loader *loader, const char *te
            tg_field_each(TG_MEMBER("prefixes"), tg_schema_read_prefix, loader->policy) &&
            tg_field_texts(TG_MEMBER("wrappers"), &loader->policy->wrappers) &&
            tg_field_each(&top->families, define_family, loader) &&
-           tg_field_each(&top->layouts, tg_read_layout_definition, &loader->layouts);
+           tg_field_each(&top->layouts, tg_read_layout_definition, &loader->layouts) &&
+           tg_field_each(TG_MEMBER("wirings"), read_wiring, loader);
 }
 
 static bool add_layouts(tg_arena *arena, const policy_loader *loader, size_t first, size_t end,

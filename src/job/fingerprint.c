@@ -81,6 +81,8 @@ bool tg_hash_recipe(const tg_target *target, uint64_t shared, tg_hash_fn *hash, 
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
         append_text(&facts, entry->encoder->action);
+        if (entry->estimated)
+            append_text(&facts, "estimated");
         append_text(&facts, tg_values_origin(&entry->tensor->values)->name);
     }
     *recipe = shared;

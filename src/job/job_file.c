@@ -44,7 +44,10 @@ static const char *text_of(const reader *r, const char *key, const cJSON *value)
 static bool add_setting(const reader *r, tg_setting_list *list, const togguf_option_info *option,
                         const char *text) {
     bool is_output = option == togguf_option_at(TG_OPTION_OUTPUT); // see apply_options
-    if (text && !is_output && option->value && tg_glob_matches("{FILE*,PATH}", option->value))
+    bool is_word =
+        text && option == togguf_option_at(TG_OPTION_IMATRIX) && !tg_imatrix_is_file(text);
+    if (text && !is_output && !is_word && option->value &&
+        tg_glob_matches("{FILE*,PATH}", option->value))
         text = resolve(r, text);
     tg_setting *setting = text ? TG_PUSH(r->arena, list, r->err) : NULL;
     if (setting)

@@ -51,7 +51,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_EFFORT] = {"effort", 0, WRITING, "E", "fast|normal|best",
         "How hard quantizers search. The default is normal"},
     [TG_OPTION_IMATRIX] = {"imatrix", 0, WRITING, "FILE", NULL,
-        "An importance matrix from stable-diffusion.cpp or llama.cpp"},
+        "An importance matrix from stable-diffusion.cpp or llama.cpp, auto to estimate one from the "
+        "weights, or none"},
     [TG_OPTION_NAME] = {"name", 0, WRITING, "NAME", NULL,
         "The value of general.name. The default is the output's stem"},
     [TG_OPTION_SET] = {"set", 0, WRITING | TOGGUF_EDIT, "KEY=TYPE:VALUE", NULL,

@@ -46,10 +46,10 @@ static bool *switch_of(tg_settings *settings, tg_option option) {
 
 static const char **text_of(tg_settings *settings, tg_option option) {
     const char **const texts[TG_OPTION_COUNT] = {
-        [TG_OPTION_POLICY] = &settings->policy,       [TG_OPTION_LIKE] = &settings->like,
-        [TG_OPTION_DONOR] = &settings->donor,         [TG_OPTION_IMATRIX] = &settings->imatrix,
-        [TG_OPTION_SOURCE] = &settings->source,       [TG_OPTION_JOBS] = &settings->jobs,
-        [TG_OPTION_ARCH] = &settings->request.family, [TG_OPTION_NAME] = &settings->request.name,
+        [TG_OPTION_POLICY] = &settings->policy,     [TG_OPTION_LIKE] = &settings->like,
+        [TG_OPTION_DONOR] = &settings->donor,       [TG_OPTION_SOURCE] = &settings->source,
+        [TG_OPTION_JOBS] = &settings->jobs,         [TG_OPTION_ARCH] = &settings->request.family,
+        [TG_OPTION_NAME] = &settings->request.name,
     };
     return texts[option];
 }
@@ -65,6 +65,10 @@ static bool apply_component(tg_option_value value, tg_settings *settings, tg_err
     else
         return false;
     return true;
+}
+
+bool tg_imatrix_is_file(const char *value) {
+    return strcmp(value, "auto") != 0 && strcmp(value, "none") != 0;
 }
 
 static bool apply_choice(tg_settings *settings, tg_option option, tg_option_value value,
@@ -114,6 +118,10 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         return tg_key_edits_unset(arena, &request->edits, text, err);
     case TG_OPTION_LORA:
         return tg_parse_adapter(arena, value, request, err);
+    case TG_OPTION_IMATRIX:
+        settings->imatrix = tg_imatrix_is_file(text) ? text : NULL;
+        request->estimate = strcmp(text, "auto") == 0 ? TG_ESTIMATE_ALWAYS : TG_ESTIMATE_NEVER;
+        return true;
     case TG_OPTION_COMPONENT:
         return apply_component(value, settings, err);
     case TG_OPTION_RUNTIME:
@@ -188,6 +196,9 @@ static bool open_gguf(tg_arena *arena, tg_source_log *log, const char *option, c
 bool tg_settings_request(tg_arena *arena, const tg_settings *settings, const tg_kernels *kernels,
                          tg_inputs *inputs, tg_request *request, tg_error *err) {
     *request = settings->request;
+    // Importance raises the effort, and `fast` promises ggml's bytes.
+    if (request->estimate == TG_ESTIMATE_BY_FAMILY && settings->encoding.effort == TG_EFFORT_FAST)
+        request->estimate = TG_ESTIMATE_NEVER;
     if (settings->policy)
         request->policy = tg_policy_load(arena, &inputs->settings, settings->policy, err);
     if (settings->policy && !request->policy)

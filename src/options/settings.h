@@ -28,6 +28,9 @@ typedef struct {
 
 tg_settings tg_settings_default(void);
 
+// Whether a value of --imatrix is a path, and not one of the option's words.
+bool tg_imatrix_is_file(const char *value);
+
 // The option of that name, or TG_OPTION_COUNT with a usage error that suggests the nearest.
 tg_option tg_option_find(const char *name, unsigned command, tg_error *err);
 

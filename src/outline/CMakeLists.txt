@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE codes.c lookup.c outline.c request.c steps.c values.c)
+target_sources(togguf PRIVATE codes.c lookup.c outline.c request.c steps.c sublayers.c values.c)

@@ -17,6 +17,13 @@ typedef struct {
     double strength;
 } tg_adapter_choice;
 
+// Whether to estimate the importance of columns from the weights.
+typedef enum {
+    TG_ESTIMATE_BY_FAMILY,
+    TG_ESTIMATE_ALWAYS,
+    TG_ESTIMATE_NEVER
+} tg_estimate_choice;
+
 // Zeroed, it asks for every default.
 typedef struct {
     const tg_mix *mix;
@@ -29,6 +36,7 @@ typedef struct {
     const tg_model *donor;
     TG_LIST(tg_adapter_choice) adapters; // to merge, in order; these are opened with the model
     const tg_imatrix *imatrix;
+    tg_estimate_choice estimate; // never, if there is an `imatrix`
     const char *component; // NULL for all, "denoiser", "text-encoder", "text-encoder:NAME", "vae"
     const char *family;    // --arch
     const tg_runtimes *runtimes; // NULL for the family's usual ones

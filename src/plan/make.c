@@ -93,7 +93,8 @@ static bool build(tg_planner *p, const tg_range *ranges) {
         if ((ranges && !tg_entry_fit_range(p, &plan->entries[i], ranges[i])) ||
             !check_decodable(p, &plan->entries[i]))
             return false;
-    return tg_add_plan_notices(p) && tg_attach_imatrix(p) && tg_set_plan_metadata(p, summary);
+    return tg_add_plan_notices(p) && tg_attach_imatrix(p) && tg_choose_estimates(p) &&
+           tg_set_plan_metadata(p, summary);
 }
 
 const tg_plan *tg_plan_make(tg_arena *arena, const tg_outline *outline, const tg_request *request,

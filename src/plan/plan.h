@@ -10,6 +10,7 @@ typedef struct {
     const char *type_name; // what {type} stands for in the output's name
     tg_entry *entries;     // one for each tensor of the outline, in order
     size_t entry_count;
+    bool has_estimates;   // some entry is `estimated`
     tg_metadata metadata; // complete
     tg_notices notices;   // those that the outline does not have
 } tg_plan;

@@ -35,7 +35,7 @@ static bool measure_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
     size_t tensor = pass->first_tensor + claimed.tensor;
     for (size_t i = 0; i < s->target_count; i++) {
         tg_entry_chunk chunk = {s->workspaces[worker], entry_of(s, i, tensor), claimed.first,
-                                claimed.count, s->states[i][tensor]};
+                                claimed.count,         s->states[i][tensor],   NULL};
         const tg_encoder *encoder = chunk.entry->encoder;
         tg_value_stats ignored = {0}; // the pass that writes finds them again
         if (pass->number < passes_needed(s, i, tensor) &&

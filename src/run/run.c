@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "run/budget.h"
 #include "run/encoder_states.h"
+#include "run/estimate.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -28,6 +29,7 @@ typedef struct {
     worker_state *workers;
     tg_workload *workloads;
     tg_encoder_states encoders;
+    const float **estimates;               // by tensor; NULL until some target needs them
     tg_value_stats *stats[TG_MAX_TARGETS]; // by target and tensor
     tg_range *ranges[TG_MAX_TARGETS];      // of the tensors that did not fit, for the planner
     bool measuring;                        // reading only
@@ -77,9 +79,12 @@ static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
     const run *r = context;
     worker_state *state = &r->workers[worker];
     for (size_t i = 0; i < r->target_count; i++) {
-        tg_entry_chunk chunk = {r->encoders.workspaces[worker], entry_of(r, i, claimed.tensor),
-                                claimed.first, claimed.count,
-                                r->encoders.states[i][claimed.tensor]};
+        const tg_entry *entry = entry_of(r, i, claimed.tensor);
+        const float *estimate =
+            entry->estimated && r->estimates ? r->estimates[claimed.tensor] : NULL;
+        tg_entry_chunk chunk = {
+            r->encoders.workspaces[worker],        entry,   claimed.first, claimed.count,
+            r->encoders.states[i][claimed.tensor], estimate};
         state->stats[i] = (tg_value_stats){0};
         if (!chunk.entry->encoder->read(&chunk, &state->stats[i], err) ||
             (!r->measuring && r->targets[i]->file &&
@@ -215,9 +220,20 @@ static bool plan_again(run *r, size_t index, size_t first, size_t end, size_t *r
     return ok;
 }
 
+static bool estimate_if_needed(tg_arena *arena, run *r, tg_error *err) {
+    for (size_t i = 0; i < r->target_count && !r->estimates; i++) {
+        if (!r->targets[i]->file || !r->targets[i]->layout.plan->has_estimates)
+            continue;
+        r->estimates = tg_estimate_importance(arena, r->outline, r->pool, err);
+        if (!r->estimates)
+            return false;
+    }
+    return true;
+}
+
 static bool write_tensors(tg_arena *arena, run *r, tg_error *err) {
     for (size_t resume = 0, replans = 1;; replans++) {
-        if (!pass_from(arena, r, resume, false, err))
+        if (!estimate_if_needed(arena, r, err) || !pass_from(arena, r, resume, false, err))
             return false;
         if (r->stopped_at == r->tensor_count)
             return true;
