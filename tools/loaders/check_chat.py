@@ -42,7 +42,7 @@ def main() -> None:
         options = ["--runtime", "llamacpp", "-t", "q4_k_m", "--verify", "--strict"]
         run(arguments.togguf, "convert", folder, "-o", model, *options)
         ids = json.loads(run("llama-tokenize", "-m", model, "-p", TEXT, "--ids").stdout)
-        options = ["--jinja", "--single-turn", "--temp", "0", "-n", "64", "-c", "256", "-t", "1"]
+        options = ["--jinja", "--single-turn", "--temp", "0", "-n", "400", "-c", "512", "-t", "1"]
         chat = run("llama-completion", "-m", model, "-p", QUESTION, "-cnv", *options).stdout
 
     print(chat.strip())
