@@ -11,6 +11,7 @@ import gc
 import importlib
 import json
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -49,6 +50,7 @@ SPLITS = {
     ),
     "flux1-pipeline": Split("pipeline", "flux"),
     "sd1": Split("sd1.5.safetensors", "stable_diffusion"),
+    "sd3": Split("sd3.5-medium.safetensors", "sd3"),
     "sdxl": Split("sdxl.safetensors", "sdxl"),
 }
 
@@ -62,13 +64,35 @@ def cut_t5(name: str, tensor: Tensor) -> Tensor:
     return Tensor(tensor.dtype, shapes.get(layer, tensor.shape))
 
 
-def write_checkpoint(manifest: Path, path: Path) -> None:
-    tensors = sources.read_manifest(manifest)
-    if manifest.stem.startswith("flux1"):
+def flux_encoders(manifests: Path) -> dict[str, Tensor]:
+    tensors = sources.read_manifest(manifests / "flux1-dev-all-in-one.tsv")
+    encoders = {name: t for name, t in tensors.items() if name.startswith("text_encoders.")}
+    return {name: cut_t5(name, t) if "t5xxl" in name else t for name, t in encoders.items()}
+
+
+def clip_g(encoders: dict[str, Tensor]) -> dict[str, Tensor]:
+    """CLIP-L, made as wide and as deep as CLIP-G."""
+    widths = {768: 1280, 3072: 5120}
+    return {
+        re.sub(r"layers\.\d+", f"layers.{block}", name.replace("clip_l", "clip_g")): Tensor(
+            tensor.dtype, tuple(widths.get(extent, extent) for extent in tensor.shape)
+        )
+        for name, tensor in encoders.items()
+        for block in range(32)
+        if "clip_l" in name
+    }
+
+
+def write_checkpoint(manifests: Path, path: Path) -> None:
+    tensors = sources.read_manifest(manifests / f"{path.stem}.tsv")
+    encoders = flux_encoders(manifests)
+    if path.stem.startswith("flux1"):
         denoiser = {name: t for name, t in tensors.items() if name.startswith("model.")}
-        rest = {name: t for name, t in tensors.items() if name not in denoiser}
-        tensors = sources.cut(cases.FLUX, denoiser)
-        tensors |= {name: cut_t5(name, t) if "t5xxl" in name else t for name, t in rest.items()}
+        vae = {name: t for name, t in tensors.items() if name.startswith("vae.")}
+        tensors = sources.cut(cases.FLUX, denoiser) | encoders | vae
+    elif path.stem.startswith("sd3"):
+        small = cases.Case("sd3", path.stem, {"joint_blocks": 8}, {1536: 512})
+        tensors = sources.cut(small, tensors) | encoders | clip_g(encoders)
     with path.open("wb") as file:
         sources.write_header(file, tensors)
         for name, tensor in tensors.items():
@@ -121,7 +145,7 @@ class Checker:
         """Returns the all-in-one checkpoint that has the weights of the split's source."""
         checkpoint = self.folder / (SPLITS["flux1"] if split.source == "pipeline" else split).source
         if not checkpoint.exists():
-            write_checkpoint(self.manifests / f"{checkpoint.stem}.tsv", checkpoint)
+            write_checkpoint(self.manifests, checkpoint)
         if not (self.folder / split.source).exists():
             write_pipeline(checkpoint, self.folder / split.source)
         return checkpoint
