@@ -88,7 +88,8 @@ static bool choose_runtimes(const tg_part *part, const tg_mix *mix, const tg_run
     if (part->beside_denoiser) // it has chosen for itself
         return true;
     if (tg_names_safetensors(part->pattern.shown))
-        *runtimes = scaled ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
+        *runtimes =
+            scaled || part->name ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
     else if (tg_mix_is_scaled(mix) && !named_gguf)
         *runtimes = tg_runtimes_for_scaled_layers();
     return *runtimes != tg_runtimes_for_scaled_layers() ||

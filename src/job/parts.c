@@ -173,6 +173,11 @@ bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outl
     if (!tg_component_files_runtimes(survey, settings->request.runtimes, &s.runtimes, err) ||
         !tg_component_files_list(arena, survey, &s.files, err))
         return false;
+    const tg_mix *vae_mix = settings->request.vae_mix;
+    if (vae_mix && tg_type_of(vae_mix->base)->kind != TG_KIND_FLOAT)
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "ComfyUI loads a VAE only as floats; give --vae-type f32, f16 or bf16, or "
+                       "leave it out");
     if (s.files.count + settings->mix_count - 1 > TG_MAX_TARGETS)
         return tg_fail(err, TG_ERROR_LIMIT,
                        "%s: its %zu components would make more than %d files; ask for fewer types, "

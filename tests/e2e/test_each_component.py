@@ -108,7 +108,12 @@ def test_options_reach_their_own_component(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options, remedy", [(["-o", "a.gguf"], "{name}"), (["--runtime", "sdcpp"], "ComfyUI")]
+    "options, remedy",
+    [
+        (["-o", "a.gguf"], "{name}"),
+        (["--runtime", "sdcpp"], "ComfyUI"),
+        (["--vae-type=q8_0"], "floats"),
+    ],
 )
 def test_wrong_usage(tmp_path, options, remedy):
     assert remedy in split(tmp_path, *options, status=2)["error"]["message"]
