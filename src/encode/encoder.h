@@ -12,8 +12,8 @@ enum {
 // One tensor in the file.
 typedef struct {
     const char *name;
-    tg_type type;
     tg_shape shape;
+    tg_type type;
     // Its data follows that of all the others, whose alignment its odd size would spoil. Only for
     // safetensors, which has no padding.
     bool comes_last;

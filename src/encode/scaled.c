@@ -180,13 +180,13 @@ static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tens
     char config[LONGEST_CONFIG];
     tg_shape per_row = {2, {entry->tensor->shape.extents[0], 1}}, scalar = {0};
     const tg_stored_tensor sidecars[] = {
-        {"weight_scale", TG_F32, entry->type == TG_I8 ? per_row : scalar, false},
-        {"comfy_quant", TG_U8, {1, {format_config(entry, config)}}, true},
-        {"input_scale", TG_F32, scalar, false},
+        {"weight_scale", entry->type == TG_I8 ? per_row : scalar, TG_F32, false},
+        {"comfy_quant", {1, {format_config(entry, config)}}, TG_U8, true},
+        {"input_scale", scalar, TG_F32, false},
     };
     const char *name = entry->tensor->name;
     int stem = (int)(strlen(name) - strlen("weight"));
-    *count = TG_COUNT(sidecars) - (input_rounding_of(entry).scale == 0);
+    *count = input_rounding_of(entry).scale > 0 ? TG_COUNT(sidecars) : TG_COUNT(sidecars) - 1;
     for (size_t i = 0; i < *count; i++) {
         outputs[i] = sidecars[i];
         outputs[i].name = tg_arena_format(arena, err, "%.*s%s", stem, name, sidecars[i].name);

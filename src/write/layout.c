@@ -18,7 +18,7 @@ void tg_layout_header(const tg_layout *layout, const tg_fingerprint *fingerprint
 
 static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_layout *layout, tg_error *err) {
     tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
-        {entry->tensor->name, entry->type, entry->stored_shape, false}};
+        {entry->tensor->name, entry->stored_shape, entry->type, false}};
     size_t extra = 0;
     if (entry->encoder->extra_outputs &&
         !entry->encoder->extra_outputs(arena, entry, outputs + 1, &extra, err))

@@ -38,7 +38,7 @@ Results = dict[str, tuple[torch.Tensor, int]]
 
 
 def generate_whole(manifests: Path, folder: Path) -> None:
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, prefix in PARTS_OF_WHOLE.items():
         generate(cases.CASES[name], manifests, folder)
         part = safetensors.torch.load_file(cases.CASES[name].source(folder))
@@ -122,7 +122,7 @@ def main() -> int:
     logging.disable(logging.WARNING)
     runtime = Runtime(arguments.comfyui, arguments.extension, folder)
 
-    passed = []
+    passed: list[bool] = []
     for case in (known[name] for name in arguments.cases):
         if case == WHOLE:
             generate_whole(arguments.manifests, folder)
