@@ -130,6 +130,23 @@ def test_a_refusal_changes_nothing(model, tmp_path, line, status, remedy):
     assert snapshot(tmp_path) == before
 
 
+def test_a_damaged_header_is_refused_or_carried_through(model):
+    intact, rng, refused = model.read_bytes(), np.random.default_rng(0), 0
+    for position in rng.choice(gguf.GGUFReader(model).data_offset - 32, 40, replace=False):
+        damaged = bytearray(intact)
+        damaged[position] ^= 1 << rng.integers(8)
+        model.write_bytes(damaged)
+        status = togguf("edit", model, "--set=new=str:" + "x" * 41, status=None).returncode
+        assert status in (0, 1)
+        refused += status
+        if status == 0:
+            assert len(model.read_bytes()) == len(damaged) + 64
+            assert model.read_bytes().endswith(damaged[-96:])
+        else:
+            assert model.read_bytes() == damaged
+    assert 0 < refused < 40
+
+
 @pytest.mark.parametrize("kind", ["allocation", "read", "write"])
 def test_a_failure_at_any_call_leaves_the_file_as_it_was(model, kind):
     command = ["edit", model, "--unset=workflow", '--set=a=json:["b"]', "--json"]

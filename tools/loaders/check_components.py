@@ -153,7 +153,13 @@ class Checker:
     def install(self, split: Split) -> dict[str, list[dict[str, Any]]]:
         """Converts, moves each file to its folder, and returns the outputs by their node."""
         shutil.rmtree(self.home, ignore_errors=True)
-        command = [self.togguf, "convert", self.folder / split.source, "--component", "each"]
+        command = [
+            str(self.togguf),
+            "convert",
+            str(self.folder / split.source),
+            "--component",
+            "each",
+        ]
         command += [*split.options, "-o", f"{self.home}/", "--strict", "--json", "--brief"]
         document = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         by_node = defaultdict(list)
@@ -205,7 +211,7 @@ class Checker:
                     faults.append("the error is more than its type explains")
             files = " ".join(f"{output['component']}-{output['type']}" for output in outputs)
             verdict = "FAILED" if faults else "ok"
-            print(f"{name:15} {node:19} {files:24} {result:13} {verdict}", *faults[:5], flush=True)
+            print(f"{name:15} {node:20} {files:32} {result:13} {verdict}", *faults[:5], flush=True)
             passed &= not faults
         return passed
 
