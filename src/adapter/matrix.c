@@ -11,35 +11,59 @@ static float *scratch_of(tg_decoder *decoder) {
     return (void *)decoder->codes;
 }
 
+static bool check_finite(const tg_decoder *decoder, const tg_raw_tensor *raw, tg_type type,
+                         const void *values, size_t count, tg_error *err) {
+    return decoder->kernels->all_finite(type, values, count) ||
+           tg_fail_tensor(err, TG_ERROR_NON_FINITE, raw->file->path, raw->name,
+                          "it holds NaN or infinity, so the adapter is damaged or its training "
+                          "diverged; download it again, or use an earlier save");
+}
+
 bool tg_adapter_read(tg_decoder *decoder, const tg_raw_tensor *raw, uint64_t first, size_t count,
                      float *values, tg_error *err) {
     return tg_read_floats(decoder, raw, raw->type, first, count, values, err) &&
-           (decoder->kernels->all_finite(TG_F32, values, count) ||
-            tg_fail_tensor(err, TG_ERROR_NON_FINITE, raw->file->path, raw->name,
-                           "it holds NaN or infinity, so the adapter is damaged or its training "
-                           "diverged; download it again, or use an earlier save"));
+           check_finite(decoder, raw, TG_F32, values, count, err);
+}
+
+// A factor of 16-bit floats stays so, which halves the memory that every chunk has to read.
+static tg_type panel_type(const tg_adapter_matrix *m) {
+    tg_type type = m->rank > 0 && !m->core && !m->right_transposed ? m->right->type : TG_F32;
+    return type == TG_F16 || type == TG_BF16 ? type : TG_F32;
 }
 
 uint64_t tg_matrix_loaded_bytes(const tg_adapter_matrix *matrix) {
-    return matrix->rank * tg_round_up(matrix->columns, TG_PANEL_COLUMNS) * sizeof(float);
+    return tg_type_bytes(panel_type(matrix),
+                         matrix->rank * tg_round_up(matrix->columns, TG_PANEL_COLUMNS));
 }
 
-static float *in_panels(float *panels, uint64_t rank, uint64_t row, uint64_t column) {
+static uint64_t in_panels(uint64_t rank, uint64_t row, uint64_t column) {
     uint64_t in_panel = column % TG_PANEL_COLUMNS;
-    return panels + (column - in_panel) * rank + row * TG_PANEL_COLUMNS + in_panel;
+    return (column - in_panel) * rank + row * TG_PANEL_COLUMNS + in_panel;
 }
 
-static bool load_rows(tg_decoder *decoder, const tg_adapter_matrix *m, float *panels,
+// Leaves values of the right factor in the decoder's scratch, in the type of the panels.
+static bool read_right(tg_decoder *decoder, const tg_adapter_matrix *m, uint64_t first,
+                       size_t count, tg_error *err) {
+    tg_type type = panel_type(m);
+    if (type == TG_F32)
+        return tg_adapter_read(decoder, m->right, first, count, scratch_of(decoder), err);
+    return tg_raw_read(m->right, tg_type_bytes(type, first), decoder->codes,
+                       (size_t)tg_type_bytes(type, count), err) &&
+           check_finite(decoder, m->right, type, decoder->codes, count, err);
+}
+
+static bool load_rows(tg_decoder *decoder, const tg_adapter_matrix *m, uint8_t *panels,
                       tg_error *err) {
-    float *values = scratch_of(decoder);
+    size_t width = tg_type_of(panel_type(m))->block_bytes;
     for (uint64_t row = 0; row < m->rank; row++)
         for (uint64_t column = 0; column < m->columns; column += TG_MAX_SPAN) {
             size_t count = (size_t)tg_min(m->columns - column, TG_MAX_SPAN);
-            if (!tg_adapter_read(decoder, m->right, row * m->columns + column, count, values, err))
+            if (!read_right(decoder, m, row * m->columns + column, count, err))
                 return false;
             for (size_t i = 0; i < count; i += TG_PANEL_COLUMNS)
-                memcpy(in_panels(panels, m->rank, row, column + i), values + i,
-                       (size_t)tg_min(count - i, TG_PANEL_COLUMNS) * sizeof(float));
+                memcpy(panels + in_panels(m->rank, row, column + i) * width,
+                       decoder->codes + i * width,
+                       (size_t)tg_min(count - i, TG_PANEL_COLUMNS) * width);
         }
     return true;
 }
@@ -56,7 +80,7 @@ static bool load_transposed(tg_arena *scratch, tg_decoder *decoder, const tg_ada
     const float *right = read_whole(scratch, decoder, m->right, err);
     for (uint64_t column = 0; right && column < m->columns; column++)
         for (uint64_t row = 0; row < m->rank; row++)
-            *in_panels(panels, m->rank, row, column) = right[column * m->rank + row];
+            panels[in_panels(m->rank, row, column)] = right[column * m->rank + row];
     return right != NULL;
 }
 
@@ -68,7 +92,7 @@ static bool load_with_core(tg_arena *scratch, tg_decoder *decoder, const tg_adap
     uint64_t channels = tg_shape_count(&m->right->shape) / m->rank, taps = m->columns / channels;
     for (uint64_t i = 0; core && i < m->rank; i++)
         for (uint64_t column = 0; column < m->columns; column++) {
-            float *sum = in_panels(panels, m->rank, i, column);
+            float *sum = panels + in_panels(m->rank, i, column);
             uint64_t channel = column / taps, tap = column % taps;
             for (uint64_t j = 0; j < m->rank; j++)
                 *sum += core[(i * m->rank + j) * taps + tap] * right[j * channels + channel];
@@ -76,9 +100,9 @@ static bool load_with_core(tg_arena *scratch, tg_decoder *decoder, const tg_adap
     return core != NULL;
 }
 
-const float *tg_matrix_load(tg_arena *arena, tg_decoder *decoder, const tg_adapter_matrix *matrix,
-                            tg_error *err) {
-    float *panels = tg_arena_alloc_aligned(arena, (size_t)tg_matrix_loaded_bytes(matrix), 1, err);
+const void *tg_matrix_load(tg_arena *arena, tg_decoder *decoder, const tg_adapter_matrix *matrix,
+                           tg_error *err) {
+    void *panels = tg_arena_alloc_aligned(arena, (size_t)tg_matrix_loaded_bytes(matrix), 1, err);
     if (!panels)
         return NULL;
     tg_arena scratch = {0};
@@ -106,7 +130,7 @@ static bool read_left(tg_decoder *decoder, const tg_adapter_matrix *m, uint64_t 
 
 // The values start and end inside a row, so their columns make up to three rectangles. Each panel
 // is then read once, for all the rows that have its columns.
-static bool add_product(tg_decoder *decoder, const tg_adapter_matrix *m, const float *panels,
+static bool add_product(tg_decoder *decoder, const tg_adapter_matrix *m, const void *panels,
                         uint64_t first, size_t count, float factor, float *values, tg_error *err) {
     size_t length = (size_t)m->columns, start = (size_t)(first % length);
     size_t rows = (start + count - 1) / length + 1, end = (start + count - 1) % length + 1;
@@ -119,17 +143,18 @@ static bool add_product(tg_decoder *decoder, const tg_adapter_matrix *m, const f
             continue;
         tg_product product = {.left = scratch_of(decoder) + top * m->rank,
                               .panels = panels,
+                              .panel_type = panel_type(m),
                               .rank = (size_t)m->rank,
                               .rows = bottom - top,
                               .first_column = (size_t)cuts[i],
                               .columns = (size_t)(cuts[i + 1] - cuts[i])};
-        decoder->kernels->add_product(&product, factor,
-                                            values + (top * length + cuts[i] - start), length);
+        decoder->kernels->add_product(&product, factor, values + (top * length + cuts[i] - start),
+                                      length);
     }
     return true;
 }
 
-bool tg_matrix_add(tg_decoder *decoder, const tg_adapter_matrix *matrix, const float *panels,
+bool tg_matrix_add(tg_decoder *decoder, const tg_adapter_matrix *matrix, const void *panels,
                    uint64_t first, size_t count, float factor, float *values, tg_error *err) {
     if (matrix->rank == 0) {
         float *stored = scratch_of(decoder);

@@ -23,12 +23,12 @@ typedef struct {
 uint64_t tg_matrix_loaded_bytes(const tg_adapter_matrix *matrix);
 
 // Reads what every row needs: the right factor with its core, as the panels of a tg_product.
-const float *tg_matrix_load(tg_arena *arena, tg_decoder *decoder, const tg_adapter_matrix *matrix,
-                            tg_error *err);
+const void *tg_matrix_load(tg_arena *arena, tg_decoder *decoder, const tg_adapter_matrix *matrix,
+                           tg_error *err);
 
 // Adds `factor` times the `count` values from flat position `first`, at most TG_MAX_SPAN of them.
 // It overwrites the decoder's `codes` and `staging`.
-bool tg_matrix_add(tg_decoder *decoder, const tg_adapter_matrix *matrix, const float *panels,
+bool tg_matrix_add(tg_decoder *decoder, const tg_adapter_matrix *matrix, const void *panels,
                    uint64_t first, size_t count, float factor, float *values, tg_error *err);
 
 // Reads values of an adapter's tensor, and fails if one is not finite.

@@ -20,7 +20,7 @@ typedef struct {
     const tg_step *interleave; // NULL, or what took the rows from their trained order
     tg_cache_slot *slot;
     // In the slot's arena.
-    const float *first_panels, *second_panels;
+    const void *first_panels, *second_panels;
     const float *gains; // DoRA's magnitude over the norm, for each row or for each column
 } patch;
 
@@ -63,8 +63,8 @@ static bool decode_anywhere(tg_decoder *decoder, const tg_tensor *tensor, uint64
     return ok;
 }
 
-static bool compute(tg_decoder *decoder, const tg_adapter_matrix *matrix, const float *panels,
-                    run r, tg_error *err) {
+static bool compute(tg_decoder *decoder, const tg_adapter_matrix *matrix, const void *panels, run r,
+                    tg_error *err) {
     memset(r.values, 0, r.count * sizeof(float));
     return tg_matrix_add(decoder, matrix, panels, r.first, r.count, 1, r.values, err);
 }
@@ -85,7 +85,7 @@ static bool add_loha(const work *w, run r, float factor, tg_error *err) {
 // The part of a matrix that was computed last.
 typedef struct {
     const tg_adapter_matrix *matrix;
-    const float *panels;
+    const void *panels;
     uint64_t rows_ahead; // how many rows to compute at once
     run held;
 } window;

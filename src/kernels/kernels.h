@@ -47,7 +47,8 @@ typedef struct {
     const float *left; // `rows` rows of `rank` values
     // The right matrix in panels of TG_PANEL_COLUMNS columns, each of which holds its `rank` rows
     // together. The last one is padded.
-    const float *panels;
+    const void *panels;
+    tg_type panel_type; // TG_F32, TG_F16 or TG_BF16
     size_t rank, rows, first_column, columns;
 } tg_product;
 

@@ -6,6 +6,7 @@ import re
 import adapters as a
 import containers
 import layers
+import ml_dtypes
 import numpy as np
 import pytest
 from support import Gguf, notice_codes, report, save_safetensors, togguf, weights
@@ -66,6 +67,21 @@ def test_every_form(shape, doras, rng, tmp_path):
     source = save_safetensors(tmp_path / "base", base)
     tensors, _ = a.merge(tmp_path, source, f"{a.save_adapter(tmp_path / 'a', adapter)}:-0.6")
     a.assert_merged(tensors, base, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
+def test_factors_of_narrower_floats(dtype, rng, tmp_path):
+    base, adapter, expected = {}, {}, {}
+    for rows in range(1, 9):
+        layer = {name: tensor.astype(dtype) for name, tensor in a.peft(rng, (rows, 85))[0].items()}
+        adapter[f"a{rows}"], base[f"a{rows}.weight"] = layer, weights(0, rows, 85)
+        update = a.flat(layer["lora_B.weight"]) @ a.flat(layer["lora_A.weight"])
+        expected[f"a{rows}.weight"] = base[f"a{rows}.weight"] + update
+    source = save_safetensors(tmp_path / "base", base)
+    path = a.save_adapter(tmp_path / "a", adapter)
+    tensors, _ = a.merge(tmp_path, source, path)
+    a.assert_merged(tensors, base, expected)
+    a.assert_merged(a.merge(tmp_path, source, path, env={"TOGGUF_ISA": "portable"})[0], tensors, {})
 
 
 def test_same_bytes_on_every_instruction_set_and_thread_count(rng, tmp_path):
