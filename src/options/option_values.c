@@ -185,8 +185,6 @@ bool tg_parse_adapter(tg_arena *arena, tg_option_value value, tg_request *reques
                        "--lora may be given %d times at most; merge the rest into the result",
                        TG_MAX_ADAPTERS - 1);
     const char *path = tg_arena_text(arena, value.text, (size_t)(colon - value.text), err);
-    // With no spare room the list is copied first, since copies of the settings share it.
-    request->adapters.capacity = request->adapters.count;
     tg_adapter_choice *choice = path ? TG_PUSH(arena, &request->adapters, err) : NULL;
     if (choice)
         *choice = (tg_adapter_choice){path, strength};

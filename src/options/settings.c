@@ -158,6 +158,7 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     // The lists are built anew, since copies of the settings share the old ones.
     tg_request *request = &settings->request, earlier = *request;
     memset(&request->tensor_types, 0, sizeof request->tensor_types);
+    memset(&request->adapters, 0, sizeof request->adapters);
     request->edits = (tg_key_edits){0};
 
     bool given[TG_OPTION_COUNT] = {0};
@@ -168,6 +169,8 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
             return false;
         given[option] = true;
     }
+    if (!given[TG_OPTION_LORA])
+        request->adapters = earlier.adapters;
     if (given[TG_OPTION_TYPE] && given[TG_OPTION_MAX_SIZE])
         return tg_fail(err, TG_ERROR_USAGE,
                        "--max-size chooses the type; give it or --type, not both");

@@ -175,9 +175,11 @@ def test_batch_notices_a_changed_adapter(tmp_path):
     a.save_adapter("second.safetensors", {STEM: pair(seed=1)[0]})
 
     def skipped(strength):
-        job = {"input": "../model.safetensors", "lora": [f"../second.safetensors:{strength}"]}
-        defaults = {"lora": "../style.safetensors", "type": "f32", "output": "out.gguf"}
-        jobs = {"version": 1, "defaults": defaults, "jobs": [job]}
+        own = {"lora": ["../style.safetensors", f"../second.safetensors:{strength}"]}
+        listed = [own, {"output": "inherits.gguf"}, {"output": "none.gguf", "lora": []}]
+        defaults = {"lora": "../style.safetensors:3", "type": "f32", "output": "out.gguf"}
+        listed = [job | {"input": "../model.safetensors"} for job in listed]
+        jobs = {"version": 1, "defaults": defaults, "jobs": listed}
         (tmp_path / "jobs/jobs.json").write_text(json.dumps(jobs))
         return report("batch", "--jobs", "jobs/jobs.json")["jobs"][0]["outputs"][0]["skipped"]
 
@@ -187,8 +189,9 @@ def test_batch_notices_a_changed_adapter(tmp_path):
     a.save_adapter("second.safetensors", {STEM: layer})
     assert not skipped(2)
     update = pair()[1] + 2 * layer["lora_up.weight"] @ layer["lora_down.weight"] * 2 / 3
-    expected = load_safetensors("model.safetensors")[PROJ] + update
-    a.assert_close(Gguf("jobs/out.gguf").tensors[PROJ].values, expected)
+    base = np.float32(load_safetensors("model.safetensors")[PROJ])
+    for name, change in ("out", update), ("inherits", 3 * pair()[1]), ("none", 0):
+        a.assert_close(Gguf(f"jobs/{name}.gguf").tensors[PROJ].values, base + change)
 
 
 def test_inspect_describes_an_adapter():
@@ -209,6 +212,8 @@ def test_inspect_describes_an_adapter():
     }
     text = togguf("inspect", "mixed.safetensors").stdout
     assert "adapter for flux1" in text and "rank 2 to 3" in text
+    a.save_adapter("oft.safetensors", REFUSED["OFT"][0])
+    assert "uses OFT" in togguf("inspect", "oft.safetensors", status=1).stderr
     containers.save_gguf("a.gguf", {"a.weight.lora_a": weights(0, 2, 4)})
     assert "GGUF" in togguf("inspect", "a.gguf", status=1).stderr
 
