@@ -1,5 +1,6 @@
 """With a failure at one allocation, read or write after another, a conversion fails cleanly."""
 
+import adapters
 import numpy as np
 import pytest
 from faults import run_faulty
@@ -98,3 +99,15 @@ def test_short_reads_and_writes_are_continued(tmp_path):
     status, errors, _ = run_faulty("short:1000", "convert", source, "-o", f"{tmp_path}/short/")
     assert status == 0, errors
     assert snapshot(tmp_path / "short") == snapshot(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("kind", ["allocation", "read"])
+def test_a_conversion_that_merges_an_adapter(tmp_path, kind):
+    rng, shape = np.random.default_rng(0), (64, 256)
+    layers = {
+        "blocks.0.plain": adapters.lokr(rng, shape, factored=["w2"])[0],
+        "blocks.0.rotated": adapters.lora(rng, shape)[0] | adapters.magnitudes(rng, shape, "peft"),
+    }
+    options = ["-t", "q8_0", "--lora", adapters.save_adapter(tmp_path / "adapter", layers)]
+    ends = EVERY_CALL_AT_ENDS // 5 if kind == "allocation" else 0
+    fail_each_call(kind, tmp_path, small_model(tmp_path), *options, most_runs=20, at_ends=ends)

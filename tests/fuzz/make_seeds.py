@@ -11,6 +11,7 @@ from ml_dtypes import float8_e4m3fn
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import adapters as a
 import containers as c
 import tokenizer_files
 from layers import MAKERS, in_gguf, layer
@@ -38,6 +39,8 @@ def safetensors_seeds(folder):
         save_safetensors(folder / f"{kind}-grid", layer(kind, shape, "a.")[0])
     cast = {name: weights(0, 4, 8).astype(float8_e4m3fn) for name in ("a.0.weight", "b.up")}
     save_safetensors(folder / "cast", cast | {"a.0.bias": weights(0, 4), "b.x": weights(0, 4)})
+    inside = a.keyed({"a": a.lora(np.random.default_rng(0), (4, 4), 1)[0]})
+    save_safetensors(folder / "inside", inside | {"a.base_layer.weight": weights(0, 4, 4)})
     save_safetensors(folder / "zeros", {"a": ENDS_IN_ZEROS})
     (folder / "index").write_text(json.dumps({"weight_map": {"a.weight": "a.safetensors"}}))
 
@@ -84,6 +87,38 @@ def pytorch_seeds(folder):
     (folder / "cut").write_bytes((folder / "views").read_bytes()[:-30])
     without_checksums(c.save_torch(folder / "bare", views["a"]))
     without_checksums(c.save_torch(folder / "deflated", views, compression=zipfile.ZIP_DEFLATED))
+
+
+def adapter_seeds(folder):
+    """For the model in fuzz_adapter.c."""
+    rng, square, kernel = np.random.default_rng(0), (4, 4), (4, 2, 2, 2)
+    proj, attention = "lora_unet_double_blocks_0_img_attn_proj", "transformer_blocks.0.attn"
+    grown = a.lora(rng, (4, 3, 2, 2))[0] | {"reshape_weight": np.array([4, 3, 2, 2])}
+    seeds = {
+        "lora": {proj: a.lora(rng, square)[0] | a.magnitudes(rng, square, "rows")},
+        "mid": {"txt_in": a.lora_with_core(rng, kernel)[0] | a.magnitudes(rng, kernel, "columns")},
+        "loha": {"txt_in": a.loha(rng, kernel, cores=True)[0], proj: a.loha(rng, square)[0]},
+        "lokr": {"txt_in": a.lokr(rng, kernel, factored=["w1", "w2"], core="lokr_t2")[0]},
+        "whole": {"img_in": a.difference(rng, (4, 2))[0] | {"diff_b": weights(0, 4)}},
+        "grown": {"txt_in": grown, "img_in": {"set_weight": weights(0, 4, 2)}},
+        "control": {
+            "img_in": a.peft(rng, square)[0] | {"lora_B.bias": weights(0, 4)},
+            "double_blocks.0.img_attn.norm.key_norm": {"scale": weights(0, 2)},
+        },
+        "slices": {
+            f"single_{attention}.to_k": a.lokr(rng, square)[0],
+            "norm_out.linear": a.lora(rng, (8, 4))[0] | a.magnitudes(rng, (8, 4), "rows"),
+            "lora_te2_text_model_encoder_layers_0_self_attn_v_proj": a.lora(rng, square)[0],
+            "lora_te2_text_projection": a.lora(rng, (2, 4))[0],
+        },
+    }
+    for name, layers in seeds.items():
+        a.save_adapter(folder / name, layers)
+    patterns = {r"^.*\.\d+\.attn.to_[q-v]$|(a|b)?": 1}
+    config = json.dumps({"transformer.lora_alpha": 2, "transformer.alpha_pattern": patterns})
+    layer = a.peft(rng, square)[0] | a.magnitudes(rng, square, "peft")
+    layers = {f"transformer.{attention}.to_q": layer}
+    a.save_adapter(folder / "peft", layers, {"lora_adapter_metadata": config})
 
 
 def imatrix_seeds(folder):
@@ -139,7 +174,7 @@ def tokenizer_seeds(folder):
 
 if __name__ == "__main__":
     models = (safetensors_seeds, gguf_seeds, pytorch_seeds)
-    for write in (*models, imatrix_seeds, policy_seeds, tokenizer_seeds):
+    for write in (*models, adapter_seeds, imatrix_seeds, policy_seeds, tokenizer_seeds):
         seeds = Path(sys.argv[1]) / write.__name__.removesuffix("_seeds")
         seeds.mkdir(parents=True, exist_ok=True)
         write(seeds)
