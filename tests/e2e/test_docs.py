@@ -9,6 +9,8 @@ import re
 import shlex
 import subprocess
 
+import benchmark_adapters
+import make_checkpoint
 import pytest
 from support import PROGRAM, ROOT, save_sample, togguf
 
@@ -26,6 +28,11 @@ def shell(tmp_path):
     save_sample(tmp_path / "model.safetensors")
     save_sample(tmp_path / "models/a.safetensors", "int8")
     save_sample(tmp_path / "models/b.safetensors", "fp8")
+    layers = list(benchmark_adapters.lora_for(make_checkpoint.sample(blocks=1), 2))
+    (tmp_path / "tuned").mkdir()
+    (tmp_path / "tuned/adapter_config.json").write_text('{"peft_type": "LORA", "lora_alpha": 4}')
+    for name in "style", "tuned/adapter_model":
+        make_checkpoint.write_checkpoint(tmp_path / f"{name}.safetensors", layers)
 
     def run(script):
         prelude = f'togguf() {{ {shlex.join(PROGRAM)} "$@"; }}\n'
