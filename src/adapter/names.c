@@ -59,23 +59,33 @@ static bool add_name(tg_arena *arena, tg_submodel_names *names, const char *name
            tg_index_put(arena, &names->dotted, dotted, clash ? AMBIGUOUS : position, err);
 }
 
+static bool add_renamed(tg_arena *arena, tg_submodel_names *names, const tg_renames *renames,
+                        const char *name, const tg_output_tensor *tensor, tg_error *err) {
+    tg_renaming renaming = tg_renames_find(renames, name);
+    return !renaming.rule || renaming.rule->from.count > 1 || renaming.rule->swap ||
+           add_name(arena, names, tg_renaming_format(arena, &renaming, "", renaming.rule->to, err),
+                    tensor, false, err);
+}
+
+// Arranging does not rename a text encoder that stays under its prefix, nor a layout that only one
+// runtime can't load, so those names are added here.
 static bool add_source_names(tg_arena *arena, tg_submodel_names *names, const tg_submodel *submodel,
                              tg_error *err) {
-    for (size_t i = 0; i < names->as_is->tensors.count; i++) {
+    const tg_family *family = submodel->family;
+    bool ok = true;
+    for (size_t i = 0; ok && i < names->as_is->tensors.count; i++) {
         const tg_output_tensor *tensor = &names->as_is->tensors.items[i];
         if (tensor->submodel != submodel)
             continue;
         const char *name =
             tg_submodel_local_name(submodel, tg_values_origin(&tensor->values)->name);
-        // A text encoder that stays under its prefix is not renamed when it is arranged.
-        tg_renaming own = tg_renames_find(&submodel->family->renames, name);
-        if (!add_name(arena, names, name, tensor, submodel->layout != NULL, err) ||
-            (own.rule && own.rule->from.count == 1 &&
-             !add_name(arena, names, tg_renaming_format(arena, &own, "", own.rule->to, err), tensor,
-                       false, err)))
-            return false;
+        ok = add_name(arena, names, name, tensor, submodel->layout != NULL, err) &&
+             add_renamed(arena, names, &family->renames, name, tensor, err);
+        for (size_t k = 0; ok && submodel->renamed_only_for && k < family->layouts.count; k++)
+            ok = !family->layouts.items[k].only_for ||
+                 add_renamed(arena, names, &family->layouts.items[k].renames, name, tensor, err);
     }
-    return true;
+    return ok;
 }
 
 static bool add_rules(tg_arena *arena, tg_submodel_names *names, const tg_renames *renames,

@@ -115,15 +115,16 @@ static bool find_layer(const search *s, size_t submodel, const char *outer, cons
     return true;
 }
 
-// diffusers once kept adapters in its attention processors: "attn1.processor.to_out" is the layer
-// "attn1.to_out.0".
-static bool find_past_processor(const search *s, size_t submodel, const char *layer) {
+// diffusers once kept adapters in its attention processors, and trainers leave the number off its
+// output layer: "attn1.processor.to_out" is "attn1.to_out.0".
+static bool find_attention_layer(const search *s, size_t submodel, const char *layer) {
     const char *processor = strstr(layer, ".processor.");
-    if (!processor || is_found(s))
+    bool output = tg_ends_with(layer, "to_out");
+    if ((!processor && !output) || is_found(s))
         return true;
-    layer = tg_arena_format(s->arena, s->err, "%.*s%s%s", (int)(processor - layer), layer,
-                            processor + strlen(".processor"),
-                            tg_ends_with(layer, ".to_out") ? ".0" : "");
+    layer = tg_arena_format(s->arena, s->err, "%.*s%s%s", processor ? (int)(processor - layer) : 0,
+                            layer, processor ? processor + strlen(".processor") : layer,
+                            output ? ".0" : "");
     return layer && find_layer(s, submodel, "", layer);
 }
 
@@ -133,7 +134,7 @@ static bool find_in_submodel(const search *s, size_t submodel, const char *stem)
         const char *layer = stem;
         for (int k = 0; layer && k <= MOST_PREFIXES; k++, layer = after_prefix(layer))
             if (!find_layer(s, submodel, outer_modules[i], layer) ||
-                (i == 0 && !find_past_processor(s, submodel, layer)))
+                (i == 0 && !find_attention_layer(s, submodel, layer)))
                 return false;
     }
     return true;

@@ -227,6 +227,7 @@ def test_inspect_describes_an_adapter():
         ("diffusion_model.blocks.0.self_attn.q", 8, "wan"),
         ("transformer.transformer_blocks.0.img_mlp.net.2", 8, "qwen-image"),
         ("transformer.transformer_blocks.0.attn.to_q", 8, None),
+        ("lora_unet_blocks_0_adaln_modulation_cross_attn_1", 8, None),
     ],
 )
 def test_inspect_tells_the_family_from_the_layers(stem, columns, family):

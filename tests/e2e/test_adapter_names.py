@@ -127,6 +127,18 @@ def test_slices_with_fewer_key_heads(rng, tmp_path):
     assert_converts(tmp_path, base, adapter, expected, "--arch", "lumina2")
 
 
+def test_tencents_names_find_a_hunyuan_video_that_comfyui_saved(rng, tmp_path):
+    stems = {
+        "double_blocks.0.img_mlp.0": "lora_unet_double_blocks_0_img_mlp_fc1",
+        "double_blocks.0.img_mod.lin": "transformer.transformer_blocks.0.norm1.linear",
+        "double_blocks.0.img_attn.proj": "transformer.transformer_blocks.0.attn.to_out",
+    }
+    refiner = "txt_in.individual_token_refiner.blocks.0"
+    names = [*stems, f"{refiner}.norm1", f"{refiner}.self_attn.qkv", "vector_in.in_layer"]
+    base = random_tensors({f"{name}.weight": (8, 8) for name in names})
+    assert_converts(tmp_path, base, *adapt(rng, base, stems))
+
+
 def test_diffusers_names_find_the_blocks_of_a_unet(rng, tmp_path):
     # Two levels of two resnets. The first level on the way up has no attention.
     stems = {
