@@ -205,7 +205,17 @@ static bool report_unused_type(tg_planner *p) {
                mix->name);
 }
 
+static bool report_ignored_scales(tg_planner *p) {
+    const char *caveat = NULL;
+    for (size_t i = 0; i < p->plan->entry_count && !caveat; i++) {
+        const tg_entry *entry = &p->plan->entries[i];
+        if (entry->scale_span > 0)
+            caveat = tg_runtimes_scale_caveat(p->outline->runtimes, entry->tensor);
+    }
+    return !caveat || tg_planner_notice(p, TG_WARNING, "unsupported-model", "%s", caveat);
+}
+
 bool tg_add_plan_notices(tg_planner *p) {
     return report_components(p) && report_types(p) && report_possible_requantizing(p) &&
-           report_risks(p) && report_unused_type(p);
+           report_risks(p) && report_unused_type(p) && report_ignored_scales(p);
 }

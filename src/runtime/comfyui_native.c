@@ -1,4 +1,5 @@
 // ComfyUI's own loaders, which take a safetensors file whose linear layers may be int8 or fp8.
+#include "base/pattern.h"
 #include "base/text.h"
 #include "runtime/record.h"
 
@@ -7,6 +8,16 @@
 static bool has_quantized_layers(const tg_submodel *submodel) {
     return submodel->component == TG_DENOISER ||
            (submodel->component == TG_TEXT_ENCODER && !submodel->family->comfyui_floats_only);
+}
+
+// Each smaller T5 that ComfyUI loads (base, ByT5 small and XL) shows by the width of its inputs.
+static const char *scale_caveat(const tg_output_tensor *tensor) {
+    static const char inputs[] = "*.{SelfAttention.{q,k,v},DenseReluDense.wi*}.weight";
+    uint64_t width = tg_shape_row_length(&tensor->shape);
+    return (width == 768 || width == 1472 || width == 2048) && tg_glob_matches(inputs, tensor->name)
+               ? "ComfyUI applies int8 and fp8 scales only in the XXL size of T5, and would get "
+                 "noise from this one; give it plain floats"
+               : NULL;
 }
 
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
@@ -32,17 +43,6 @@ static bool has_tokenizer(const tg_outline *outline, const char *name) {
     return tensor && tg_type_bits(tg_values_origin(&tensor->values)->plain_type) == 8;
 }
 
-// The other sizes of T5 that it loads: base, ByT5 small and XL.
-static bool warn_of_small_t5(const tg_review *review) {
-    const tg_output_tensor *norm = find(review->outline, "encoder.final_layer_norm.weight");
-    uint64_t width =
-        norm && has_quantized_layers(norm->submodel) ? tg_shape_count(&norm->shape) : 0;
-    return (width != 768 && width != 1472 && width != 2048) ||
-           tg_review_notice(review, TG_WARNING, "unsupported-model",
-                            "ComfyUI applies int8 and fp8 scales only in the XXL size of T5, and "
-                            "would get noise from this one; give it a file of plain floats");
-}
-
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_outline *outline = review->outline;
     const tg_family *family = outline->main->family;
@@ -63,6 +63,6 @@ const tg_runtime tg_runtime_comfyui_native = {
     .title = "ComfyUI",
     .conventions = TG_LOADS_SCALED_LAYERS | TG_TAKES_TRAINED_ENCODERS | TG_TAKES_ANY_RANK,
     .type_support = type_support,
+    .scale_caveat = scale_caveat,
     .warn_of_missing_metadata = warn_of_missing_metadata,
-    .note_conflicts = warn_of_small_t5,
 };

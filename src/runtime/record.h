@@ -37,6 +37,7 @@ typedef struct {
 
     const char *(*lone_prefix)(const tg_outline *outline); // may yield NULL for none
     const char *(*rotation_caveat)(uint32_t group);
+    const char *(*scale_caveat)(const tg_output_tensor *tensor);
     bool (*warn_of_missing_metadata)(const tg_review *review);
     bool (*note_conflicts)(const tg_review *review);
     bool (*note_own_file_needed)(const tg_review *review); // reviews a file for other runtimes

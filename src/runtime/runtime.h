@@ -82,6 +82,8 @@ const char *tg_runtimes_lone_prefix(const tg_outline *outline);
 // Whether `type` is a good one to write the tensor in. That is stricter than what loads, and does
 // not ask whether a row is a whole number of blocks.
 bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *tensor, tg_type type);
+// NULL, or a warning with its remedy if a runtime would ignore the tensor's int8 or fp8 scales.
+const char *tg_runtimes_scale_caveat(const tg_runtimes *runtimes, const tg_output_tensor *tensor);
 
 typedef struct {
     const char *cause; // NULL if all load it; else a clause that names a runtime that does not

@@ -118,6 +118,14 @@ bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *ten
     return true;
 }
 
+const char *tg_runtimes_scale_caveat(const tg_runtimes *runtimes, const tg_output_tensor *tensor) {
+    const char *caveat = NULL;
+    for (const tg_runtime *const *member = runtimes->members; *member && !caveat; member++)
+        if ((*member)->scale_caveat)
+            caveat = (*member)->scale_caveat(tensor);
+    return caveat;
+}
+
 tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output_tensor *tensor,
                                          const tg_raw_tensor *stored) {
     if (tg_shape_row_length(&stored->shape) % tg_type_of(stored->type)->block_values != 0)

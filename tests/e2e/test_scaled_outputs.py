@@ -222,6 +222,11 @@ def test_text_encoders_are_written_as_they_were_trained(tmp_path, kind):
 
 
 def test_a_t5_whose_scales_comfyui_ignores_gets_a_warning(tmp_path):
-    shapes = T5 | {"encoder.final_layer_norm.weight": (768,)}
+    shapes = T5 | {T5_KEY: (64, 768)}
     source = save_safetensors(tmp_path / "t5.safetensors", tensors(shapes))
     assert "unsupported-model" in notice_codes(report("convert", source, "-t", "int8"))
+
+    whole = tensors(FLUX, prefix=DENOISER) | tensors(shapes, prefix="text_encoders.t5.transformer.")
+    command = ["convert", save_safetensors(tmp_path / "all.safetensors", whole), "-n", "-t", "int8"]
+    assert "unsupported-model" not in notice_codes(report(*command))
+    assert "unsupported-model" in notice_codes(report(*command, "--text-encoder-type", "fp8"))
