@@ -24,7 +24,7 @@ static void write_errors(tg_buffer *out, const tg_verify_result *result) {
 }
 
 static void write_result(tg_command *command, const char *path, const tg_verify_result *result,
-                         bool ok) {
+                         bool ok, bool listed) {
     tg_buffer *out = &command->json;
     const char *source = command->settings.source;
     tg_json_document(out);
@@ -34,12 +34,12 @@ static void write_result(tg_command *command, const char *path, const tg_verify_
     tg_json_bool(out, "ok", ok);
     tg_json_string(out, "family", result->family);
     tg_json_integer(out, "tensor_count", result->tensor_count);
-    if (result->family) {
+    if (listed && result->family) {
         tg_json_integer(out, "bytes", result->bytes);
         tg_json_real(out, "bits_per_weight", result->bits_per_weight);
+        if (source)
+            tg_json_file_error(out, result->error);
     }
-    if (result->family && source)
-        tg_json_file_error(out, result->error);
     tg_json_notices(out, &result->notices);
     if (source)
         write_errors(out, result);
@@ -65,8 +65,9 @@ static bool check_options(const tg_settings *settings, tg_error *err) {
                    "--max-error limits the difference from a source; name one with --source");
 }
 
-// Writes the file's document, unless the check itself can't be made.
-static bool verify(tg_command *command, tg_arena *arena, const char *path) {
+// Writes the file's document, unless the check itself can't be made. A `listed` file also gets the
+// figures of the table.
+static bool verify(tg_command *command, tg_arena *arena, const char *path, bool listed) {
     const tg_settings *settings = &command->settings;
     tg_error *err = &command->error;
     tg_inputs inputs = tg_inputs_in(arena);
@@ -88,7 +89,7 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path) {
         !tg_source_check_unchanged(&inputs.data, err))
         return false;
     bool ok = passes(&result, path, settings->strict, err);
-    write_result(command, path, &result, ok);
+    write_result(command, path, &result, ok, listed);
     return ok;
 }
 
@@ -96,14 +97,14 @@ togguf_report *togguf_verify(const char *path, const togguf_options *options) {
     tg_command command;
     bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) &&
               check_options(&command.settings, &command.error) &&
-              verify(&command, &command.arena, path);
+              verify(&command, &command.arena, path, false);
     return tg_command_end(&command, ok);
 }
 
 // Adds the file's document to the list, and returns how its verification ended.
 static tg_error_code verify_listed(tg_command *command, const char *path) {
     tg_arena arena = {0};
-    bool ok = verify(command, &arena, path);
+    bool ok = verify(command, &arena, path, true);
     tg_arena_free(&arena);
     const tg_error *err = &command->error;
     if (!ok && tg_error_status(err->code) != TOGGUF_GATE) {

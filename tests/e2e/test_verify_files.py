@@ -39,10 +39,10 @@ def errors_of(document):
     return document["relative_rmse"], document["worst_relative_rmse"]
 
 
-def test_each_file_has_the_document_that_it_has_alone(folder):
+def test_each_file_has_the_document_that_it_has_alone_and_its_figures(folder):
     files = report("verify", *FILES, *SOURCE, cwd=folder)["files"]
-    assert files == [report("verify", name, *SOURCE, cwd=folder) for name in FILES]
     for name, file in zip(FILES, files, strict=True):
+        assert report("verify", name, *SOURCE, cwd=folder).items() < file.items()
         figures = file["bits_per_weight"], *errors_of(file)
         assert figures == pytest.approx(measure(folder / name), rel=1e-4)
         assert file["bytes"] == (folder / name).stat().st_size
