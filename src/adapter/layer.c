@@ -26,7 +26,7 @@ static bool fail_mismatch(const builder *b, const tg_raw_tensor *raw, const tg_r
 }
 
 static bool fail_incomplete(const builder *b, const tg_raw_tensor *present) {
-    return fail_on(b, present, "the factor that it is multiplied by is missing; " DAMAGED);
+    return fail_on(b, present, "a factor of its layer is missing; " DAMAGED);
 }
 
 static uint64_t rows_of(const tg_raw_tensor *raw) {
@@ -54,10 +54,10 @@ static bool make_whole(const builder *b, const tg_raw_tensor *raw, tg_adapter_ma
     return true;
 }
 
-// Works out the sizes of a product whose tensors are set, and of which one at least is there.
-static bool size_product(const builder *b, tg_adapter_matrix *m) {
+// Works out the sizes of a product whose tensors are set. `present` is any tensor of its layer.
+static bool size_product(const builder *b, const tg_raw_tensor *present, tg_adapter_matrix *m) {
     if (!m->left || !m->right)
-        return fail_incomplete(b, m->left ? m->left : m->right ? m->right : m->core);
+        return fail_incomplete(b, present);
     if (!check_values(b, m->left) || !check_values(b, m->right) ||
         (m->core && !check_values(b, m->core)))
         return false;
@@ -92,7 +92,7 @@ static const tg_raw_tensor *any_of(const builder *b, tg_adapter_part first, tg_a
     return NULL;
 }
 
-static bool make_lora(const builder *b, tg_update *u) {
+static bool make_lora(const builder *b, const tg_raw_tensor *present, tg_update *u) {
     const tg_raw_tensor *const *parts = b->parts;
     u->form = TG_FORM_LORA;
     if (any_of(b, TG_PART_UP, TG_PART_MID))
@@ -103,7 +103,7 @@ static bool make_lora(const builder *b, tg_update *u) {
                                        .right = parts[TG_PART_EMBEDDING_B],
                                        .left_transposed = true,
                                        .right_transposed = true};
-    if (!size_product(b, &u->first))
+    if (!size_product(b, present, &u->first))
         return false;
     u->rows = u->first.rows;
     u->columns = u->first.columns;
@@ -113,14 +113,12 @@ static bool make_lora(const builder *b, tg_update *u) {
 
 static bool make_loha(const builder *b, const tg_raw_tensor *present, tg_update *u) {
     const tg_raw_tensor *const *parts = b->parts;
-    if (!parts[TG_PART_HADA_W1_A] || !parts[TG_PART_HADA_W2_A])
-        return fail_incomplete(b, present);
     u->form = TG_FORM_LOHA;
     u->first =
         lycoris_product(parts[TG_PART_HADA_W1_A], parts[TG_PART_HADA_W1_B], parts[TG_PART_HADA_T1]);
     u->second =
         lycoris_product(parts[TG_PART_HADA_W2_A], parts[TG_PART_HADA_W2_B], parts[TG_PART_HADA_T2]);
-    if (!size_product(b, &u->first) || !size_product(b, &u->second))
+    if (!size_product(b, present, &u->first) || !size_product(b, present, &u->second))
         return false;
     u->rows = u->first.rows;
     u->columns = u->first.columns;
@@ -133,14 +131,12 @@ static bool make_loha(const builder *b, const tg_raw_tensor *present, tg_update 
 static bool make_lokr(const builder *b, const tg_raw_tensor *present, tg_update *u) {
     const tg_raw_tensor *const *parts = b->parts;
     const tg_raw_tensor *w1 = parts[TG_PART_LOKR_W1], *w2 = parts[TG_PART_LOKR_W2];
-    if (!(w1 || parts[TG_PART_LOKR_W1_A]) || !(w2 || parts[TG_PART_LOKR_W2_A]))
-        return fail_incomplete(b, present);
     u->form = TG_FORM_LOKR;
     u->first = lycoris_product(parts[TG_PART_LOKR_W1_A], parts[TG_PART_LOKR_W1_B], NULL);
     u->second =
         lycoris_product(parts[TG_PART_LOKR_W2_A], parts[TG_PART_LOKR_W2_B], parts[TG_PART_LOKR_T2]);
-    if (!(w1 ? make_whole(b, w1, &u->first) : size_product(b, &u->first)) ||
-        !(w2 ? make_whole(b, w2, &u->second) : size_product(b, &u->second)))
+    if (!(w1 ? make_whole(b, w1, &u->first) : size_product(b, present, &u->first)) ||
+        !(w2 ? make_whole(b, w2, &u->second) : size_product(b, present, &u->second)))
         return false;
     u->rank = u->second.rank > 0 ? u->second.rank : u->first.rank;
     return (tg_checked_multiply(u->first.rows, u->second.rows, &u->rows) &&
@@ -213,11 +209,13 @@ static bool add(const builder *b, const tg_update *update) {
 static bool add_factored(const builder *b, float *scale) {
     const tg_raw_tensor *loha = any_of(b, TG_PART_HADA_W1_A, TG_PART_HADA_T2);
     const tg_raw_tensor *lokr = any_of(b, TG_PART_LOKR_W1, TG_PART_LOKR_T2);
-    if (!loha && !lokr && !any_of(b, TG_PART_UP, TG_PART_MID) &&
-        !any_of(b, TG_PART_EMBEDDING_A, TG_PART_EMBEDDING_B))
+    const tg_raw_tensor *lora = any_of(b, TG_PART_UP, TG_PART_EMBEDDING_B);
+    if (!loha && !lokr && !lora)
         return true;
     tg_update u = {.stem = b->stem, .scale = 1, .alpha = b->parts[TG_PART_ALPHA]};
-    bool ok = lokr ? make_lokr(b, lokr, &u) : loha ? make_loha(b, loha, &u) : make_lora(b, &u);
+    bool ok = lokr   ? make_lokr(b, lokr, &u)
+              : loha ? make_loha(b, loha, &u)
+                     : make_lora(b, lora, &u);
     ok = ok && read_scale(b, &u) && read_dora(b, &u) && read_growth(b, &u) && add(b, &u);
     *scale = u.scale;
     return ok;

@@ -128,6 +128,7 @@ static bool add_match(matcher *m, const tg_match *match) {
             *rival = *match;
         return true;
     }
+    m->matching->used_only_encoders &= tg_stem_is_of_text_encoder(match->update.stem);
     position = m->matching->matches.count;
     tg_match *added = TG_PUSH(m->arena, &m->matching->matches, m->err);
     if (added)
@@ -169,10 +170,7 @@ static bool check_model(const matcher *m) {
             example = &updates->items[i];
             break;
         }
-    for (size_t i = 0; i < m->matching->matches.count; i++)
-        if (!tg_stem_is_of_text_encoder(m->matching->matches.items[i].update.stem))
-            return true;
-    return !example ||
+    return !m->matching->used_only_encoders || !example ||
            tg_fail(
                m->err, TG_ERROR_MALFORMED,
                "%s: the adapter is for another model: %s (%s) has none of its layers%s, such "
@@ -245,7 +243,7 @@ static bool list_unused(const matcher *m) {
 bool tg_match_adapter(tg_arena *arena, tg_decoder *decoder, const tg_adapter *adapter,
                       const tg_model *model, const tg_request *request, tg_matching *matching,
                       tg_error *err) {
-    *matching = (tg_matching){0};
+    *matching = (tg_matching){.used_only_encoders = true};
     matcher m = {.arena = arena,
                  .decoder = decoder,
                  .adapter = adapter,

@@ -18,6 +18,7 @@ typedef struct {
     TG_LIST(tg_match) matches; // in the adapter's order
     tg_name_list unused;       // the adapter's tensors that are in none of them
     size_t unused_of_encoders;
+    bool used_only_encoders; // every match is of a layer with a text encoder's prefix
 } tg_matching;
 
 // Fails if the adapter is for another model, has a wrong shape, or would change nothing.

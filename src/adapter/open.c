@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checkpoint/open.h"
 #include "checkpoint/unmerged.h"
+#include "checkpoint/unwrap.h"
 #include "os/path.h"
 
 #include <string.h>
@@ -67,6 +68,21 @@ static bool fail_unsupported(const tg_raw_tensor *raw, const char *method, tg_er
                           method);
 }
 
+// The layer whose stem is the first `length` bytes of `name`, which is added if it is new.
+static tg_adapter_layer *layer_of(tg_arena *arena, tg_arena *scratch, layer_list *layers,
+                                  tg_index *by_stem, const char *name, size_t length,
+                                  tg_error *err) {
+    size_t position = tg_index_find_joined(by_stem, name, length, "");
+    if (position < layers->count)
+        return &layers->items[position];
+    const char *stem = tg_arena_text(arena, name, length, err);
+    tg_adapter_layer *added = stem ? TG_PUSH(scratch, layers, err) : NULL;
+    if (!added || !tg_index_put(scratch, by_stem, stem, layers->count - 1, err))
+        return NULL;
+    added->stem = stem;
+    return added;
+}
+
 static bool group_by_stem(tg_arena *arena, tg_arena *scratch, const tg_raw_tensors *tensors,
                           layer_list *layers, tg_error *err) {
     tg_index by_stem = {0};
@@ -77,16 +93,11 @@ static bool group_by_stem(tg_arena *arena, tg_arena *scratch, const tg_raw_tenso
             continue;
         if (key.part == TG_PART_UNSUPPORTED)
             return fail_unsupported(raw, key.method, err);
-        size_t position = tg_index_find_joined(&by_stem, raw->name, key.stem_length, "");
-        if (position == TG_NOT_FOUND) {
-            position = layers->count;
-            const char *stem = tg_arena_text(arena, raw->name, key.stem_length, err);
-            tg_adapter_layer *added = stem ? TG_PUSH(scratch, layers, err) : NULL;
-            if (!added || !tg_index_put(scratch, &by_stem, stem, position, err))
-                return false;
-            added->stem = stem;
-        }
-        const tg_raw_tensor **part = &layers->items[position].parts[key.part];
+        tg_adapter_layer *layer =
+            layer_of(arena, scratch, layers, &by_stem, raw->name, key.stem_length, err);
+        if (!layer)
+            return false;
+        const tg_raw_tensor **part = &layer->parts[key.part];
         if (*part)
             return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
                                   "it and '%s' are the same part of one layer, as in a file that "
@@ -189,6 +200,7 @@ const tg_adapter *tg_adapter_open(tg_arena *arena, tg_source_log *log, const cha
                      path);
         return NULL;
     }
+    checkpoint = checkpoint ? tg_checkpoint_unwrap(arena, checkpoint, err) : NULL;
     return checkpoint ? read_adapter(arena, checkpoint, false, decoder, err) : NULL;
 }
 

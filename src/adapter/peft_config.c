@@ -36,7 +36,9 @@ static bool check_supported(const parser *p, const char *key, const cJSON *value
         "arrow_config",
         "kasa_config",
     };
-    const char *path = p->config->path, *text = cJSON_IsString(value) ? value->valuestring : "";
+    const char *path = p->config->path, *text = cJSON_GetStringValue(value);
+    if (!text)
+        text = "";
     if (strcmp(key, "peft_type") == 0 && strcmp(text, "LORA") != 0)
         return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
                        "%s: its peft_type is %s, and togguf merges only LORA; " MERGE_IN_PEFT, path,
@@ -94,6 +96,9 @@ static bool read_member(const parser *p, const cJSON *member) {
     const char *dot = strrchr(member->string, '.'), *key = dot ? dot + 1 : member->string;
     if (strcmp(key, "base_model_name_or_path") == 0 && cJSON_IsString(member))
         p->config->base_model = member->valuestring;
+    // For a model that is not from a repository, PEFT records only its class.
+    if (strcmp(key, "auto_mapping") == 0 && !p->config->base_model)
+        p->config->base_model = cJSON_GetStringValue(tg_json_member(member, "base_model_class"));
     if (!tg_glob_matches("{lora_alpha,use_rslora,alpha_pattern}", key))
         return check_supported(p, key, member);
     tg_peft_network *network = network_of(p, member->string, (size_t)(key - member->string));

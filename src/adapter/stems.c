@@ -10,6 +10,7 @@
 static const char *const prefixes[] = {
     "lora_unet__",  "lora_unet_", "lora_transformer_", "lycoris_", TG_PEFT_PREFIX,
     "transformer.", "unet.",      "diffusion_model.",  "model.",   "net.",
+    "orig_mod_",
 };
 
 // What the model's names may start with, although the adapter's do not.

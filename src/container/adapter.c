@@ -11,9 +11,9 @@
 
 static bool is_adapter_name(const char *name) {
     tg_adapter_part part = tg_adapter_key_parse(name).part;
-    // llama.cpp and MLX write the letters in lower case.
-    return (part < TG_PART_NORM_SCALE && part != TG_PART_ALPHA) || strstr(name, "lora_a") ||
-           strstr(name, "lora_b");
+    // The pattern is for spellings that can't be merged, such as those of llama.cpp and MLX.
+    return (part < TG_PART_NORM_SCALE && part != TG_PART_ALPHA) ||
+           (strstr(name, "lora") && tg_glob_matches("*lora{_A,_B,_a,_b,?up,?down}*", name));
 }
 
 // Whole models may have a few low-rank layers, so a checkpoint counts as an adapter only if adapter

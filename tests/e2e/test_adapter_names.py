@@ -4,10 +4,11 @@ import json
 
 import adapters as a
 import language_models
+import layers
 import numpy as np
 import planning
 import pytest
-from support import Gguf, notice_codes, report, save_safetensors, togguf
+from support import Gguf, notice_codes, relative_rmse, report, save_safetensors, togguf
 
 H = 32
 # The publisher's layers of a Flux, and the layers of diffusers whose rows they are made of.
@@ -214,6 +215,29 @@ def test_peft_on_a_language_model(kind, rng, tmp_path):
     expected = {name: t.values for name, t in Gguf(folder.with_suffix(".gguf")).tensors.items()}
     for model in source, source.with_suffix(".gguf"):
         assert_converts(tmp_path, model, adapter, expected, *options, "--verify")
+
+
+@pytest.mark.parametrize(
+    "stem", ["transformer._orig_mod.x_embedder", "module.img_in", "lora_unet__orig_mod_img_in"]
+)
+def test_an_adapter_with_training_wrappers(stem, rng, tmp_path):
+    base = fused(diffusers_flux())
+    assert_converts(tmp_path, base, *adapt(rng, base, {"img_in": stem}))
+
+
+def test_one_changed_part_of_a_tensor_that_is_fused_from_convrot(rng, tmp_path):
+    saved, values = diffusers_flux(), {}
+    for seed, x in enumerate("qkv"):
+        stored, values[x] = layers.layer("int8-regular", (H, 256), f"{DOUBLE}attn.to_{x}.", seed)
+        saved |= stored
+    source = save_safetensors(tmp_path / "base", saved)
+    layer, update = a.lora(rng, (H, 256), alpha=60)
+    adapter = a.save_adapter(tmp_path / "adapter", {f"{DOUBLE}attn.to_k": layer})
+    expected = np.concatenate([values["q"], values["k"] + update, values["v"]])
+    for kind in "q8_0", "int8-convrot":
+        output = report("convert", source, "--lora", adapter, "-t", kind)["outputs"][0]["path"]
+        merged = a.merge(tmp_path, output)[0]["double_blocks.0.img_attn.qkv.weight"]
+        assert relative_rmse(merged, expected) < 0.015
 
 
 def test_a_sharded_base(rng, tmp_path):

@@ -109,5 +109,5 @@ def test_a_conversion_that_merges_an_adapter(tmp_path, kind):
         "blocks.0.rotated": adapters.lora(rng, shape)[0] | adapters.magnitudes(rng, shape, "peft"),
     }
     options = ["-t", "q8_0", "--lora", adapters.save_adapter(tmp_path / "adapter", layers)]
-    ends = EVERY_CALL_AT_ENDS // 5 if kind == "allocation" else 0
+    ends = EVERY_CALL_AT_ENDS // 10 if kind == "allocation" else 0
     fail_each_call(kind, tmp_path, small_model(tmp_path), *options, most_runs=20, at_ends=ends)

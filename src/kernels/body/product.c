@@ -123,7 +123,8 @@ INLINE void add_product(tg_type type, const tg_product *product, float factor, f
             width = product->columns - done;
         const uint8_t *panel =
             (const uint8_t *)product->panels + (column - skipped) * rank * width_of(type);
-        tile top = {values + done, stride, product->left, panel, type, rank, factor};
+        float *columns = values + done;
+        tile top = {columns, stride, product->left, panel, type, rank, factor};
         if (width < TG_PANEL_COLUMNS) {
             add_part_of_panel(top, rows, skipped, width);
         } else if (rows <= FEW_ROWS && product->columns - done >= 2 * width) {
