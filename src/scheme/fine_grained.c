@@ -3,6 +3,7 @@
 #include "scheme/tiles.h"
 
 #include "os/path.h"
+#include "json/load.h"
 
 enum {
     LARGEST_CONFIG = 1 << 24 // it may list every layer that is not quantized
@@ -28,10 +29,7 @@ static bool read_tile_size(tg_source_log *log, const tg_source *weights, tg_laye
     const char *path = tg_path_beside(&scratch, weights->path, "config.json", err);
     bool ok = path != NULL;
     if (ok && tg_source_probe(path) == TG_PATH_FILE) {
-        size_t size;
-        const char *text = tg_source_load_text(&scratch, log, path, LARGEST_CONFIG, &size, err);
-        const cJSON *json =
-            text ? tg_json_parse(&scratch, text, size, TG_JSON_PYTHON, path, err) : NULL;
+        const cJSON *json = tg_json_load(&scratch, log, path, LARGEST_CONFIG, err);
         ok = json && parse_tile_size(json, path, config, err);
     }
     tg_arena_free(&scratch);

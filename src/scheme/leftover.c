@@ -16,8 +16,9 @@ static const tg_raw_tensor *find(const tg_checkpoint *checkpoint, const char *st
 
 // These quantize a layer's input, its output or the attention cache, and leave its weight alone.
 static bool scales_activations(const tg_checkpoint *checkpoint, const char *name) {
-    static const char *const leaves[] = {"input_scale",  "scale_input", "activation_scale",
-                                         "output_scale", "k_scale",     "v_scale"};
+    static const char *const leaves[] = {"input_scale",     "scale_input", "activation_scale",
+                                         "output_scale",    "k_scale",     "v_scale",
+                                         "input_zero_point"};
     size_t stem_length = tg_leaf_start(name);
     const char *leaf = name + stem_length;
     if (tg_ends_with(leaf, "_activation_scale"))

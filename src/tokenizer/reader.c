@@ -1,6 +1,7 @@
 #include "tokenizer/reader.h"
 
 #include "os/path.h"
+#include "json/load.h"
 
 enum {
     LARGEST_CONFIG = 16 << 20 // Gemma 3's tokenizer_config.json has 1.2 MB
@@ -23,16 +24,9 @@ bool tg_load_tokenizer_object(const tg_tokenizer_reader *r, const char *name,
         return false;
     if (!path)
         return true;
-    size_t size;
-    const char *text = tg_source_load_text(r->scratch, r->log, path, LARGEST_CONFIG, &size, r->err);
-    if (!text)
-        return false;
-    *object = tg_json_parse(r->scratch, text, size, TG_JSON_PYTHON, path, r->err);
-    if (!*object)
-        return r->err->code == TG_ERROR_MALFORMED &&
-               tg_fail(r->err, TG_ERROR_MALFORMED, "%s; correct it or download it again",
-                       r->err->message);
-    return cJSON_IsObject(*object) || tg_fail_damaged(r, path, "it must be a JSON object");
+    *object = tg_json_load(r->scratch, r->log, path, LARGEST_CONFIG, r->err);
+    return *object &&
+           (cJSON_IsObject(*object) || tg_fail_damaged(r, path, "it must be a JSON object"));
 }
 
 bool tg_fail_damaged(const tg_tokenizer_reader *r, const char *path, const char *problem) {

@@ -45,8 +45,8 @@ typedef struct {
     tg_arena *arena;   // for the keys and the notices
     tg_arena *scratch; // for everything else
     tg_source_log *log;
-    const char *folder;
-    const char *path; // of the file that holds the vocabulary
+    const char *folder, *model_folder; // of the tokenizer, and of the weights and their configs
+    const char *path;                  // of the file that holds the vocabulary
     tg_metadata *keys;
     tg_notices *notices;
     tg_error *err;

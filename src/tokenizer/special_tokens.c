@@ -104,7 +104,7 @@ static bool add_ends(const tg_tokenizer_reader *r, const cJSON *ids) {
     if (!cJSON_IsArray(ids))
         return cJSON_IsNumber(ids)
                    ? add_end(r, id_of(r, ids))
-                   : tg_fail_damaged(r, r->folder,
+                   : tg_fail_damaged(r, r->model_folder,
                                      "'eos_token_id' in generation_config.json and config.json "
                                      "must be a number or a list of numbers");
     const cJSON *id;
@@ -122,9 +122,11 @@ static bool set_flag(const tg_tokenizer_reader *r, const char *key, bool value) 
 bool tg_set_special_keys(tg_tokenizer_reader *r) {
     static const char *const lists[] = {"additional_special_tokens", "extra_special_tokens"};
     const cJSON *map, *model, *generation, *named;
+    tg_tokenizer_reader of_model = *r;
+    of_model.folder = r->model_folder;
     if (!tg_load_tokenizer_object(r, "special_tokens_map.json", &map) ||
-        !tg_load_tokenizer_object(r, "config.json", &model) ||
-        !tg_load_tokenizer_object(r, "generation_config.json", &generation))
+        !tg_load_tokenizer_object(&of_model, "config.json", &model) ||
+        !tg_load_tokenizer_object(&of_model, "generation_config.json", &generation))
         return false;
     for (size_t i = 0; i < TG_COUNT(lists); i++) {
         const cJSON *list = tg_json_member(r->config, lists[i]);
@@ -149,7 +151,7 @@ bool tg_set_special_keys(tg_tokenizer_reader *r) {
                        "wrong one; put the model's tokenizer_config.json there",
                        r->path))
         return false;
-    const cJSON *ends = tg_json_member(generation, roles[TG_EOS].id_member);
+    const cJSON *ends = model_member(generation, roles[TG_EOS].id_member);
     return add_end(r, configured[TG_EOS]) &&
            add_ends(r, ends ? ends : model_member(model, roles[TG_EOS].id_member)) &&
            set_flag(r, "tokenizer.ggml.add_bos_token",

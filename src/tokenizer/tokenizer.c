@@ -25,9 +25,8 @@ static const struct {
 // A diffusers pipeline keeps the tokenizer of text_encoder_2/ in tokenizer_2/.
 static const char *find_folder(const tg_tokenizer_reader *r, const tg_checkpoint *checkpoint) {
     static const char encoder[] = "text_encoder";
-    const char *own =
-        tg_path_beside(r->scratch, checkpoint->headers.items[0].file->path, "", r->err);
-    if (!own || !tg_starts_with(checkpoint->folder_name, encoder))
+    const char *own = r->model_folder;
+    if (!tg_starts_with(checkpoint->folder_name, encoder))
         return own;
     const char *other = tg_arena_format(r->scratch, r->err, "%s../tokenizer%s", own,
                                         checkpoint->folder_name + strlen(encoder));
@@ -76,7 +75,8 @@ bool tg_tokenizer_load(tg_arena *arena, const tg_checkpoint *checkpoint, uint64_
     for (size_t role = 0; role < TG_ROLE_COUNT; role++)
         r.roles[role] = r.default_roles[role] = TG_NOT_FOUND;
     r.tokens = TG_NEW(&scratch, tg_token, r.rows, err);
-    r.folder = r.tokens ? find_folder(&r, checkpoint) : NULL;
+    r.model_folder = tg_path_beside(&scratch, checkpoint->headers.items[0].file->path, "", err);
+    r.folder = r.tokens && r.model_folder ? find_folder(&r, checkpoint) : NULL;
     bool ok = r.folder && tg_load_tokenizer_object(&r, "tokenizer_config.json", &r.config) &&
               read_vocabulary(&r, checkpoint->path) && set_names(&r) && tg_set_special_keys(&r) &&
               tg_set_token_keys(&r) && tg_set_chat_templates(&r);
