@@ -3,6 +3,8 @@
 #include "adapter/match.h"
 #include "adapter/merged.h"
 #include "adapter/record.h"
+#include "arrange/arrange.h"
+#include "base/pattern.h"
 
 #include <string.h>
 
@@ -19,12 +21,12 @@ typedef struct {
 static tg_model *copy_model(tg_arena *arena, const tg_model *model, tg_error *err) {
     size_t count = model->tensors.count;
     tg_model *copy = TG_NEW(arena, tg_model, 1, err);
-    tg_tensor *tensors = TG_NEW(arena, tg_tensor, count, err);
+    tg_tensor *tensors = TG_NEW(arena, tg_tensor, count + 1, err); // see untie()
     if (!copy || !tensors)
         return NULL;
     *copy = *model;
     copy->tensors.items = memcpy(tensors, model->tensors.items, count * sizeof *tensors);
-    copy->tensors.capacity = count;
+    copy->tensors.capacity = count + 1;
     copy->metadata = (tg_metadata){0};
     copy->notices = (tg_notices){0};
     return tg_metadata_set_all(arena, &copy->metadata, &model->metadata, err) &&
@@ -91,11 +93,42 @@ static bool warn_of_unused(const merger *m, const tg_adapter *adapter,
                          tg_format_names(&matching->unused).text, advice);
 }
 
+// PEFT adapts a language model's embedding and its output layer separately, even if they are one
+// tensor. So before an adapter changes either, the output layer becomes a tensor of its own.
+static bool untie(const merger *m, const tg_adapter *adapter) {
+    tg_model *model = m->model;
+    bool changes_either = false;
+    for (size_t i = 0; i < adapter->updates.count; i++)
+        changes_either |=
+            tg_glob_matches("*{embed?tokens,lm?head}", adapter->updates.items[i].stem);
+    if (!changes_either || !tg_converts_language_model(model, m->request))
+        return true;
+    const tg_tensor *embedding = NULL;
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        const tg_tensor *tensor = &model->tensors.items[i];
+        if (tg_glob_matches("{*lm_head,shared,encoder.*}.weight", tensor->name))
+            return true; // it has an output layer, or is T5
+        if (tg_glob_matches("*embed_tokens.weight", tensor->name))
+            embedding = tensor;
+    }
+    if (!embedding)
+        return true;
+    tg_tensor *output = &model->tensors.items[model->tensors.count++];
+    *output = *embedding;
+    output->name = "lm_head.weight";
+    model->index = (tg_index){0}; // it was the original model's
+    for (size_t i = 0; i < model->tensors.count; i++)
+        if (!tg_index_put(m->arena, &model->index, model->tensors.items[i].name, i, m->err))
+            return false;
+    return true;
+}
+
 static bool merge(merger *m, const tg_adapter *adapter, double strength) {
     tg_model *model = m->model;
     tg_arena scratch = {0};
     tg_matching matching;
-    bool ok = tg_match_adapter(&scratch, m->decoder, adapter, model, m->request, &matching, m->err);
+    bool ok = untie(m, adapter) &&
+              tg_match_adapter(&scratch, m->decoder, adapter, model, m->request, &matching, m->err);
     for (size_t i = 0; ok && i < matching.matches.count; i++)
         ok = apply_match(m, &matching, &matching.matches.items[i], (float)strength);
     ok = ok && tg_notices_merge(m->arena, &model->notices, &adapter->notices, m->err) &&

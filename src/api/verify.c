@@ -1,6 +1,5 @@
 #include "verify/verify.h"
 
-#include "adapter/merge.h"
 #include "api/command.h"
 #include "os/path.h"
 #include "scheme/open.h"
@@ -79,8 +78,6 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path, bool 
     if (settings->source) {
         job.source =
             tg_model_open(arena, &inputs.data, settings->source, command->pool.kernels, err);
-        if (job.source)
-            job.source = tg_merge_adapters(arena, job.source, &request, command->pool.kernels, err);
         if (!job.source)
             return false;
     }

@@ -51,6 +51,9 @@ bool tg_make_language_model(tg_arranger *a);
 // Notes that a model which is written as a text encoder could be written as a language model.
 bool tg_note_language_model(tg_arranger *a, const tg_companions *companions);
 
+// output_layer.c: warns if an adapter changes one of two layers that a language model's file ties.
+bool tg_warn_of_tied_adapter(tg_arranger *a);
+
 // experts.c: stacks the tensors of a language model's experts. The index must still be empty.
 bool tg_stack_experts(tg_arranger *a);
 

@@ -35,6 +35,14 @@ bool tg_config_set_number(const tg_language_config *c, const char *suffix, doubl
 // `text` is not copied, so it can't be one of the config's.
 bool tg_config_set_text(const tg_language_config *c, const char *suffix, const char *text);
 
+// output_layer.c: some trainers save a tied matrix only as the output layer. This makes that the
+// embedding.
+bool tg_restore_tied_embedding(const tg_language_config *c);
+// Fails if the model lacks an output layer that it needs.
+bool tg_check_output_layer(const tg_language_config *c);
+// Sets the pooling of a model that sentence-transformers saved.
+bool tg_set_pooling(const tg_language_config *c);
+
 // rope.c: sets the keys of the rotary embedding, and adds the tensor that Llama 3's scaling needs.
 bool tg_set_rope(const tg_language_config *c);
 

@@ -92,6 +92,12 @@ static bool read_config(tg_arranger *a) {
                        "%s: it holds several networks, and llama.cpp runs one language model; pass "
                        "that model's own folder, or leave out --runtime",
                        a->path);
+    if (tg_index_find(&a->model->index, "tok_embeddings.weight") != TG_NOT_FOUND)
+        return tg_fail(a->err, TG_ERROR_UNSUPPORTED,
+                       "%s: it has the names of Meta's and Mistral's own code, such as "
+                       "'tok_embeddings.weight', and togguf reads transformers'; pass the folder "
+                       "that has the model's config.json and model*.safetensors",
+                       a->path);
     if (!a->early->config)
         return tg_fail(a->err, TG_ERROR_UNSUPPORTED,
                        "%s: there is no config.json beside it, and llama.cpp needs a language "
@@ -163,25 +169,6 @@ bool tg_choose_language_model(tg_arranger *a) {
     return !converts || find_wrapper(a, submodel);
 }
 
-// A model that was saved without its output layer is still good for embeddings.
-static bool check_tied(const tg_language_config *c) {
-    tg_arranger *a = c->a;
-    if (!c->rules->tied || tg_outline_has(a->outline, c->rules->tied) ||
-        cJSON_IsTrue(tg_json_member(c->values, "tie_word_embeddings")))
-        return true;
-    const char *name =
-        cJSON_GetStringValue(cJSON_GetArrayItem(tg_json_member(c->values, "architectures"), 0));
-    if (name && tg_ends_with(name, "Model"))
-        return tg_arranger_notice(a, TG_WARNING, "incomplete-model",
-                                  "a %.100s has no output layer, so the file gives embeddings but "
-                                  "no sensible text; to generate text, convert the whole model",
-                                  name);
-    return tg_fail(a->err, TG_ERROR_MALFORMED,
-                   "%s: it has no lm_head.weight ('%s'), and its config does not set "
-                   "\"tie_word_embeddings\"; download the whole model again",
-                   a->path, c->rules->tied);
-}
-
 // Trainers that add tokens do not always update the config.
 static bool set_vocabulary_size(const tg_language_config *c) {
     const tg_outline *outline = c->a->outline;
@@ -203,8 +190,9 @@ bool tg_make_language_model(tg_arranger *a) {
     tg_language_config config;
     // The keys come first, since they give the numbers of heads and of experts.
     return tg_read_language_config(a, a->config, a->early->config_path, &config) &&
-           tg_make_tensors(a) && set_vocabulary_size(&config) && tg_set_rope(&config) &&
-           tg_set_sliding_window(&config) && check_contents(a) && check_tied(&config);
+           tg_make_tensors(a) && tg_restore_tied_embedding(&config) &&
+           set_vocabulary_size(&config) && tg_set_rope(&config) && tg_set_sliding_window(&config) &&
+           check_contents(a) && tg_check_output_layer(&config) && tg_set_pooling(&config);
 }
 
 // Tensors that the first block of a decoder has, and that of T5, BERT or CLIP does not.

@@ -65,7 +65,7 @@ bool tg_add_outline_notices(tg_arranger *a) {
     if (tg_runtimes_all(outline->runtimes, TG_KEEPS_SOURCE_LAYOUT))
         return true;
     if (!tg_warn_of_near_miss(a) || !warn_of_unknown_family(a) || !tg_warn_of_ignored_runtime(a) ||
-        !tg_warn_of_missing_layers(a))
+        !tg_warn_of_missing_layers(a) || !tg_warn_of_tied_adapter(a))
         return false;
     // A checkpoint that is only being inspected can still get its metadata from a donor.
     if (outline->as_is && a->model->checkpoint->container != TG_GGUF)

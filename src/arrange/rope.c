@@ -30,6 +30,14 @@ static bool read_required(const rope *r, const char *name, double *number) {
            (*number > 0 || fail_missing(r, name));
 }
 
+// DeepSeek-R1-0528-Qwen3-8B has one.
+static bool note_ignored_factor(const tg_language_config *c, double factor) {
+    return tg_arranger_notice(c->a, TG_NOTE, "config-mismatch",
+                              "%s: the rope's \"attn_factor\" is ignored, as transformers ignores "
+                              "it; to apply it, pass --set %s.rope.scaling.attn_factor=f32:%g",
+                              c->path, c->a->outline->architecture, factor);
+}
+
 // Refuses a parameter that is not known to be harmless, or whose value the runtime can't follow.
 static bool check_parameters(const tg_language_config *c, const cJSON *parameters) {
     static const char *const followed[] = {"rope_type",        "type",           "rope_theta",
@@ -46,8 +54,12 @@ static bool check_parameters(const tg_language_config *c, const cJSON *parameter
                      (!strcmp(name, "beta_slow") && value->valuedouble == 1) ||
                      (!strcmp(name, "partial_rotary_factor") && value->valuedouble == 1) ||
                      (!strcmp(name, "truncate") && cJSON_IsTrue(value));
-        if (!usual && !cJSON_IsNull(value) && !tg_is_one_of(name, followed, TG_COUNT(followed)))
+        if (usual || cJSON_IsNull(value) || tg_is_one_of(name, followed, TG_COUNT(followed)))
+            continue;
+        if (strcmp(name, "attn_factor") != 0 || !cJSON_IsNumber(value))
             return tg_config_refuse(c, value, "does not read that parameter of the rope");
+        if (!note_ignored_factor(c, value->valuedouble))
+            return false;
     }
     return true;
 }

@@ -74,9 +74,15 @@ static bool set_periodic(const tg_language_config *c, const cJSON *layer_types, 
 bool tg_set_sliding_window(const tg_language_config *c) {
     const cJSON *layer_types = tg_config_value(c->values, "layer_types");
     double window = 0;
+    uint64_t blocks = tg_outline_hyperparameter(c->a->outline, TG_KEY_BLOCK_COUNT);
     if (c->rules->window == TG_WINDOW_NONE ||
         (c->rules->window == TG_WINDOW_IGNORED && !has_sliding_layer(c, layer_types)))
         return true;
+    if (layer_types && (uint64_t)cJSON_GetArraySize(layer_types) < blocks)
+        return tg_fail(c->a->err, TG_ERROR_MALFORMED,
+                       "%s: \"layer_types\" must list every layer; correct the config, or download "
+                       "it again",
+                       c->path);
     if (!tg_config_number(c, c->values, "sliding_window", &window))
         return false;
     return c->rules->window == TG_WINDOW_PERIODIC

@@ -91,7 +91,9 @@ static bool warn_of_label(tg_arranger *a, const char *label, bool interleaved, b
                                   "the opposite; convert with %s, and set no label",
                                   interleaved ? "" : "not ", label,
                                   interleaved ? "--arch llm" : "--arch llama");
-    return added == tg_label_adds(label) ||
+    // llama.cpp's converter adds 1 under more labels than the loaders of text encoders know.
+    bool by_llama_cpp = added && a->outline->as_is && tg_is_llama_cpp_metadata(&a->model->metadata);
+    return added == tg_label_adds(label) || by_llama_cpp ||
            tg_arranger_notice(
                a, TG_WARNING, "label-mismatch",
                "1 has %sbeen added to the norms, but a loader that goes by the label '%s' assumes "

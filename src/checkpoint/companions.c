@@ -44,6 +44,13 @@ static bool load_config(const loader *l, bool read) {
     return l->companions->config != NULL;
 }
 
+static bool load_modules(const loader *l) {
+    const char *path;
+    return find_beside(l, "modules.json", &path) &&
+           (!path || tg_sentence_modules_load(l->arena, l->checkpoint->log, path,
+                                              &l->companions->modules, l->err));
+}
+
 static bool load_bpe_vocabulary(const loader *l) {
     const char *tokens, *merges;
     return find_beside(l, "vocab.json", &tokens) && find_beside(l, "merges.txt", &merges) &&
@@ -113,6 +120,7 @@ bool tg_companions_load(tg_arena *arena, const tg_checkpoint *checkpoint,
     const loader l = {arena, &scratch, checkpoint, companions, err};
     bool ok =
         (!(request->config || request->config_path) || load_config(&l, request->config)) &&
+        (!request->modules || load_modules(&l)) &&
         (!request->bpe_vocabulary || load_bpe_vocabulary(&l)) &&
         (!request->tokenizer_file || open_tokenizer(&l, request->tokenizer_file)) &&
         (!request->latent_file || load_latent(&l, request->latent_file, request->latent_channels));

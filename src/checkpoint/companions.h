@@ -3,11 +3,13 @@
 #define TG_CHECKPOINT_COMPANIONS_H
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/sentence_modules.h"
 
 // Which of them an output needs. Zeroed, it needs none.
 typedef struct {
     bool config;
     bool config_path; // only whether there is a config, which is not read
+    bool modules;
     // 0, or the number of tokens of a language model, whose tokenizer run/prepare.c loads.
     uint64_t token_count;
     bool bpe_vocabulary;
@@ -24,6 +26,7 @@ typedef struct {
 typedef struct {
     const char *config; // JSON with no white space
     const char *config_path;
+    tg_sentence_modules modules;
     tg_metadata vocabulary;
     tg_raw_tensor *tokenizer; // without a name
     tg_raw_tensor *latent;    // without a name, and with a row for each frame

@@ -92,6 +92,12 @@ static bool choose_runtimes(const tg_part *part, const tg_mix *mix, const tg_run
             scaled || part->name ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
     else if (tg_mix_is_scaled(mix) && !named_gguf)
         *runtimes = tg_runtimes_for_scaled_layers();
+    if (*runtimes == tg_runtimes_for_safetensors() && request.runtimes &&
+        tg_runtimes_all(request.runtimes, TG_RUNS_LANGUAGE_MODELS))
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "%s: the runtime '%s' loads only GGUF files; give the output a .gguf name, "
+                       "or leave --runtime out",
+                       part->pattern.shown, tg_runtimes_name(request.runtimes));
     return *runtimes != tg_runtimes_for_scaled_layers() ||
            tg_runtimes_also_load(request.runtimes, scaled) ||
            tg_fail(err, TG_ERROR_USAGE,

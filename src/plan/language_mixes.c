@@ -1,5 +1,6 @@
 // The mixes of language models. They give each tensor the type that llama-quantize gives it, so
 // that a name such as Q4_K_M means what llama.cpp's users expect.
+#include "base/pattern.h"
 #include "base/text.h"
 #include "plan/planner.h"
 #include "tensor/array.h"
@@ -32,8 +33,8 @@ enum {
     IMATRIX = 1 << 9,
 };
 
-// The last row that applies gives the type. It applies to the mixes that it lists, or to all if it
-// lists none, where everything in `when` holds and nothing in `unless`.
+// The last row that applies gives the type. It applies to the mixes that its glob matches, or to
+// all if it has none, where everything in `when` holds and nothing in `unless`.
 static const struct {
     const char *mixes;
     layer_kind kind;
@@ -46,9 +47,9 @@ static const struct {
     {"Q3_K_M", VALUE, TG_Q5_K, FIRST_TWO, 0},
     {"Q3_K_L", VALUE, TG_Q5_K, 0, 0},
     {"Q4_K_S", VALUE, TG_Q5_K, FIRST_FOUR, 0},
-    {"IQ4_NL IQ4_XS", VALUE, TG_Q5_K, FEW_KEY_HEADS, 0},
-    {"Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M", VALUE, TG_Q5_K, SIZE_70B, 0},
-    {"Q4_K_M Q5_K_M", VALUE, TG_Q6_K, SPREAD, 0},
+    {"{IQ4_NL,IQ4_XS}", VALUE, TG_Q5_K, FEW_KEY_HEADS, 0},
+    {"{Q2_K,Q3_K_S,Q3_K_M,Q4_K_S,Q4_K_M}", VALUE, TG_Q5_K, SIZE_70B, 0},
+    {"{Q4_K_M,Q5_K_M}", VALUE, TG_Q6_K, SPREAD, 0},
     {NULL, VALUE, TG_Q8_0, EIGHT_EXPERTS, 0},
 
     {NULL, KEY, TG_Q8_0, EIGHT_EXPERTS, 0},
@@ -57,7 +58,7 @@ static const struct {
     {"Q3_K_M", ATTENTION_OUTPUT, TG_Q4_K, 0, FALCON},
     {"Q3_K_L", ATTENTION_OUTPUT, TG_Q5_K, 0, FALCON | EIGHT_EXPERTS},
     {"Q3_K_L", ATTENTION_OUTPUT, TG_Q4_K, FALCON, 0},
-    {"Q2_K Q3_K_S Q3_K_M Q4_K_S Q4_K_M IQ4_NL IQ4_XS", ATTENTION_OUTPUT, TG_Q5_K, EIGHT_EXPERTS,
+    {"{Q2_K,Q3_K_S,Q3_K_M,Q4_K_S,Q4_K_M,IQ4_NL,IQ4_XS}", ATTENTION_OUTPUT, TG_Q5_K, EIGHT_EXPERTS,
      FALCON},
 
     {"Q2_K", DOWN, TG_Q3_K, 0, 0},
@@ -67,9 +68,9 @@ static const struct {
     {"Q3_K_L", DOWN, TG_Q5_K, 0, 0},
     {"Q3_K_L", DOWN, TG_Q4_K, FALCON, 0},
     {"Q4_K_S", DOWN, TG_Q5_K, FIRST_EIGHTH, FALCON},
-    {"Q4_K_M Q5_K_M", DOWN, TG_Q6_K, SPREAD, 0},
+    {"{Q4_K_M,Q5_K_M}", DOWN, TG_Q6_K, SPREAD, 0},
     {"Q4_K_M", DOWN, TG_Q5_K, SPREAD | FALCON, FIRST_SIXTEENTH},
-    {"IQ4_NL IQ4_XS", DOWN, TG_Q5_K, FIRST_EIGHTH, IMATRIX},
+    {"{IQ4_NL,IQ4_XS}", DOWN, TG_Q5_K, FIRST_EIGHTH, IMATRIX},
     {"Q4_0", DOWN, TG_Q4_1, FIRST_EIGHTH | IMATRIX, 0},
     {"Q5_0", DOWN, TG_Q5_1, FIRST_EIGHTH | IMATRIX, 0},
 };
@@ -183,8 +184,10 @@ bool tg_prepare_language_mixes(tg_planner *p) {
 
 // The converter of a llama.cpp file knew the architecture, and so the types in which its other
 // tensors load. Models are published in MXFP4 and NVFP4, so another type would only add error.
+// A vector that is not F32 stops llama.cpp, so it is widened.
 bool tg_language_mix_copies(const tg_planner *p, const tg_output_tensor *tensor, tg_type stored) {
     return stored != TG_TYPE_NONE && tg_is_llama_cpp_metadata(&p->outline->model->metadata) &&
+           tensor->use != TG_USE_VECTOR &&
            (!is_quantizable(tensor) || stored == TG_MXFP4 || stored == TG_NVFP4);
 }
 
@@ -195,13 +198,6 @@ const tg_mix *tg_language_mix(const tg_mix *mix) {
         if (strcmp(mix->name, synonyms[i][0]) == 0)
             return tg_mix_find(synonyms[i][1]);
     return mix;
-}
-
-static bool lists(const char *names, const char *name) {
-    for (const char *at = names; (at = strstr(at, name)); at++)
-        if ((at == names || at[-1] == ' ') && (at[strlen(name)] == ' ' || at[strlen(name)] == '\0'))
-            return true;
-    return false;
 }
 
 // Without an output layer, the embedding serves as one.
@@ -223,7 +219,7 @@ static tg_type promote(const tg_planner *p, const tg_output_tensor *tensor, cons
     for (size_t i = 0; p->request->max_size == 0 && i < TG_COUNT(promotions); i++)
         if (promotions[i].kind == kind && (facts & promotions[i].when) == promotions[i].when &&
             !(facts & promotions[i].unless) &&
-            (!promotions[i].mixes || lists(promotions[i].mixes, name)))
+            (!promotions[i].mixes || tg_glob_matches(promotions[i].mixes, name)))
             type = promotions[i].type;
     return type;
 }

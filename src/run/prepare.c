@@ -16,7 +16,8 @@ const tg_outline *tg_prepare_outline(tg_arena *arena, const tg_model *model,
                                      const tg_request *request, tg_error *err) {
     tg_companion_request needed;
     tg_companions early, companions;
-    tg_companion_request first = {.config = tg_converts_language_model(model, request)};
+    bool converts = tg_converts_language_model(model, request);
+    tg_companion_request first = {.config = converts, .modules = converts};
     if (!tg_companions_load(arena, model->checkpoint, &first, &early, err))
         return NULL;
     tg_outline *outline = tg_outline_begin(arena, model, request, &early, &needed, err);

@@ -1,6 +1,7 @@
 // llama.cpp. It builds a model from the keys that are named after the architecture, asks for each
 // tensor by name and shape, and refuses a file that has any other. The family lists both.
 #include "base/bytes.h"
+#include "base/pattern.h"
 #include "runtime/record.h"
 
 #include <inttypes.h>
@@ -8,7 +9,8 @@
 
 enum {
     LONGEST_NAME = 63,
-    MOST_BLOCKS = 512
+    MOST_BLOCKS = 512,
+    MOST_EXPERTS = 512
 };
 
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
@@ -51,6 +53,10 @@ static bool has_type(const tg_pair *pair, tg_value_type type) {
     return pair->type == type || (type == TG_VALUE_U32 && pair->type == TG_VALUE_ARRAY);
 }
 
+static bool is_negative(const tg_pair *f32) {
+    return tg_load_le(f32->bytes, 4) >> 31;
+}
+
 static bool check_key(search *s, const tg_config_key *rule) {
     const char *key = tg_config_key_name(s->arena, rule, s->outline->architecture, s->err);
     if (!key)
@@ -58,6 +64,9 @@ static bool check_key(search *s, const tg_config_key *rule) {
     const tg_pair *pair = tg_metadata_find(&s->outline->metadata, key);
     if (pair && !has_type(pair, rule->type))
         return found(s, "its key '%s' is not of the type that llama.cpp reads", key);
+    if (pair && pair->type == TG_VALUE_F32 && rule->needed && is_negative(pair))
+        return found(s, "its key '%s' (the config's \"%s\") is negative, which stops llama.cpp",
+                     key, rule->from.items[0]);
     bool is_zero = pair && pair->type == TG_VALUE_U32 && tg_load_le(pair->bytes, 4) == 0;
     return (pair ? !is_zero || !(rule->needed || rule->is_size) : !rule->needed) ||
            found(s, "it has no value for '%s' (the config's \"%s\"), which llama.cpp needs", key,
@@ -136,10 +145,29 @@ static bool check_listed(search *s, const tg_config_shape *rule, uint64_t blocks
         if (position == TG_NOT_FOUND)
             continue;
         s->expected[position] = true;
-        if (!check_shape(s, rule, &s->outline->tensors.items[position]))
+        const tg_output_tensor *tensor = &s->outline->tensors.items[position];
+        const tg_tensor *source = tg_values_origin(&tensor->values);
+        if (source->plain_type != TG_TYPE_NONE && tg_type_is_integer(source->plain_type))
+            return found(s, "'%s' holds integers, and llama.cpp needs weights", source->name);
+        if (!check_shape(s, rule, tensor))
             return false;
     }
     return true;
+}
+
+static bool check_experts(search *s) {
+    uint64_t experts = tg_outline_hyperparameter(s->outline, TG_KEY_EXPERT_COUNT);
+    uint64_t used = tg_outline_hyperparameter(s->outline, ".expert_used_count");
+    if (used > experts)
+        return found(s, "each token is to use %" PRIu64 " experts, but it has %" PRIu64, used,
+                     experts);
+    return experts <= MOST_EXPERTS ||
+           found(s, "it has %" PRIu64 " experts, and llama.cpp takes %d", experts, MOST_EXPERTS);
+}
+
+// In every architecture, a block's layers may have the scales that NVFP4 needs.
+static bool is_layer_scale(const tg_outline *outline, const char *name) {
+    return outline->as_is && tg_glob_matches("blk.*.{scale,input_scale}", name);
 }
 
 static bool check_tensors(search *s) {
@@ -148,6 +176,8 @@ static bool check_tensors(search *s) {
     uint64_t blocks = tg_outline_hyperparameter(outline, TG_KEY_BLOCK_COUNT);
     if (blocks > MOST_BLOCKS)
         return found(s, "it has %" PRIu64 " blocks, and llama.cpp takes %d", blocks, MOST_BLOCKS);
+    if (engine->shapes.count > 0 && !check_experts(s))
+        return false;
     s->expected = TG_NEW(s->arena, bool, outline->tensors.count, s->err);
     if (!s->expected)
         return false;
@@ -155,7 +185,7 @@ static bool check_tensors(search *s) {
         if (!check_listed(s, &engine->shapes.items[i], blocks))
             return false;
     for (size_t i = 0; engine->shapes.count > 0 && i < outline->tensors.count; i++)
-        if (!s->expected[i])
+        if (!s->expected[i] && !is_layer_scale(outline, outline->tensors.items[i].name))
             return found(s,
                          "llama.cpp has no place for '%s' in a model of the architecture '%s' "
                          "with %" PRIu64 " blocks",

@@ -1,5 +1,6 @@
 #include "verify/verify.h"
 
+#include "adapter/merge.h"
 #include "arrange/arrange.h"
 #include "checkpoint/open.h"
 #include "runtime/runtime.h"
@@ -92,11 +93,21 @@ static bool outline_file(tg_verifier *v) {
     return v->result->family && v->sources;
 }
 
+// How adapters are merged depends on the runtime that the file is for. `job` is the verifier's.
+static bool merge_into_source(const tg_verifier *v, tg_verify_job *job) {
+    if (!job->source)
+        return true;
+    tg_request request = *job->request;
+    request.runtimes = v->request.runtimes;
+    job->source = tg_merge_adapters(v->scratch, job->source, &request, v->pool->kernels, v->err);
+    return job->source != NULL;
+}
+
 static bool check_file(tg_verifier *v) {
     bool gguf = v->file->checkpoint->container == TG_GGUF;
     bool scaled = has_scaled_layers(v->file->checkpoint);
-    if (!outline_file(v) || (gguf && !tg_check_loading(v)) ||
-        (scaled && !tg_check_scaled_layers(v)) || !tg_pair_with_source(v))
+    if ((gguf && !tg_check_loading(v)) || (scaled && !tg_check_scaled_layers(v)) ||
+        !tg_pair_with_source(v))
         return false;
     const tg_measurements *measurements =
         tg_measure_tensors(v->scratch, v->file, v->sources, v->pool, v->err);
@@ -108,16 +119,18 @@ bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool,
                tg_verify_result *result, tg_error *err) {
     *result = (tg_verify_result){0};
     tg_arena scratch = {0};
+    tg_verify_job merged = *job;
     tg_verifier v = {
         .arena = arena,
         .scratch = &scratch,
         .err = err,
-        .job = job,
+        .job = &merged,
         .pool = pool,
         .result = result,
         .path = job->path,
     };
-    bool ok = open_file(&v) && (!v.file || check_file(&v));
+    bool ok = open_file(&v) &&
+              (!v.file || (outline_file(&v) && merge_into_source(&v, &merged) && check_file(&v)));
     tg_arena_free(&scratch);
     return ok;
 }
