@@ -85,6 +85,7 @@ static bool warn_of_unused(const merger *m, const tg_adapter *adapter,
     const char *advice =
         matching->unused_of_encoders == unused
             ? "they are for a text encoder, so merge the adapter into that encoder's file too"
+        : matching->used_only_encoders ? "its layers for this text encoder are merged"
         : 2 * unused > total ? "that is most of the adapter, so it may be for another model"
                              : "the rest is merged";
     return unused == 0 ||
