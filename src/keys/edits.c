@@ -18,13 +18,9 @@ bool tg_key_edits_set(tg_arena *arena, tg_key_edits *edits, const char *text, tg
     const char *key = tg_arena_text(arena, text, length, err), *typed = text + length + 1;
     if (!key)
         return false;
-    if (tg_glob_matches("{" TG_KEY_FINGERPRINT "," TG_KEY_SPLIT_NUMBER "," TG_KEY_SPLIT_COUNT
-                        "," TG_KEY_SPLIT_TENSORS "}",
-                        key))
+    if (strcmp(key, TG_KEY_FINGERPRINT) == 0)
         return tg_fail(err, TG_ERROR_USAGE,
-                       "--set can't change %s, which only the program that writes the tensors "
-                       "sets; give another key",
-                       key);
+                       "--set can't change %s, which togguf sets itself; give another key", key);
     return tg_key_value_check(key, typed, err) &&
            tg_metadata_set_string(arena, &edits->set, key, typed, err);
 }

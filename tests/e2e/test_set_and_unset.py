@@ -117,8 +117,9 @@ def test_a_wide_pattern_leaves_the_keys_that_the_file_needs(tmp_path):
     assert {"level": "warning", "code": "needed-key"}.items() < document["notices"][-1].items()
     convert(tmp_path, "--unset=comfy.*", source=source)
     assert Gguf(tmp_path / "out.gguf").tensors["patch.weight"].shape == (8, 4, 2, 2, 2)
-    for option in "--unset=comfy.gguf.orig_shape.patch.weight", "--set=split.count=u16:2":
-        convert(tmp_path, option, source=source, status=2)
+    convert(tmp_path, "--unset=comfy.gguf.orig_shape.patch.weight", source=source, status=2)
+    convert(tmp_path, "--set=split.count=u16:1", source=source)
+    convert(tmp_path, "--set=split.count=u16:2", "--strict", source=source, status=3)
 
 
 def test_a_job_overrides_its_defaults_and_a_new_pattern_makes_an_output_stale(tmp_path):
