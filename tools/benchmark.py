@@ -22,6 +22,9 @@ CASES = {
     "int8": ["auto"],
     "convrot": ["bf16", "q8_0"],
     "fp8": ["q8_0"],
+    "nvfp4": ["q8_0"],
+    "nf4": ["q8_0"],
+    "w4a8": ["q8_0"],
     "bf16": ["q8_0", "q4_k", "int8-convrot", "fp8"],
 }
 

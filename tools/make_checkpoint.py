@@ -32,7 +32,7 @@ DTYPES: dict[str, np.dtype] = {
     "U8": np.dtype(np.uint8),
     "BOOL": np.dtype(np.bool_),
 }
-FORMATS = ("as-listed", "bf16", "f16", "f32", "int8", "convrot", "fp8")
+FORMATS = ("as-listed", "bf16", "f16", "f32", "int8", "convrot", "fp8", "nvfp4", "nf4", "w4a8")
 ROTATION_GROUP = 256
 # Tensors are copied from one pool of random values, so that the disk limits the speed. A prime size
 # keeps rows from repeating.
@@ -49,6 +49,7 @@ class Spec:
     dtype: str
     shape: tuple[int, ...]
     content: bytes | None = None  # fixed bytes, in place of random values
+    mean: float | None = None  # of random values that stay near it
 
     @property
     def size(self) -> int:
@@ -97,12 +98,16 @@ def sample(width: int = 256, blocks: int = 2) -> list[Spec]:
     return specs
 
 
+def json_blob(name: str, document: dict[str, object], size: int = 0) -> Spec:
+    text = json.dumps(document).encode().ljust(size)
+    return Spec(name, "U8", (len(text),), text)
+
+
 def config_blob(layer: str, rotated: bool, size: int = 0) -> Spec:
     config: dict[str, object] = {"format": "int8_tensorwise"}
     if rotated:
         config |= {"convrot": True, "convrot_groupsize": ROTATION_GROUP}
-    text = json.dumps(config).encode().ljust(size)
-    return Spec(f"{layer}.comfy_quant", "U8", (len(text),), text)
+    return json_blob(f"{layer}.comfy_quant", config, size)
 
 
 def read_manifest(path: Path) -> list[Spec]:
@@ -156,10 +161,49 @@ def quantized(spec: Spec, storage: str) -> Iterator[Spec]:
     if storage == "fp8":
         yield replace(spec, dtype="F8_E4M3")
         yield Spec(f"{layer}.weight_scale", "F32", ())
+    elif storage in ("nvfp4", "nf4", "w4a8"):
+        fits = rows % 128 == 0 and columns % ROTATION_GROUP == 0
+        yield from (
+            four_bit(layer, rows, columns, storage) if fits else [replace(spec, dtype="BF16")]
+        )
     else:
         yield replace(spec, dtype="I8")
         yield Spec(f"{layer}.weight_scale", "F32", (rows, 1))
         yield config_blob(layer, storage == "convrot" and columns % ROTATION_GROUP == 0)
+
+
+def four_bit(layer: str, rows: int, columns: int, storage: str) -> Iterator[Spec]:
+    """NF4's scales are nested, as bitsandbytes' usually are."""
+
+    def part(suffix: str, dtype: str, *shape: int, mean: float | None = None) -> Spec:
+        return Spec(f"{layer}.{suffix}", dtype, shape, mean=mean)
+
+    def levels(suffix: str, count: int, peak: float) -> Spec:
+        values = np.linspace(-peak, peak, count, dtype=np.float32)
+        return Spec(f"{layer}.{suffix}", "F32", (count,), values.tobytes())
+
+    if storage == "nvfp4":
+        yield part("weight", "U8", rows, columns // 2)
+        yield part("weight_scale", "F8_E4M3", rows, columns // 16, mean=100)
+        yield part("weight_scale_2", "F32", mean=1e-4)
+        yield json_blob(f"{layer}.comfy_quant", {"format": "nvfp4"})
+    elif storage == "w4a8":
+        yield part("weight", "I8", rows, columns // 2)
+        yield levels("weight_codebook", 16, 8)
+        yield part("weight_s_rel", "F8_E4M3", rows, columns // 16, mean=10)
+        yield part("weight_s_channel", "F32", rows, mean=5e-4)
+        config = {"format": "asym_w4a8_int8", "convrot_groupsize": ROTATION_GROUP}
+        yield json_blob(f"{layer}.comfy_quant", config)
+    else:
+        blocks = rows * columns // 64
+        yield part("weight", "U8", rows * columns // 2, 1)
+        yield levels("weight.quant_map", 16, 1)
+        yield part("weight.absmax", "U8", blocks)
+        yield levels("weight.nested_quant_map", 256, 1)
+        yield part("weight.nested_absmax", "F32", blocks // 256, mean=0.01)
+        state = {"quant_type": "nf4", "blocksize": 64, "shape": [rows, columns]}
+        state |= {"nested_blocksize": 256, "nested_offset": 0.04}
+        yield json_blob(f"{layer}.weight.quant_state.bitsandbytes__nf4", state)
 
 
 @cache
@@ -187,7 +231,7 @@ def content(spec: Spec, by_name: dict[str, Spec], seed: int) -> Iterator[bytes |
     layer = spec.name.rpartition(".")[0]
     if spec.content is not None:
         yield spec.content
-    elif spec.name.endswith(SCALE_SUFFIXES):
+    elif spec.mean is None and spec.name.endswith(SCALE_SUFFIXES):
         spread = CODE_SPREAD.get(by_name[f"{layer}.weight"].dtype, 1.0)
         scales = rng.lognormal(math.log(0.02 / spread), 0.3, math.prod(spec.shape))
         yield scales.astype(DTYPES[spec.dtype]).tobytes()
@@ -197,7 +241,8 @@ def content(spec: Spec, by_name: dict[str, Spec], seed: int) -> Iterator[bytes |
         if scaled and spec.name.endswith(".weight"):
             spread = CODE_SPREAD.get(spec.dtype, 1.0)
         is_gain = len(spec.shape) == 1 and spec.name.endswith((".weight", ".scale"))
-        source = pool(seed, spec.dtype, spread, float(is_gain))
+        spread, mean = (spec.mean / 20, spec.mean) if spec.mean else (spread, float(is_gain))
+        source = pool(seed, spec.dtype, spread, mean)
         start, left = int(rng.integers(POOL_SIZE)) * DTYPES[spec.dtype].itemsize, spec.size
         while left:
             part = source[start : start + left]

@@ -6,6 +6,7 @@
 #define TG_KERNELS_KERNELS_H
 
 #include "base/error.h"
+#include "kernels/packed.h"
 #include "tensor/type.h"
 
 typedef enum {
@@ -16,8 +17,8 @@ typedef enum {
 
 // `count` is a number of values and a whole number of blocks.
 typedef void tg_decode_fn(const void *stored, float *values, size_t count);
-// `importance` is NULL, or a finite, non-negative weight for each value, which also raises the
-// effort by one. Float encoders round to nearest even and keep NaN and infinity. Block encoders
+// `importance` is NULL, or a finite, non-negative weight for each value, which also widens the
+// search. Float encoders round to nearest even and keep NaN and infinity. Block encoders
 // give unspecified bytes, but no undefined behaviour, for values outside the range that
 // tg_type_holds accepts.
 typedef void tg_encode_fn(const float *values, void *stored, size_t count, tg_effort effort,
@@ -78,6 +79,11 @@ typedef struct {
     // values[i] = stored[i] * factor, in one pass, for TG_I8 and the 8-bit floats.
     void (*decode_scaled)(tg_type type, const void *stored, float *values, size_t count,
                           float factor);
+
+    void (*decode_packed)(const tg_packed_codes *packed, float *values, size_t count);
+    // Combines each of at least one value with its group's operand.
+    void (*apply_to_groups)(tg_group_operation operation, const tg_groups *groups, float *values,
+                            size_t count);
 
     // Multiplies each run of `group` values by ConvRot's matrix, which is its own inverse: the
     // regular Hadamard matrix for a power of 4, Sylvester's for another power of 2 from 8 up.

@@ -1,5 +1,5 @@
-target_sources(togguf PRIVATE config.c decoder.c gguf_keys.c layer.c open.c packed.c tensor.c
-                              tiles.c)
+target_sources(togguf PRIVATE config.c decoder.c gguf_keys.c layer.c open.c packed.c
+                              sidecar_cache.c tensor.c tiles.c)
 # The tensors that no scheme claims.
 target_sources(togguf PRIVATE leftover.c neighbours.c unscaled.c)
 # The schemes.

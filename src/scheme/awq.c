@@ -5,9 +5,13 @@ enum {
     DEFAULT_GROUP = 64
 };
 
+static const tg_group_sidecar scales = {"weight_scale", TG_GROUP_SCALES, TG_TRANSPOSED,
+                                        TG_TYPE_NONE};
+static const tg_group_sidecar zeros = {"weight_zeros", TG_GROUP_OFFSETS, TG_TRANSPOSED,
+                                       TG_TYPE_NONE};
+
 typedef struct {
-    const tg_raw_tensor *scales, *zeros;
-    uint64_t group;
+    tg_group_values scales, zeros;
 } sidecars;
 
 static bool join(tg_layer *layer, tg_error *err) {
@@ -16,28 +20,16 @@ static bool join(tg_layer *layer, tg_error *err) {
         return false;
     layer->tensor->format = "awq";
     layer->tensor->scheme_state = awq;
-    awq->group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
-    if (!awq->group)
-        return false;
-    awq->scales = tg_layer_require_groups(layer, "weight_scale", awq->group, TG_TRANSPOSED,
-                                          TG_TYPE_NONE, err);
-    if (!awq->scales)
-        return false;
-    awq->zeros = tg_layer_require_groups(layer, "weight_zeros", awq->group, TG_TRANSPOSED,
-                                         TG_TYPE_NONE, err);
-    return awq->zeros != NULL;
+    uint64_t group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
+    return group && tg_layer_require_groups(layer, scales, group, &awq->scales, err) &&
+           tg_layer_require_groups(layer, zeros, group, &awq->zeros, err);
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     const sidecars *awq = span->tensor->scheme_state;
-    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, tg_offset_binary_levels, values, err) ||
-        !tg_read_groups(span, awq->scales, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
-        return false;
-    tg_scale_groups(span, awq->group, values);
-    if (!tg_read_groups(span, awq->zeros, awq->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
-        return false;
-    tg_offset_groups(span, awq->group, values);
-    return true;
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, NULL, values, err) &&
+           tg_apply_groups(span, TG_GROUP_MULTIPLY, &awq->scales, values, err) &&
+           tg_apply_groups(span, TG_GROUP_ADD, &awq->zeros, values, err);
 }
 
 const tg_scheme tg_awq_scheme = {.join = join, .decode = decode};

@@ -91,28 +91,29 @@ static bool read_nested_scales(const tg_span *span, const sidecars *joined, tg_e
                       tg_groups_touched(span, joined->block)};
     float levels[256];
     float *outer = decoder->factors + TG_MAX_SPAN;
-    if (!tg_read_floats(decoder, joined->nested_levels, joined->nested_levels->type, 0, 256, levels,
-                        err) ||
-        !tg_read_floats(decoder, joined->nested_scales, joined->nested_scales->type,
-                        blocks.first / joined->nested_block,
-                        tg_groups_touched(&blocks, joined->nested_block), outer, err) ||
-        !tg_raw_read(joined->scales, blocks.first, decoder->codes, blocks.count, err))
+    tg_sidecar table = {
+        .raw = joined->nested_levels, .type = joined->nested_levels->type, .role = TG_SCALE_LEVELS};
+    tg_group_values nested =
+        tg_groups_in_order(joined->nested_scales, TG_OUTER_SCALES, joined->nested_block);
+    const uint8_t *codes = tg_sidecar_view(decoder, TG_GROUP_SCALES, joined->scales, blocks.first,
+                                           blocks.first + blocks.count, err);
+    if (!codes || !tg_sidecar_read(decoder, &table, 0, 256, levels, err) ||
+        !tg_read_groups(&blocks, &nested, outer, err))
         return false;
     for (tg_segment part = {0}; tg_next_segment(&blocks, joined->nested_block, &part);)
         for (size_t i = part.offset; i < part.offset + part.count; i++)
-            decoder->factors[i] =
-                levels[decoder->codes[i]] * outer[part.index] + joined->nested_offset;
+            decoder->factors[i] = levels[codes[i]] * outer[part.index] + joined->nested_offset;
     return true;
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     const sidecars *joined = span->tensor->scheme_state;
+    tg_group_values blocks = tg_groups_in_order(joined->scales, TG_GROUP_SCALES, joined->block);
     if (!tg_read_nibbles(span, TG_HIGH_NIBBLE_FIRST, joined->levels, values, err) ||
-        !(joined->nested_block
-              ? read_nested_scales(span, joined, err)
-              : tg_read_groups(span, joined->scales, joined->block, TG_BY_ROW, TG_TYPE_NONE, err)))
+        !(joined->nested_block ? read_nested_scales(span, joined, err)
+                               : tg_read_groups(span, &blocks, span->decoder->factors, err)))
         return false;
-    tg_scale_groups(span, joined->block, values);
+    tg_apply_factors(span, TG_GROUP_MULTIPLY, joined->block, values);
     return true;
 }
 

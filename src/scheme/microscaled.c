@@ -105,7 +105,7 @@ static bool join_nvfp4(tg_layer *layer, tg_error *err) {
 typedef struct {
     const tg_span *span;
     const layout *stored;
-    tg_window codes, scales;
+    tg_window codes;
     float scale_of_byte[256];
 } reader;
 
@@ -138,8 +138,8 @@ static bool decode_codes(reader *in, row_segment part, float *values, tg_error *
     if (!codes)
         return false;
     if (in->stored->kind == &nvfp4)
-        tg_unpack_nibbles(codes, position, part.count, TG_HIGH_NIBBLE_FIRST, tg_e2m1_levels,
-                          values);
+        tg_unpack_nibbles(in->span->decoder->kernels, codes, position, part.count,
+                          TG_HIGH_NIBBLE_FIRST, tg_e2m1_levels, values);
     else
         in->span->decoder->kernels->decode[TG_F8_E4M3](codes, values, part.count);
     return true;
@@ -148,24 +148,26 @@ static bool decode_codes(reader *in, row_segment part, float *values, tg_error *
 static bool apply_scales(reader *in, row_segment part, float matrix_scale, float *values,
                          tg_error *err) {
     const layout *stored = in->stored;
+    tg_decoder *decoder = in->span->decoder;
     unsigned block = stored->kind->block;
     uint64_t band =
         (part.matrix * bands_per_matrix(stored) + part.row / TILE_ROWS) * band_bytes(stored);
     uint64_t first_scale = part.column / block;
     uint64_t last_scale = (part.column + part.count - 1) / block;
-    const uint8_t *tiles =
-        tg_window_view(&in->scales, band + first_scale / TILE_SCALES * TILE_BYTES,
-                       band + (last_scale / TILE_SCALES + 1) * TILE_BYTES, err);
+    const uint8_t *tiles = tg_sidecar_view(decoder, TG_GROUP_SCALES, stored->scales,
+                                           band + first_scale / TILE_SCALES * TILE_BYTES,
+                                           band + (last_scale / TILE_SCALES + 1) * TILE_BYTES, err);
     if (!tiles)
         return false;
     const uint8_t *row = tiles + part.row % 32 * 16 + part.row % TILE_ROWS / 32 * TILE_SCALES;
-    tg_span columns = {in->span->decoder, in->span->tensor, part.column, part.count};
-    for (tg_segment group = {0}; tg_next_segment(&columns, block, &group);) {
-        size_t index = first_scale % TILE_SCALES + group.index;
-        uint8_t byte = row[index / TILE_SCALES * TILE_BYTES + index % TILE_SCALES];
-        columns.decoder->kernels->scale(values + group.offset, group.count,
-                                        matrix_scale * in->scale_of_byte[byte]);
-    }
+    // Whole tiles are decoded, so the first few scales may be of columns before the segment.
+    float *scales = decoder->factors;
+    for (size_t tile = 0; tile <= last_scale / TILE_SCALES - first_scale / TILE_SCALES; tile++)
+        for (size_t i = 0; i < TILE_SCALES; i++)
+            scales[tile * TILE_SCALES + i] =
+                matrix_scale * in->scale_of_byte[row[tile * TILE_BYTES + i]];
+    tg_groups groups = {scales + first_scale % TILE_SCALES, part.column, block};
+    decoder->kernels->apply_to_groups(TG_GROUP_MULTIPLY, &groups, values, part.count);
     return true;
 }
 
@@ -178,7 +180,6 @@ static void start_reader(reader *in, const tg_span *span) {
         .codes = {.raw = span->tensor->raw,
                   .buffer = span->decoder->codes,
                   .read_ahead_end = bytes_of_codes(stored, padded_position(stored, last) + 1)},
-        .scales = {.raw = stored->scales, .buffer = span->decoder->staging},
     };
     uint8_t bytes[256];
     for (size_t i = 0; i < sizeof bytes; i++)
@@ -189,32 +190,25 @@ static void start_reader(reader *in, const tg_span *span) {
     in->scale_of_byte[0] = 0;
 }
 
-// Leaves the scale of each matrix that the span touches in the decoder's factors.
-static bool read_matrix_scales(const tg_span *span, const layout *stored, tg_error *err) {
-    const tg_shape *shape = &span->tensor->shape;
-    uint64_t matrix_values = tg_shape_count(shape) / matrix_count(shape);
-    const tg_raw_tensor *scales = stored->matrix_scales;
-    if (scales && tg_shape_count(&scales->shape) > 1)
-        return tg_read_groups(span, scales, matrix_values, TG_BY_ROW, TG_TYPE_NONE, err);
-    float shared = 1;
-    if (scales && !tg_read_floats(span->decoder, scales, scales->type, 0, 1, &shared, err))
-        return false;
-    for (size_t i = 0; i < tg_groups_touched(span, matrix_values); i++)
-        span->decoder->factors[i] = shared;
-    return true;
+static bool read_matrix_scale(const reader *in, uint64_t matrix, float *scale, tg_error *err) {
+    const tg_raw_tensor *raw = in->stored->matrix_scales;
+    *scale = 1;
+    if (!raw)
+        return true;
+    tg_sidecar scales = {.raw = raw, .type = raw->type, .role = TG_OUTER_SCALES};
+    return tg_sidecar_read(in->span->decoder, &scales, tg_shape_count(&raw->shape) > 1 ? matrix : 0,
+                           1, scale, err);
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     const tg_shape *shape = &span->tensor->shape;
     reader in;
     start_reader(&in, span);
-    if (!read_matrix_scales(span, in.stored, err))
-        return false;
-    uint64_t first_matrix = locate(shape, span->first, 1).matrix;
     for (tg_segment row = {0}; tg_next_segment(span, tg_shape_row_length(shape), &row);) {
         row_segment part = locate(shape, span->first + row.offset, row.count);
-        float matrix_scale = span->decoder->factors[part.matrix - first_matrix];
-        if (!decode_codes(&in, part, values + row.offset, err) ||
+        float matrix_scale;
+        if (!read_matrix_scale(&in, part.matrix, &matrix_scale, err) ||
+            !decode_codes(&in, part, values + row.offset, err) ||
             !apply_scales(&in, part, matrix_scale, values + row.offset, err))
             return false;
     }

@@ -5,22 +5,20 @@ enum {
     GROUP = 32
 };
 
+static const tg_group_sidecar scales = {"weight_scale", TG_GROUP_SCALES, TG_BY_ROW, TG_F8_E8M0};
+
 static bool join(tg_layer *layer, tg_error *err) {
+    tg_group_values *groups = TG_NEW(layer->arena, tg_group_values, 1, err);
     layer->tensor->format = "mxfp4";
+    layer->tensor->scheme_state = groups;
     layer->config.group_size = GROUP;
-    if (!tg_layer_unpack(layer, 4, err) || !tg_layer_group_size(layer, GROUP, err))
-        return false;
-    layer->tensor->scheme_state =
-        tg_layer_require_groups(layer, "weight_scale", GROUP, TG_BY_ROW, TG_F8_E8M0, err);
-    return layer->tensor->scheme_state != NULL;
+    return groups && tg_layer_unpack(layer, 4, err) && tg_layer_group_size(layer, GROUP, err) &&
+           tg_layer_require_groups(layer, scales, GROUP, groups, err);
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
-    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, tg_e2m1_levels, values, err) ||
-        !tg_read_groups(span, span->tensor->scheme_state, GROUP, TG_BY_ROW, TG_F8_E8M0, err))
-        return false;
-    tg_scale_groups(span, GROUP, values);
-    return true;
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, tg_e2m1_levels, values, err) &&
+           tg_apply_groups(span, TG_GROUP_MULTIPLY, span->tensor->scheme_state, values, err);
 }
 
 const tg_scheme tg_mxfp4_scheme = {.join = join, .decode = decode};

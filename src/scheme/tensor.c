@@ -2,18 +2,20 @@
 // scale.
 #include "base/bytes.h"
 #include "scheme/scheme.h"
+#include "scheme/sidecar_cache.h"
 
 #include <assert.h>
 #include <math.h>
 
 static bool scale_columns(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
                           size_t count, float *values, tg_error *err) {
-    const tg_raw_tensor *scale = tensor->column_scale;
+    const tg_sidecar scale = {
+        .raw = tensor->column_scale, .type = tensor->column_scale->type, .role = TG_COLUMN_SCALES};
     uint64_t row_length = tg_shape_row_length(&tensor->shape);
     for (size_t done = 0, length; done < count; done += length) {
         uint64_t column = (first + done) % row_length;
         length = (size_t)tg_min(count - done, row_length - column);
-        if (!tg_read_floats(decoder, scale, scale->type, column, length, decoder->factors, err))
+        if (!tg_sidecar_read(decoder, &scale, column, length, decoder->factors, err))
             return false;
         for (size_t i = 0; i < length; i++)
             values[done + i] *= decoder->factors[i];

@@ -1,26 +1,23 @@
 // ConvRot W4A4: rotated weights as signed nibbles, with a scale for each row.
 #include "scheme/packed.h"
 
+static const tg_group_sidecar scales = {"weight_scale", TG_OUTER_SCALES, TG_BY_ROW, TG_TYPE_NONE};
+
 static bool join(tg_layer *layer, tg_error *err) {
     tg_tensor *tensor = layer->tensor;
+    tg_group_values *rows = TG_NEW(layer->arena, tg_group_values, 1, err);
     tensor->format = "w4a4-convrot";
     tensor->code_type = TG_I8;
-    if (!tg_layer_unpack(layer, 4, err))
-        return false;
-    tensor->scheme_state = tg_layer_require_groups(
-        layer, "weight_scale", tg_shape_row_length(&tensor->shape), TG_BY_ROW, TG_TYPE_NONE, err);
-    return tensor->scheme_state &&
+    tensor->scheme_state = rows;
+    return rows && tg_layer_unpack(layer, 4, err) &&
+           tg_layer_require_groups(layer, scales, tg_shape_row_length(&tensor->shape), rows, err) &&
            tg_tensor_set_rotation(tensor, layer->config.rotation_group, err);
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {
     static const float levels[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
-    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
-    if (!tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, levels, values, err) ||
-        !tg_read_groups(span, span->tensor->scheme_state, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
-        return false;
-    tg_scale_groups(span, row_length, values);
-    return true;
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, levels, values, err) &&
+           tg_apply_groups(span, TG_GROUP_MULTIPLY, span->tensor->scheme_state, values, err);
 }
 
 static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {

@@ -6,18 +6,22 @@
 // The runtime multiplies in int8, so the rounding is part of the format.
 #include "scheme/packed.h"
 
-#include <math.h>
-
 enum {
     DEFAULT_GROUP = 16
 };
 
+static const tg_group_sidecar group_scales = {"weight_s_rel", TG_GROUP_SCALES, TG_BY_ROW,
+                                              TG_F8_E4M3};
+static const tg_group_sidecar row_scales = {"weight_s_channel", TG_OUTER_SCALES, TG_BY_ROW,
+                                            TG_TYPE_NONE};
+static const tg_group_sidecar correction = {"weight_correction", TG_GROUP_OFFSETS, TG_TRANSPOSED,
+                                            TG_TYPE_NONE};
+
 typedef struct {
-    const tg_raw_tensor *group_scales, *row_scales;
-    const tg_raw_tensor *correction; // may be NULL
-    uint64_t group;
+    tg_group_values group_scales, row_scales;
+    tg_group_values correction; // its size is 0 if there is none
     unsigned bits;
-    float levels[64];
+    const float *codebook; // if NULL, the levels are consecutive integers around 0
 } sidecars;
 
 static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
@@ -29,26 +33,21 @@ static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
     tensor->scheme_state = joined;
     tensor->code_type = TG_I8;
     joined->bits = bits;
-    for (int code = 0; code < 1 << bits; code++)
-        joined->levels[code] = (float)(code - (1 << (bits - 1)));
-    joined->group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
-    if (!joined->group)
-        return NULL;
-    joined->group_scales =
-        tg_layer_require_groups(layer, "weight_s_rel", joined->group, TG_BY_ROW, TG_F8_E4M3, err);
-    if (!joined->group_scales)
-        return NULL;
-    joined->row_scales =
-        tg_layer_require_groups(layer, "weight_s_channel", tg_shape_row_length(&tensor->shape),
-                                TG_BY_ROW, TG_TYPE_NONE, err);
-    return joined->row_scales ? joined : NULL;
+    uint64_t group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
+    bool ok = group &&
+              tg_layer_require_groups(layer, group_scales, group, &joined->group_scales, err) &&
+              tg_layer_require_groups(layer, row_scales, tg_shape_row_length(&tensor->shape),
+                                      &joined->row_scales, err);
+    return ok ? joined : NULL;
 }
 
 static bool join_codebook(tg_layer *layer, sidecars *joined, tg_error *err) {
     size_t count = (size_t)1 << joined->bits;
     const tg_raw_tensor *codebook = tg_layer_require_floats(layer, "weight_codebook", count, err);
-    return codebook &&
-           tg_read_floats(layer->decoder, codebook, codebook->type, 0, count, joined->levels, err);
+    float *levels = codebook ? TG_NEW(layer->arena, float, count, err) : NULL;
+    joined->codebook = levels;
+    return levels &&
+           tg_read_floats(layer->decoder, codebook, codebook->type, 0, count, levels, err);
 }
 
 static bool join_3_bits(tg_layer *layer, tg_error *err) {
@@ -62,12 +61,11 @@ static bool join_4_bits(tg_layer *layer, tg_error *err) {
     sidecars *joined = join_scales(layer, 4, err);
     if (!joined || (tg_layer_find(layer, "weight_codebook") && !join_codebook(layer, joined, err)))
         return false;
-    if (!tg_layer_find(layer, "weight_correction"))
+    if (!tg_layer_find(layer, correction.suffix))
         return true;
     layer->tensor->code_type = TG_TYPE_NONE;
-    joined->correction = tg_layer_require_groups(layer, "weight_correction", joined->group,
-                                                 TG_TRANSPOSED, TG_TYPE_NONE, err);
-    return joined->correction != NULL;
+    return tg_layer_require_groups(layer, correction, joined->group_scales.size,
+                                   &joined->correction, err);
 }
 
 static bool join_5_bits(tg_layer *layer, tg_error *err) {
@@ -80,37 +78,17 @@ static bool join_6_bits(tg_layer *layer, tg_error *err) {
     return join_scales(layer, 6, err) != NULL;
 }
 
-static float round_to_int8(float value) {
-    // Adding 1.5 * 2^23 leaves no bits for a fraction, which rounds it half to even.
-    const float shifter = 0x1.8p23F;
-    float clamped = value < -127 ? -127 : value;
-    clamped = clamped > 127 ? 127 : clamped;
-    // `value * 0` is NaN for an infinity, which the clamp must not hide, and otherwise 0.
-    return clamped + shifter - shifter + value * 0;
-}
-
 static bool scale_levels(const tg_span *span, float *values, tg_error *err) {
     const sidecars *joined = span->tensor->scheme_state;
-    uint64_t row_length = tg_shape_row_length(&span->tensor->shape);
-    if (!tg_read_groups(span, joined->group_scales, joined->group, TG_BY_ROW, TG_F8_E4M3, err))
-        return false;
-    tg_scale_groups(span, joined->group, values);
-    for (size_t i = 0; i < span->count; i++)
-        values[i] = round_to_int8(values[i]);
-    if (!tg_read_groups(span, joined->row_scales, row_length, TG_BY_ROW, TG_TYPE_NONE, err))
-        return false;
-    tg_scale_groups(span, row_length, values);
-    if (!joined->correction)
-        return true;
-    if (!tg_read_groups(span, joined->correction, joined->group, TG_TRANSPOSED, TG_TYPE_NONE, err))
-        return false;
-    tg_offset_groups(span, joined->group, values);
-    return true;
+    return tg_apply_groups(span, TG_GROUP_MULTIPLY_TO_INT8, &joined->group_scales, values, err) &&
+           tg_apply_groups(span, TG_GROUP_MULTIPLY, &joined->row_scales, values, err) &&
+           (joined->correction.size == 0 ||
+            tg_apply_groups(span, TG_GROUP_ADD, &joined->correction, values, err));
 }
 
 static bool decode_4_bits(const tg_span *span, float *values, tg_error *err) {
     const sidecars *joined = span->tensor->scheme_state;
-    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, joined->levels, values, err) &&
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, joined->codebook, values, err) &&
            scale_levels(span, values, err);
 }
 
@@ -120,10 +98,6 @@ static const uint8_t *view_fields(tg_window *window, uint64_t plane, unsigned wi
                                   uint64_t column, size_t count, tg_error *err) {
     return tg_window_view(window, plane + column * width / 8,
                           plane + ((column + count) * width + 7) / 8, err);
-}
-
-static unsigned field_at(const uint8_t *bytes, size_t bit, unsigned width) {
-    return bytes[bit / 8] >> bit % 8 & ((1U << width) - 1);
 }
 
 // A row is two planes: the low bits of all its codes, then their top bits, each with the lowest
@@ -150,20 +124,16 @@ static bool decode_planes(const tg_span *span, float *values, tg_error *err) {
             low ? view_fields(&top_plane, top_start, top_width, column, row.count, err) : NULL;
         if (!top)
             return false;
-        size_t low_bit = column * low_width % 8;
-        size_t top_bit = column * top_width % 8;
-        for (size_t k = 0; k < row.count; k++) {
-            unsigned code = field_at(low, low_bit + k * low_width, low_width) |
-                            field_at(top, top_bit + k * top_width, top_width) << low_width;
-            values[row.offset + k] = joined->levels[code];
-        }
+        tg_packed_codes packed = {
+            {low, column, low_width, false}, {top, column, top_width, false}, joined->codebook};
+        span->decoder->kernels->decode_packed(&packed, values + row.offset, row.count);
     }
     return scale_levels(span, values, err);
 }
 
 static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {
     const sidecars *joined = span->tensor->scheme_state;
-    return tg_shared_row_scale(span, joined->row_scales, scale, err);
+    return tg_shared_row_scale(span, &joined->row_scales, scale, err);
 }
 
 const tg_scheme tg_w3a8_scheme = {

@@ -43,6 +43,12 @@ def test_every_format_gives_its_values(shape, save):
         assert_close(tensors[f"{kind}.weight"], expected)
 
 
+@pytest.mark.parametrize("kind", ["nvfp4", "w4a8", "fp4"])
+def test_scales_that_are_read_in_several_parts(kind, save):
+    tensors, expected = layer(kind, (150, 20480))
+    assert_close(decode(save(tensors))[0][WEIGHT], expected)
+
+
 @pytest.mark.parametrize("kind", ["mxfp8", "nvfp4", "nf4-nested", "fp4"])
 @pytest.mark.parametrize("shape", [(1, 1), (261, 333), (3, 45, 777)], ids=str)
 def test_shapes_that_fit_no_block(kind, shape, save):

@@ -28,6 +28,9 @@ bool KERNEL(has_odd_block)(const float *expected, const float *actual, size_t co
 void KERNEL(scale)(float *values, size_t count, float factor);
 void KERNEL(decode_scaled)(tg_type type, const void *stored, float *values, size_t count,
                            float factor);
+void KERNEL(decode_packed)(const tg_packed_codes *packed, float *values, size_t count);
+void KERNEL(apply_to_groups)(tg_group_operation operation, const tg_groups *groups, float *values,
+                             size_t count);
 void KERNEL(rotate)(float *values, size_t count, size_t group);
 void KERNEL(rotate_int8)(const int8_t *codes, float *values, size_t count, size_t group,
                          float scale);

@@ -122,4 +122,9 @@ INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)table), index);
 }
 
+INLINE f32x8 f_look_up(const float table[16], i32x8 index) {
+    return f_pick(_mm256_slli_epi32(index, 28), _mm256_permutevar8x32_ps(f_load(table + 8), index),
+                  _mm256_permutevar8x32_ps(f_load(table), index));
+}
+
 #endif

@@ -75,6 +75,15 @@ INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
                    (i32x4)u8_look_up(table, (u8x16)index.high)};
 }
 
+INLINE f32x4 look_up_four_floats(const float table[16], i32x4 index) {
+    const u32x4 bytes = ((u32x4)index & 15) * 0x04040404 + 0x03020100;
+    return (f32x4)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), (u8x16)bytes);
+}
+
+INLINE f32x8 f_look_up(const float table[16], i32x8 index) {
+    return (f32x8){look_up_four_floats(table, index.low), look_up_four_floats(table, index.high)};
+}
+
 #define ON_BOTH(operation, a, b)                                                                   \
     (i16x16) {                                                                                     \
         (u16x8) operation((int16x8_t)(a).first, (int16x8_t)(b).first),                             \

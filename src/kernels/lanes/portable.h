@@ -148,6 +148,13 @@ INLINE i32x8 i_look_up(u8x16 table, i32x8 index) {
     return (i32x8){look_up_four(table, index.low), look_up_four(table, index.high)};
 }
 
+// table[index % 16]
+INLINE f32x8 f_look_up(const float table[16], i32x8 index) {
+    const i32x4 low = index.low & 15, high = index.high & 15;
+    return (f32x8){{table[low[0]], table[low[1]], table[low[2]], table[low[3]]},
+                   {table[high[0]], table[high[1]], table[high[2]], table[high[3]]}};
+}
+
 // a < b ? if_less : otherwise
 INLINE u16x8 pick_by_order(u16x8 a, u16x8 b, u16x8 if_less, u16x8 otherwise) {
     const u16x8 less = (u16x8)((i16x8)a < (i16x8)b);
