@@ -107,6 +107,9 @@ static bool read_config(tg_arranger *a) {
     const tg_companions *early = a->early;
     a->config = tg_json_parse(a->scratch, early->config, strlen(early->config), TG_JSON_PYTHON,
                               a->early->config_path, a->err);
+    // Adding a rope_scaling by hand, as model cards ask, often leaves the key there twice.
+    if (!a->config && a->err->code == TG_ERROR_MALFORMED)
+        tg_error_set(a->err, TG_ERROR_MALFORMED, "%s; correct the config", a->err->message);
     return a->config != NULL;
 }
 

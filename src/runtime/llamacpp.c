@@ -42,7 +42,8 @@ typedef struct {
     tg_arena *arena;
     tg_error *err;
     const tg_outline *outline;
-    bool *expected; // for each tensor, whether the family lists it
+    bool *expected;      // for each tensor, whether the family lists it
+    const char *missing; // the first tensor that it lists and the file lacks
     const char *cause;
 } search;
 
@@ -140,8 +141,8 @@ static bool check_listed(search *s, const tg_config_shape *rule, uint64_t blocks
         if (!name)
             return false;
         size_t position = tg_index_find(&s->outline->index, name);
-        if (position == TG_NOT_FOUND && !rule->optional)
-            return found(s, "it has no tensor for '%s', which llama.cpp needs", name);
+        if (position == TG_NOT_FOUND && !rule->optional && !s->missing)
+            s->missing = name;
         if (position == TG_NOT_FOUND)
             continue;
         s->expected[position] = true;
@@ -184,14 +185,19 @@ static bool check_tensors(search *s) {
     for (size_t i = 0; i < engine->shapes.count; i++)
         if (!check_listed(s, &engine->shapes.items[i], blocks))
             return false;
-    for (size_t i = 0; engine->shapes.count > 0 && i < outline->tensors.count; i++)
+    const char *stray = NULL;
+    for (size_t i = 0; engine->shapes.count > 0 && !stray && i < outline->tensors.count; i++)
         if (!s->expected[i] && !is_layer_scale(outline, outline->tensors.items[i].name))
-            return found(s,
-                         "llama.cpp has no place for '%s' in a model of the architecture '%s' "
-                         "with %" PRIu64 " blocks",
-                         tg_values_origin(&outline->tensors.items[i].values)->name,
-                         outline->architecture, blocks);
-    return true;
+            stray = tg_values_origin(&outline->tensors.items[i].values)->name;
+    // Both together show that the tensors are named in another way.
+    if (s->missing)
+        return found(s, "it has no tensor for '%s', which llama.cpp needs%s%s%s", s->missing,
+                     stray ? ", and there is no place for its '" : "", stray ? stray : "",
+                     stray ? "'" : "");
+    return !stray || found(s,
+                           "llama.cpp has no place for '%s' in a model of the architecture '%s' "
+                           "with %" PRIu64 " blocks",
+                           stray, outline->architecture, blocks);
 }
 
 static bool check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,

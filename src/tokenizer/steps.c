@@ -291,6 +291,17 @@ static bool read_template(tg_tokenizer_reader *r, const cJSON *step) {
     return true;
 }
 
+// As in transformers, the post-processor decides. `flag` is named alike in the config and in GGUF.
+static bool note_other_flag(const tg_tokenizer_reader *r, const char *flag, const char *code,
+                            const char *token, bool adds) {
+    return tg_flag_member(r->config, flag, adds) == adds ||
+           tg_notice_add(r->arena, r->notices, r->err, TG_NOTE, code,
+                         "%s: it %s %s a text, although tokenizer_config.json says otherwise; to "
+                         "follow the config, pass --set tokenizer.ggml.%s=bool:%s",
+                         r->path, adds ? "puts" : "does not put", token, flag,
+                         adds ? "false" : "true");
+}
+
 static bool read_post_processor(tg_tokenizer_reader *r, const cJSON *processor) {
     step_list steps = {0};
     if (!flatten(r, processor, "processors", &steps))
@@ -305,14 +316,9 @@ static bool read_post_processor(tg_tokenizer_reader *r, const cJSON *processor) 
         if (!read_template(r, step))
             return false;
     }
-    // As in transformers, the post-processor decides.
-    return tg_flag_member(r->config, "add_bos_token", r->adds_bos) == r->adds_bos ||
-           tg_notice_add(r->arena, r->notices, r->err, TG_NOTE, "add-bos-token",
-                         "%s: it %s a text with a BOS token, although tokenizer_config.json says "
-                         "otherwise; to follow the config, pass --set "
-                         "tokenizer.ggml.add_bos_token=bool:%s",
-                         r->path, r->adds_bos ? "starts" : "does not start",
-                         r->adds_bos ? "false" : "true");
+    return note_other_flag(r, "add_bos_token", "add-bos-token", "a BOS token before",
+                           r->adds_bos) &&
+           note_other_flag(r, "add_eos_token", "add-eos-token", "an EOS token after", r->adds_eos);
 }
 
 bool tg_read_steps(tg_tokenizer_reader *r, const cJSON *root) {

@@ -147,6 +147,18 @@ def test_what_would_stop_llama_cpp_is_refused(tmp_path, kind, config, tensors, w
     assert word in refusal(save_folder(tmp_path / "m", kind, config, tensors_of(kind) | tensors))
 
 
+def test_a_name_that_is_not_known_is_shown_beside_the_missing_one(tmp_path):
+    tensors = {name.replace("q_proj", "wq"): x for name, x in tensors_of("qwen3").items()}
+    message = refusal(save_folder(tmp_path / "m", "qwen3", tensors=tensors))
+    assert "blk.0.attn_q.weight" in message and "self_attn.wq.weight" in message
+
+
+def test_a_key_that_the_config_has_twice_is_named(tmp_path):
+    config = save_folder(tmp_path / "m", "qwen3", {"rope_scaling": None}) / "config.json"
+    config.write_text(f'{config.read_text()[:-1]}, "rope_scaling": {json.dumps(YARN)}}}')
+    assert "'rope_scaling' appears twice; correct" in refusal(config.parent)
+
+
 def test_a_safetensors_name_is_refused(tmp_path):
     source, output = save_folder(tmp_path / "m", "llama"), tmp_path / "out.safetensors"
     assert ".gguf" in togguf("convert", source, *RUNTIME, "-o", output, status=2).stderr

@@ -370,6 +370,11 @@ def test_refusals(convert, tmp_path, files, code, words):
             "add-bos-token",
             "add_bos_token=bool:true",
         ),
+        (
+            lambda: {"tokenizer.json": small(), "tokenizer_config.json": {"add_eos_token": True}},
+            "add-eos-token",
+            "add_eos_token=bool:true",
+        ),
     ],
 )
 def test_differences_are_reported(convert, files, code, words):
