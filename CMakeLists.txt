@@ -4,7 +4,8 @@ project(togguf VERSION 0.1.0 LANGUAGES C
 
 option(TOGGUF_TESTS "Build the tests (needs cmocka)" OFF)
 option(TOGGUF_WERROR "Treat warnings as errors" OFF)
-option(TOGGUF_STATIC "Link the program statically (needs static cJSON and zlib)" OFF)
+option(TOGGUF_CURL "Read hf:// and https:// inputs (needs libcurl 7.85)" ON)
+option(TOGGUF_STATIC "Link the program statically (needs static libraries)" OFF)
 set(TOGGUF_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -37,6 +38,13 @@ find_package(ZLIB REQUIRED)
 find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
 find_library(CJSON_LIBRARY cjson REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED) # only its header is used
+if(TOGGUF_CURL)
+  find_package(CURL 7.85)
+  if(NOT CURL_FOUND)
+    message(WARNING "libcurl 7.85 or later was not found, so this togguf will not read addresses")
+    set(TOGGUF_CURL OFF)
+  endif()
+endif()
 
 add_subdirectory(src)
 include(tools/cmake/install.cmake)

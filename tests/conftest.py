@@ -1,6 +1,8 @@
-"""Leaves out the cases that can't apply to the build under test, so that they are not skips."""
+"""Loads the shared fixtures, and leaves out the cases that can't apply to the build under test."""
 
 from support import SANITIZED
+
+pytest_plugins = ["served"]
 
 
 def pytest_collection_modifyitems(config, items):

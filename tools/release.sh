@@ -17,6 +17,6 @@ rm -r "$packages/_CPack_Packages"
 (cd "$packages" && sha256sum -- *togguf* >SHA256SUMS)
 
 "$python" -B -m pytest -q -p no:cacheprovider tests/release
-tools/cross/test.sh linux-aarch64 tests/cross/test_same_bytes.py
-tools/cross/test.sh windows-x86_64 tests/cross
+tools/cross/test.sh linux-aarch64 tests/cross/test_{same_bytes,with_curl}.py
+tools/cross/test.sh windows-x86_64 tests/cross --ignore tests/cross/test_without_curl.py
 ls -l "$packages"

@@ -28,7 +28,7 @@ need_packages() {
 
 need_build_tools() {
     need_packages gcc libc6-dev make cmake libcjson-dev zlib1g-dev libxxhash-dev \
-        python3-venv ca-certificates "$@"
+        libcurl4-openssl-dev python3-venv ca-certificates "$@"
 }
 
 # Installs a requirements file into a Python environment under build/.

@@ -310,6 +310,15 @@ static void wrap(tg_tensor *tensor, const tg_tensor *before, const tg_scheme *sc
                           .scheme_state = state,
                           .unmerged = before->unmerged ? before->unmerged : before,
                           .adapters = before->adapters};
+    memcpy(tensor->sidecars, before->sidecars, sizeof tensor->sidecars);
+}
+
+static void note_factors(tg_tensor *tensor, const tg_update *update) {
+    const tg_raw_tensor *factors[] = {update->first.left, update->first.right, update->second.left,
+                                      update->second.right, update->magnitude};
+    for (size_t i = 0; i < TG_COUNT(factors); i++)
+        if (factors[i])
+            tg_tensor_note_sidecar(tensor, factors[i]);
 }
 
 bool tg_apply_update(tg_arena *arena, tg_update_cache *cache, const tg_update *update,
@@ -341,6 +350,7 @@ bool tg_apply_update(tg_arena *arena, tg_update_cache *cache, const tg_update *u
                 return false;
             *added = (patched){*tensor, p};
             wrap(tensor, &added->before, &scheme, added);
+            note_factors(tensor, update);
             state = added;
         }
         pieces[i] = (tg_piece){&state->before, target->pieces[i].first, target->pieces[i].count};

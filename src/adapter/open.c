@@ -139,9 +139,16 @@ static bool check_is_adapter(const tg_adapter *adapter, tg_error *err) {
                    adapter->checkpoint->path, tensors->items[0].name);
 }
 
+static void prefetch_alphas(const tg_raw_tensors *tensors) {
+    for (const tg_raw_tensor *raw = tensors->items; raw < tensors->items + tensors->count; raw++)
+        if (tg_shape_count(&raw->shape) == 1)
+            tg_raw_prefetch(raw, 0, tg_raw_size(raw));
+}
+
 static bool read_updates(tg_arena *arena, tg_decoder *decoder, tg_adapter *adapter, tg_error *err) {
     tg_arena scratch = {0};
     layer_list layers = {0};
+    prefetch_alphas(&adapter->checkpoint->tensors);
     bool ok = group_by_stem(arena, &scratch, &adapter->checkpoint->tensors, &layers, err);
     for (size_t i = 0; ok && i < layers.count; i++)
         ok = tg_layer_add_updates(arena, decoder, &layers.items[i], adapter->config,

@@ -97,6 +97,7 @@ static bool batch(tg_command *command, const char *const *inputs, size_t count) 
 togguf_report *togguf_batch(const char *const *inputs, size_t count,
                             const togguf_options *options) {
     tg_command command;
-    bool ok = tg_command_begin(&command, options, TOGGUF_BATCH) && batch(&command, inputs, count);
+    bool ok = tg_command_begin(&command, options, TOGGUF_BATCH) &&
+              tg_command_name_inputs(&command, &inputs, count) && batch(&command, inputs, count);
     return tg_command_end(&command, ok);
 }

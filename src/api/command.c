@@ -1,5 +1,8 @@
 #include "api/command.h"
 
+#include "os/thread.h"
+#include "source/remote.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,24 +20,39 @@ static togguf_report no_memory = {
 };
 
 static bool relay_progress(void *context, const char *stage, uint64_t done, uint64_t total) {
-    const tg_command *command = context;
+    tg_command *command = context;
     const togguf_options *options = command->options;
     char described[512];
     (void)snprintf(described, sizeof described, "%s%s", stage, command->subject);
     tg_locale_suspend(command->locale);
     int stop = options->progress(options->progress_context, described, done, total);
     tg_locale_resume(command->locale);
-    return stop == 0;
+    command->latest = (tg_progress){stage, done, total, tg_clock_seconds()};
+    if (stop != 0)
+        command->stopped = true;
+    return !command->stopped;
+}
+
+// While the command waits for a server, the latest progress is repeated, so that it can be stopped.
+static bool keep_waiting(void *context, bool on_the_commands_thread) {
+    static const double repeat_seconds = 0.04;
+    tg_command *command = context;
+    const tg_progress *latest = &command->latest;
+    if (on_the_commands_thread && command->options->progress &&
+        tg_clock_seconds() - latest->time >= repeat_seconds)
+        return relay_progress(command, latest->stage, latest->done, latest->total);
+    return !command->stopped;
 }
 
 bool tg_command_begin(tg_command *command, const togguf_options *options, unsigned which) {
-    *command = (tg_command){.options = options, .settings = tg_settings_default()};
+    *command = (tg_command){
+        .options = options, .settings = tg_settings_default(), .latest.stage = "opening"};
     tg_error *err = &command->error;
     command->report = malloc(sizeof *command->report);
     if (!command->report || !options || options->out_of_memory)
         return tg_fail_memory(err);
     command->locale = tg_locale_enter(&command->arena, err);
-    if (!command->locale ||
+    if (!command->locale || !tg_remote_begin(&command->arena, keep_waiting, command, err) ||
         !tg_settings_apply(&command->arena, &command->settings, &options->list, which, err))
         return false;
     command->pool = (tg_pool){
@@ -44,6 +62,20 @@ bool tg_command_begin(tg_command *command, const togguf_options *options, unsign
         .progress_context = command,
     };
     return command->pool.kernels != NULL;
+}
+
+bool tg_command_name_input(tg_command *command, const char **path) {
+    *path = tg_remote_name(*path, &command->error);
+    return *path != NULL;
+}
+
+bool tg_command_name_inputs(tg_command *command, const char *const **paths, size_t count) {
+    const char **names = TG_NEW(&command->arena, const char *, count, &command->error);
+    for (size_t i = 0; names && i < count; i++)
+        if (!(names[i] = tg_remote_name((*paths)[i], &command->error)))
+            return false;
+    *paths = names;
+    return names != NULL;
 }
 
 togguf_status tg_error_status(tg_error_code code) {

@@ -16,6 +16,13 @@ struct togguf_options {
     void *progress_context;
 };
 
+// One call of the progress function.
+typedef struct {
+    const char *stage;
+    uint64_t done, total;
+    double time;
+} tg_progress;
+
 typedef struct {
     const togguf_options *options;
     tg_arena arena;
@@ -23,7 +30,9 @@ typedef struct {
     tg_settings settings;
     tg_pool pool;
     char subject[256]; // what the progress function is told after the stage; usually empty
-    tg_buffer json;    // the document, once the command has written it
+    tg_progress latest;
+    atomic_bool stopped; // the progress function has asked for that
+    tg_buffer json;      // the document, once the command has written it
     tg_error error;
     togguf_report *report; // made at the start, so that a finished command can always report
 } tg_command;
@@ -31,6 +40,10 @@ typedef struct {
 // Reads the options of the command `which`, such as TOGGUF_CONVERT. Whether or not it succeeds,
 // end with tg_command_end.
 bool tg_command_begin(tg_command *command, const togguf_options *options, unsigned which);
+
+// These replace the paths that the caller gave by the names from tg_remote_name.
+bool tg_command_name_input(tg_command *command, const char **path);
+bool tg_command_name_inputs(tg_command *command, const char *const **paths, size_t count);
 
 // Frees the command and returns its report. If it is not `ok`, `error` gives the status and the
 // message, and also the document unless the command wrote one.

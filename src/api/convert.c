@@ -19,6 +19,7 @@ static bool convert(tg_command *command, const char *input) {
 
 togguf_report *togguf_convert(const char *input, const togguf_options *options) {
     tg_command command;
-    bool ok = tg_command_begin(&command, options, TOGGUF_CONVERT) && convert(&command, input);
+    bool ok = tg_command_begin(&command, options, TOGGUF_CONVERT) &&
+              tg_command_name_input(&command, &input) && convert(&command, input);
     return tg_command_end(&command, ok);
 }

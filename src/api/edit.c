@@ -43,6 +43,7 @@ static bool edit_file(tg_command *command, const char *path) {
 
 togguf_report *togguf_edit(const char *path, const togguf_options *options) {
     tg_command command;
-    bool ok = tg_command_begin(&command, options, TOGGUF_EDIT) && edit_file(&command, path);
+    bool ok = tg_command_begin(&command, options, TOGGUF_EDIT) &&
+              tg_command_name_input(&command, &path) && edit_file(&command, path);
     return tg_command_end(&command, ok);
 }

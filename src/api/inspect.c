@@ -234,6 +234,7 @@ static bool inspect(tg_command *command, const char *path) {
 
 togguf_report *togguf_inspect(const char *path, const togguf_options *options) {
     tg_command command;
-    bool ok = tg_command_begin(&command, options, TOGGUF_INSPECT) && inspect(&command, path);
+    bool ok = tg_command_begin(&command, options, TOGGUF_INSPECT) &&
+              tg_command_name_input(&command, &path) && inspect(&command, path);
     return tg_command_end(&command, ok);
 }

@@ -94,6 +94,7 @@ togguf_report *togguf_verify(const char *path, const togguf_options *options) {
     tg_command command;
     bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) &&
               check_options(&command.settings, &command.error) &&
+              tg_command_name_input(&command, &path) &&
               verify(&command, &command.arena, path, false);
     return tg_command_end(&command, ok);
 }
@@ -140,6 +141,7 @@ togguf_report *togguf_verify_files(const char *const *paths, size_t count,
     tg_command command;
     bool ok = tg_command_begin(&command, options, TOGGUF_VERIFY) &&
               check_options(&command.settings, &command.error) &&
+              tg_command_name_inputs(&command, &paths, count) &&
               verify_files(&command, paths, count);
     return tg_command_end(&command, ok);
 }

@@ -59,6 +59,8 @@ static inline bool tg_failed(void) {
 #define tg_fail_tensor(...) (tg_error_set_tensor(__VA_ARGS__), tg_failed())
 #define tg_fail_memory(err)                                                                        \
     tg_fail(err, TG_ERROR_MEMORY, "out of memory; close other programs or lower --threads")
+#define tg_fail_interrupted(err)                                                                   \
+    tg_fail(err, TG_ERROR_INTERRUPTED, "interrupted; nothing unfinished was left on disk")
 
 const char *tg_error_code_name(tg_error_code code);
 

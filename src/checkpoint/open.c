@@ -4,16 +4,18 @@
 #include "checkpoint/pipeline.h"
 #include "checkpoint/shards.h"
 #include "os/path.h"
+#include "source/remote.h"
 
 #include <string.h>
 
 // In a Hugging Face cache, the folder that names the model is two above the files.
 static const char *find_folder_name(tg_arena *arena, const char *path, tg_error *err) {
+    bool is_address = tg_path_is_address(path);
     const char *config = tg_path_beside(arena, path, "config.json", err);
-    if (!config)
+    if (!config || (is_address && !(path = tg_remote_local_path(arena, path, err))))
         return NULL;
     // Finding the name of "." takes a listing of its parent, so it is done only for a model folder.
-    bool is_model = tg_source_probe(config) == TG_PATH_FILE;
+    bool is_model = !is_address && tg_source_probe(config) == TG_PATH_FILE;
     const char *names[3];
     for (size_t i = 0; i < TG_COUNT(names); i++) {
         path = tg_path_beside(arena, path, "", err);

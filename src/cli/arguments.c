@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "os/console.h"
 #include "os/file.h"
+#include "os/path.h"
 
 #include <string.h>
 
@@ -12,6 +13,11 @@ typedef struct {
     cli_arguments *arguments;
     tg_error *err;
 } parser;
+
+// An address may hold a password or a signature.
+static const char *shown(const char *word) {
+    return tg_path_is_address(word) ? "ADDRESS" : word;
+}
 
 static bool find_command(parser *p, const char *name) {
     tg_suggestion suggestion = {.typed = name};
@@ -26,9 +32,9 @@ static bool find_command(parser *p, const char *name) {
     if (suggestion.best)
         return tg_fail(p->err, TG_ERROR_USAGE, "there is no command '%s'; did you mean %s?", name,
                        suggestion.best);
-    if (tg_path_probe(name) != TG_PATH_MISSING)
+    if (tg_path_probe(name) != TG_PATH_MISSING || tg_path_is_address(name))
         return tg_fail(p->err, TG_ERROR_USAGE, "a command comes first; try: togguf convert %s",
-                       name);
+                       shown(name));
     return tg_fail(p->err, TG_ERROR_USAGE, "there is no command '%s'; see togguf --help", name);
 }
 
@@ -140,7 +146,7 @@ static bool take_convert_operands(tg_arena *arena, cli_arguments *arguments, tg_
             err, TG_ERROR_USAGE,
             "%s: convert takes one input, and after it only an output that ends in .gguf; "
             "name any other output with -o alone, and use togguf batch for several inputs",
-            output);
+            shown(output));
     bool from_gguf;
     if (!is_gguf(arena, operands[0], &from_gguf, err))
         return false;
@@ -148,10 +154,10 @@ static bool take_convert_operands(tg_arena *arena, cli_arguments *arguments, tg_
         return tg_fail(err, TG_ERROR_USAGE,
                        "%s: a GGUF input takes its output only through -o, so that a glob can't "
                        "overwrite a model; write -o %s",
-                       operands[0], output);
+                       operands[0], shown(output));
     if (count == 3 && arguments->has_donor)
         return tg_fail(err, TG_ERROR_USAGE, "the donor is given twice; leave out --donor or %s",
-                       operands[1]);
+                       shown(operands[1]));
     if (count == 3)
         togguf_options_set(arguments->options, "donor", operands[1]);
     togguf_options_set(arguments->options, "output", output);

@@ -100,6 +100,8 @@ static bool add_weights(archive *torch, const uint8_t *bytes, size_t size, tg_er
     if (!tg_pickle_parse(&torch->scratch, bytes, size, torch->path, &pickle, err) ||
         !tg_torch_weights_find(&torch->scratch, &pickle, torch->path, &weights, err))
         return false;
+    for (size_t i = 0; torch->storages && i < torch->zip.members.count; i++)
+        tg_zip_prefetch_header(&torch->zip.members.items[i]);
     for (size_t i = 0; i < weights.list.count; i++)
         if (!add_tensor(torch, weights.list.items[i].name, weights.list.items[i].tensor, err))
             return false;

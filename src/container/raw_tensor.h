@@ -18,7 +18,7 @@ struct tg_raw_tensor {
     tg_type type;
     tg_shape shape; // as stored; a GGUF file may give the true one in its metadata
     const tg_source *file;
-    uint64_t offset;       // of the first byte in the file, when `reader` is NULL
+    uint64_t offset;       // of the first byte in the file; with a `reader`, only roughly
     tg_raw_reader *reader; // with `reader_state`, for checksummed, deflated or strided data
     void *reader_state;
 };
@@ -40,6 +40,10 @@ typedef TG_LIST(tg_dropped) tg_dropped_list;
 
 static inline uint64_t tg_raw_size(const tg_raw_tensor *raw) {
     return tg_type_bytes(raw->type, tg_shape_count(&raw->shape));
+}
+
+static inline void tg_raw_prefetch(const tg_raw_tensor *raw, uint64_t offset, uint64_t size) {
+    tg_source_prefetch(raw->file, raw->offset + offset, size);
 }
 
 // Reads `size` of the tensor's row-major bytes from `offset`. Any thread may call it.

@@ -228,6 +228,8 @@ bool tg_storage_attach(tg_arena *arena, tg_storage *storage, uint64_t first,
         return tg_fail_tensor(err, TG_ERROR_MALFORMED, path, raw->name,
                               "it reaches past the end of its storage '%s'; " TG_DAMAGED,
                               storage->member.name);
+    raw->offset =
+        storage->member.offset + (tg_zip_is_deflated(&storage->member) ? 0 : values->start);
     if (is_contiguous(&raw->shape, strides))
         return true;
     if (!tg_check_limit(path, "bytes in a strided tensor", tg_max(values->size, tg_raw_size(raw)),

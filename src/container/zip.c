@@ -163,6 +163,10 @@ const uint8_t *tg_zip_load_start(tg_arena *arena, const tg_source *file, size_t 
                                                                                        : NULL;
 }
 
+void tg_zip_prefetch_header(const tg_zip_member *member) {
+    tg_source_prefetch(member->file, member->offset, LOCAL_BYTES);
+}
+
 bool tg_zip_locate(tg_zip_member *member, tg_error *err) {
     const tg_source *file = member->file;
     if ((member->flags & ENCRYPTED_FLAG) ||

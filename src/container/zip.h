@@ -26,6 +26,9 @@ bool tg_zip_open(tg_arena *arena, const tg_source *file, tg_zip *zip, tg_error *
 // once, before the functions below.
 bool tg_zip_locate(tg_zip_member *member, tg_error *err);
 
+// Says that tg_zip_locate will be called.
+void tg_zip_prefetch_header(const tg_zip_member *member);
+
 // For an archive that has lost its directory: at most `limit` bytes from where the data of its
 // first member starts, as they are stored.
 const uint8_t *tg_zip_load_start(tg_arena *arena, const tg_source *file, size_t limit, size_t *size,

@@ -42,6 +42,8 @@ static bool hash_blocks(const tg_source_record *record, uint64_t stride, tg_hash
     tg_arena arena = {0};
     const tg_source *file = tg_source_reopen(&arena, record, err);
     bool ok = file != NULL;
+    for (uint64_t at = 0; ok && at < file->size; at += stride)
+        tg_source_prefetch(file, at, TG_DIGEST_BLOCK);
     for (uint64_t at = 0; ok && at < file->size; at += stride) {
         uint8_t block[TG_DIGEST_BLOCK];
         size_t size = (size_t)tg_min(sizeof block, file->size - at);

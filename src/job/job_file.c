@@ -3,7 +3,9 @@
 //     {"version": 1, "defaults": {"type": "q8_0"}, "jobs": ["a.sft", {"input": "b.sft", ...}]}
 #include "base/pattern.h"
 #include "job/job_list.h"
+#include "options/option_values.h"
 #include "os/path.h"
+#include "source/remote.h"
 #include "json/edited.h"
 
 #include <string.h>
@@ -26,8 +28,20 @@ static bool locate(const reader *r, const char *place) {
 }
 
 static const char *resolve(const reader *r, const char *path) {
-    bool as_given = *path == '\0' || tg_path_is_absolute(path);
-    return as_given ? path : tg_path_beside(r->arena, r->path, path, r->err);
+    bool as_given = *path == '\0' || tg_path_is_absolute(path) || tg_path_is_address(path);
+    if (as_given)
+        return path;
+    const char *beside = tg_path_beside(r->arena, r->path, path, r->err);
+    return beside ? tg_remote_address(beside, r->err) : NULL;
+}
+
+// The strength must stay at the end, after any query that an address gains.
+static const char *resolve_adapter(const reader *r, const char *text) {
+    double strength;
+    const char *colon = tg_find_strength(text, &strength);
+    const char *path = tg_arena_text(r->arena, text, (size_t)(colon - text), r->err);
+    path = path ? resolve(r, path) : NULL;
+    return path ? tg_arena_format(r->arena, r->err, "%s%s", path, colon) : NULL;
 }
 
 static const char *text_of(const reader *r, const char *key, const cJSON *value) {
@@ -46,8 +60,9 @@ static bool add_setting(const reader *r, tg_setting_list *list, const togguf_opt
     bool is_output = option == togguf_option_at(TG_OPTION_OUTPUT); // see apply_options
     bool is_word =
         text && option == togguf_option_at(TG_OPTION_IMATRIX) && !tg_imatrix_is_file(text);
-    if (text && !is_output && !is_word && option->value &&
-        tg_glob_matches("{FILE*,PATH}", option->value))
+    if (text && option == togguf_option_at(TG_OPTION_LORA))
+        text = resolve_adapter(r, text);
+    else if (text && !is_output && !is_word && tg_option_takes_path(option))
         text = resolve(r, text);
     tg_setting *setting = text ? TG_PUSH(r->arena, list, r->err) : NULL;
     if (setting)
@@ -109,7 +124,8 @@ static bool apply_options(const reader *r, const cJSON *object, const cJSON *inp
     if (!tg_settings_apply(r->arena, settings, &list, TOGGUF_CONVERT, r->err))
         return false;
     const char *given = settings->output;
-    if (given == inherited)
+    // The outputs of a job file at an address are relative to the working folder.
+    if (given == inherited || tg_path_is_address(r->path))
         return true;
     settings->output = resolve(r, given);
     if (settings->output)
@@ -125,7 +141,7 @@ static bool add_job(const reader *r, const cJSON *job, const tg_settings *defaul
                        "a job is a path, or an object with a path as its \"input\"");
     tg_settings *settings = TG_NEW(r->arena, tg_settings, 1, r->err);
     const char *path = resolve(r, input->valuestring);
-    if (!settings || !path)
+    if (!settings || !path || !(path = tg_remote_name(path, r->err)))
         return false;
     *settings = *defaults;
     return (job == input || apply_options(r, job, input, settings)) &&

@@ -6,6 +6,7 @@
 #include "checkpoint/shards.h"
 #include "os/file.h"
 #include "os/path.h"
+#include "source/remote.h"
 
 #include <string.h>
 
@@ -66,9 +67,14 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_setting
         return tg_fail(err, TG_ERROR_USAGE,
                        "--output can't be '-': an output is written out of order, so it can't go "
                        "to standard output; name a file");
-    bool from_folder = tg_path_probe(input) == TG_PATH_FOLDER;
-    if (from_folder)
+    bool from_folder = tg_source_probe(input) == TG_PATH_FOLDER;
+    if (tg_path_is_address(input)) {
+        // It is named as if it had been downloaded to the working folder.
+        input = tg_remote_local_path(arena, input, err);
+        input = input ? tg_path_name(input) : NULL;
+    } else if (from_folder) {
         input = tg_folder_named_path(arena, input, err);
+    }
     if (!input)
         return false;
 

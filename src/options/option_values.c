@@ -2,6 +2,7 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
+#include "source/remote.h"
 
 #include <float.h>
 #include <math.h>
@@ -169,22 +170,28 @@ bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *requ
     return rule != NULL;
 }
 
+const char *tg_find_strength(const char *text, double *strength) {
+    const char *colon = strrchr(text, ':');
+    if (colon && read_real(colon + 1, strength))
+        return colon;
+    *strength = 1;
+    return strchr(text, '\0');
+}
+
 bool tg_parse_adapter(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err) {
-    const char *colon = strrchr(value.text, ':');
     double strength;
-    if (!colon || !read_real(colon + 1, &strength)) {
-        colon = strchr(value.text, '\0');
-        strength = 1;
-    }
+    const char *colon = tg_find_strength(value.text, &strength);
+    // The message leaves out the file, since an address may hold a password.
     if (colon == value.text || fabs(strength) > FLT_MAX)
-        return fail_value(value, "a file and perhaps a strength, such as style.safetensors:0.8",
-                          err);
+        return fail_value((tg_option_value){value.option, colon},
+                          "a file and perhaps a strength, such as style.safetensors:0.8", err);
     // One place is kept for an adapter that the model itself holds.
     if (request->adapters.count + 1 == TG_MAX_ADAPTERS)
         return tg_fail(err, TG_ERROR_USAGE,
                        "--lora may be given %d times at most; merge the rest into the result",
                        TG_MAX_ADAPTERS - 1);
     const char *path = tg_arena_text(arena, value.text, (size_t)(colon - value.text), err);
+    path = path ? tg_remote_name(path, err) : NULL;
     tg_adapter_choice *choice = path ? TG_PUSH(arena, &request->adapters, err) : NULL;
     if (choice)
         *choice = (tg_adapter_choice){path, strength};

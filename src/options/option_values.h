@@ -24,6 +24,9 @@ bool tg_parse_mix(tg_option_value value, const tg_mix **mix, tg_error *err);
 bool tg_parse_mixes(tg_arena *arena, tg_option_value value, const tg_mix **mixes, size_t *count,
                     tg_error *err);
 
+// The colon before the strength in FILE[:STRENGTH], or the end of the text if it has none.
+const char *tg_find_strength(const char *text, double *strength);
+
 // These add to the request.
 bool tg_parse_adapter(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err);
 bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *request, tg_error *err);

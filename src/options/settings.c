@@ -2,12 +2,15 @@
 
 #include "base/bytes.h"
 #include "base/option_lookup.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "options/option_values.h"
 #include "os/cpu.h"
+#include "os/path.h"
 #include "os/thread.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
+#include "source/remote.h"
 
 #include <string.h>
 
@@ -30,6 +33,10 @@ tg_option tg_option_find(const char *name, unsigned command, tg_error *err) {
         return (tg_option)position;
     tg_error_set(err, TG_ERROR_USAGE, "--%s does not apply here; leave it out", name);
     return TG_OPTION_COUNT;
+}
+
+bool tg_option_takes_path(const togguf_option_info *option) {
+    return option->value && tg_glob_matches("{FILE*,PATH}", option->value);
 }
 
 static bool *switch_of(tg_settings *settings, tg_option option) {
@@ -135,6 +142,9 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         request->rotation = on ? TG_ROTATION_UNDO : TG_ROTATION_AUTO;
         return true;
     case TG_OPTION_OUTPUT:
+        if (text && tg_path_is_address(text))
+            return tg_fail(err, TG_ERROR_USAGE,
+                           "--output can't be an address; name a file, and upload it afterwards");
         settings->output = text;
         settings->output_literal_length = 0;
         return true;
@@ -148,6 +158,8 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
     default:
         if (!value.option->value)
             return tg_parse_switch(value, switch_of(settings, option), err);
+        if (tg_option_takes_path(value.option) && !(text = tg_remote_name(text, err)))
+            return false;
         *text_of(settings, option) = text;
         return true;
     }

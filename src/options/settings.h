@@ -34,6 +34,8 @@ bool tg_imatrix_is_file(const char *value);
 // The option of that name, or TG_OPTION_COUNT with a usage error that suggests the nearest.
 tg_option tg_option_find(const char *name, unsigned command, tg_error *err);
 
+bool tg_option_takes_path(const togguf_option_info *option);
+
 // Applies the options of `command`, such as TOGGUF_CONVERT, over what `settings` holds; their
 // --tensor-type rules come before those already there. The list's strings are not copied. A copy of
 // `settings` made beforehand is not affected.

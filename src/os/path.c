@@ -1,5 +1,7 @@
 #include "os/path.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 #ifdef _WIN32
@@ -23,6 +25,11 @@ static size_t drive_length(const char *path) {
 
 bool tg_path_is_absolute(const char *path) {
     return drive_length(path) > 0 || tg_path_is_separator(path[0]);
+}
+
+bool tg_path_is_address(const char *path) {
+    size_t scheme = strcspn(path, ":/\\.");
+    return scheme > 1 && tg_starts_with(path + scheme, "://"); // one letter is a drive
 }
 
 const char *tg_path_name(const char *path) {

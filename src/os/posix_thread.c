@@ -1,6 +1,7 @@
 #include "os/thread.h"
 
 #include <pthread.h>
+#include <time.h>
 
 struct tg_mutex {
     pthread_mutex_t lock;
@@ -27,6 +28,44 @@ void tg_mutex_lock(tg_mutex *mutex) {
 
 void tg_mutex_unlock(tg_mutex *mutex) {
     pthread_mutex_unlock(&mutex->lock);
+}
+
+struct tg_condvar {
+    pthread_cond_t variable;
+};
+
+static void destroy_condition(void *condition) {
+    pthread_cond_destroy(&((tg_condvar *)condition)->variable);
+}
+
+tg_condvar *tg_condvar_new(tg_arena *arena, tg_error *err) {
+    tg_condvar *condition = TG_NEW(arena, tg_condvar, 1, err);
+    if (!condition)
+        return NULL;
+    if (pthread_cond_init(&condition->variable, NULL) != 0) {
+        (void)tg_fail_memory(err);
+        return NULL;
+    }
+    return tg_arena_defer(arena, destroy_condition, condition, err) ? condition : NULL;
+}
+
+bool tg_condvar_wait(tg_condvar *condition, tg_mutex *mutex, unsigned milliseconds) {
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    long long nanoseconds = end.tv_nsec + milliseconds * 1000000LL;
+    end.tv_sec += (time_t)(nanoseconds / 1000000000);
+    end.tv_nsec = (long)(nanoseconds % 1000000000);
+    return pthread_cond_timedwait(&condition->variable, &mutex->lock, &end) == 0;
+}
+
+void tg_condvar_wake_all(tg_condvar *condition) {
+    pthread_cond_broadcast(&condition->variable);
+}
+
+double tg_clock_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 static tg_mutex global = {PTHREAD_MUTEX_INITIALIZER};

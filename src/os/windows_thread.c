@@ -22,6 +22,32 @@ void tg_mutex_unlock(tg_mutex *mutex) {
     ReleaseSRWLockExclusive(&mutex->lock);
 }
 
+struct tg_condvar {
+    CONDITION_VARIABLE variable;
+};
+
+tg_condvar *tg_condvar_new(tg_arena *arena, tg_error *err) {
+    tg_condvar *condition = TG_NEW(arena, tg_condvar, 1, err);
+    if (condition)
+        InitializeConditionVariable(&condition->variable);
+    return condition;
+}
+
+bool tg_condvar_wait(tg_condvar *condition, tg_mutex *mutex, unsigned milliseconds) {
+    return SleepConditionVariableSRW(&condition->variable, &mutex->lock, milliseconds, 0);
+}
+
+void tg_condvar_wake_all(tg_condvar *condition) {
+    WakeAllConditionVariable(&condition->variable);
+}
+
+double tg_clock_seconds(void) {
+    LARGE_INTEGER ticks, ticks_per_second;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&ticks_per_second);
+    return (double)ticks.QuadPart / (double)ticks_per_second.QuadPart;
+}
+
 static tg_mutex global = {SRWLOCK_INIT};
 
 void tg_global_lock(void) {

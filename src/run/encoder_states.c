@@ -1,6 +1,7 @@
 #include "run/encoder_states.h"
 
 #include "base/bytes.h"
+#include "source/remote.h"
 
 enum {
     // Enough source to keep many threads busy, and little enough for any machine's file cache.
@@ -62,12 +63,17 @@ static bool run_passes(tg_arena *arena, const tg_encoder_states *s, size_t first
     return ok;
 }
 
+// What is read again from an address should still be in its cache.
+static uint64_t bytes_at_once(unsigned passes) {
+    return passes > 0 && tg_remote_in_use() ? TG_REMOTE_SPREAD / 2 : BYTES_AT_ONCE;
+}
+
 bool tg_encoder_states_fill(tg_arena *arena, const tg_encoder_states *s, size_t first, size_t *end,
                             tg_error *err) {
     size_t tensor = first, tensor_count = s->targets[0]->layout.plan->entry_count;
     unsigned passes = 0;
     bool any_state = false;
-    for (uint64_t bytes = 0; tensor < tensor_count && bytes < BYTES_AT_ONCE; tensor++) {
+    for (uint64_t bytes = 0; tensor < tensor_count && bytes < bytes_at_once(passes); tensor++) {
         passes = (unsigned)tg_max(passes, most_passes_needed(s, tensor));
         for (size_t i = 0; i < s->target_count; i++) {
             const tg_entry *entry = entry_of(s, i, tensor);

@@ -216,8 +216,11 @@ static tg_workload workload_of(const tg_sublayer *s, tg_wire wire) {
     const tg_output_tensor *matrix = s->layers[wire].weight;
     uint64_t row_bytes =
         tg_values_source_bytes(&matrix->values) / (tg_shape_count(&matrix->shape) / columns);
-    return (tg_workload){rows * columns, rows * row_bytes,
-                         (size_t)(TG_MAX_SPAN / columns * columns)};
+    return (tg_workload){.values = rows * columns,
+                         .bytes = rows * row_bytes,
+                         .chunk_values = (size_t)(TG_MAX_SPAN / columns * columns),
+                         .source = &matrix->values,
+                         .source_first = s->layers[wire].first_row * columns};
 }
 
 static bool new_probes(tg_arena *arena, size_t channels, tg_probes *probes, tg_error *err) {

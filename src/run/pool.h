@@ -4,7 +4,7 @@
 #define TG_RUN_POOL_H
 
 #include "kernels/kernels.h"
-#include "scheme/model.h"
+#include "run/workload.h"
 
 typedef struct {
     const tg_kernels *kernels;
@@ -25,12 +25,6 @@ typedef struct {
     uint64_t first;
     size_t count;
 } tg_chunk;
-
-typedef struct {
-    uint64_t values;
-    uint64_t bytes;      // its share of the progress
-    size_t chunk_values; // in each chunk but the last
-} tg_workload;
 
 typedef struct {
     const char *stage; // for progress: "converting", "verifying"

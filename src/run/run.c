@@ -302,7 +302,8 @@ static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
     for (size_t i = 0; i < r->tensor_count; i++) {
         const tg_output_tensor *tensor = &r->outline->tensors.items[i];
         r->workloads[i] = (tg_workload){.values = tg_shape_count(&tensor->shape),
-                                        .bytes = tg_values_source_bytes(&tensor->values)};
+                                        .bytes = tg_values_source_bytes(&tensor->values),
+                                        .source = &tensor->values};
     }
     for (size_t i = 0; i < r->target_count; i++) {
         r->stats[i] = TG_NEW(scratch, tg_value_stats, r->tensor_count, err);

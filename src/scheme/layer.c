@@ -69,11 +69,20 @@ const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix) {
     return position == TG_NOT_FOUND ? NULL : &layer->model->checkpoint->tensors.items[position];
 }
 
+void tg_tensor_note_sidecar(tg_tensor *tensor, const tg_raw_tensor *sidecar) {
+    for (size_t i = 0; i < TG_COUNT(tensor->sidecars); i++)
+        if (!tensor->sidecars[i]) {
+            tensor->sidecars[i] = sidecar;
+            return;
+        }
+}
+
 const tg_raw_tensor *tg_layer_claim(tg_layer *layer, const char *suffix) {
     const tg_raw_tensor *sidecar = tg_layer_find(layer, suffix);
     if (sidecar) {
         layer->claimed[sidecar - layer->model->checkpoint->tensors.items] = true;
         layer->tensor->stored_bytes += tg_raw_size(sidecar);
+        tg_tensor_note_sidecar(layer->tensor, sidecar);
     }
     return sidecar;
 }

@@ -31,6 +31,9 @@ typedef struct tg_tensor {
     const char *format; // a stable lower-case word for JSON: "bf16", "int8", "int8-convrot", "q4_k"
     const tg_raw_tensor *raw; // the weight itself, without sidecars
     uint64_t stored_bytes;    // with sidecars
+    // What else decoding reads, adapters included, as far as there is room. Only for fetching
+    // ahead.
+    const tg_raw_tensor *sidecars[8];
     // The type in which `raw` holds the values themselves (rotated, if `rotation` says so), so that
     // its bytes can be copied. TG_TYPE_NONE if they need a scale or unpacking.
     tg_type plain_type;
@@ -82,6 +85,9 @@ typedef struct {
 
 // Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
+
+// Adds to `sidecars`.
+void tg_tensor_note_sidecar(tg_tensor *tensor, const tg_raw_tensor *sidecar);
 
 // What one thread needs in order to decode.
 typedef struct tg_decoder tg_decoder;

@@ -1,5 +1,6 @@
 #include "scheme/open.h"
 
+#include "base/pattern.h"
 #include "checkpoint/open.h"
 #include "checkpoint/unmerged.h"
 #include "checkpoint/unwrap.h"
@@ -87,11 +88,23 @@ static bool refuse_leftovers(const tg_model *model, tg_error *err) {
                           first->cause, first->remedy);
 }
 
+// Joining reads each layer's config, its scales if it is int8, and its tables.
+static void prefetch_sidecars(const tg_raw_tensors *tensors) {
+    enum {
+        LARGEST = 256 << 10
+    };
+    for (const tg_raw_tensor *raw = tensors->items; raw < tensors->items + tensors->count; raw++)
+        if (tg_raw_size(raw) <= LARGEST &&
+            tg_glob_matches("*{_scale,.scale_*,_quant,.quant_*,codebook}", raw->name))
+            tg_raw_prefetch(raw, 0, tg_raw_size(raw));
+}
+
 static bool join_sidecars(tg_arena *arena, tg_model *model, const tg_kernels *kernels,
                           tg_error *err) {
     tg_arena scratch = {0};
     tg_layer blank = {.arena = arena, .model = model};
     tg_layer_table table;
+    prefetch_sidecars(&model->checkpoint->tensors);
     blank.decoder = tg_decoder_new(&scratch, kernels, err);
     blank.claimed = blank.decoder ? TG_NEW(&scratch, bool, model->tensors.count, err) : NULL;
     bool ok = blank.claimed && tg_layer_table_read(&scratch, model->checkpoint, &table, err) &&

@@ -29,6 +29,7 @@ static bool join_entry(tg_layer blank, const tg_file_header *header, const tg_ra
                               name, header->file->path);
     tg_layer layer = tg_layer_at(blank, position);
     layer.tensor->stored_bytes += tg_raw_size(scale);
+    tg_tensor_note_sidecar(layer.tensor, scale);
     return tg_scaled_join(&layer, scale, scale->type, err);
 }
 

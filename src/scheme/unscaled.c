@@ -18,18 +18,19 @@ static const float large_value = 2;
 // No trained layer has a tenth of its values beyond this, however many are small.
 static const float huge_value = 32;
 
+// From the middle, since the first and last rows may be padding.
+static uint64_t sample_start(const tg_raw_tensor *raw) {
+    return tg_shape_count(&raw->shape) / 2 / SAMPLE_VALUES * SAMPLE_VALUES;
+}
+
 bool tg_looks_like_codes(tg_decoder *decoder, const tg_raw_tensor *raw, bool *codes,
                          tg_error *err) {
     *codes = false;
     if (!decoder->kernels->decode[raw->type])
         return true;
-    uint64_t total = tg_shape_count(&raw->shape);
-    size_t count = (size_t)tg_min(total, SAMPLE_VALUES);
-    // From the middle, since the first and last rows may be padding.
-    uint64_t first = total / 2 / SAMPLE_VALUES * SAMPLE_VALUES;
+    size_t count = (size_t)tg_min(tg_shape_count(&raw->shape), SAMPLE_VALUES);
     float *values = decoder->factors;
-    if (!tg_read_floats(decoder, raw, raw->type, first + count <= total ? first : 0, count, values,
-                        err))
+    if (!tg_read_floats(decoder, raw, raw->type, sample_start(raw), count, values, err))
         return false;
     size_t large = 0;
     size_t small = 0;
@@ -57,6 +58,11 @@ bool tg_warn_of_unscaled_fp8(tg_layer blank, tg_error *err) {
     const tg_tensor *example = NULL;
     size_t sampled = 0, costly = 0, suspect = 0;
     bool in_block = false;
+    for (size_t i = 0; i < blank.model->tensors.count; i++) {
+        const tg_tensor *tensor = &blank.model->tensors.items[i];
+        if (!blank.claimed[i] && tg_tensor_is_plain_fp8(tensor) && !tensor->raw->reader)
+            tg_raw_prefetch(tensor->raw, sample_start(tensor->raw), SAMPLE_VALUES);
+    }
     for (size_t i = 0; !in_block && i < blank.model->tensors.count; i++) {
         const tg_tensor *tensor = &blank.model->tensors.items[i];
         if (blank.claimed[i] || !tg_tensor_is_plain_fp8(tensor) ||

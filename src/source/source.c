@@ -1,12 +1,13 @@
 #include "source/source.h"
 
 #include "base/text.h"
+#include "source/remote.h"
 
 #include <string.h>
 
 static const tg_source_backend *backend_for(const char *path) {
-    (void)path; // every path is a local one
-    return &tg_local_backend;
+    const tg_source_backend *remote = tg_remote_backend_for(path);
+    return remote ? remote : &tg_local_backend;
 }
 
 const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
@@ -62,6 +63,11 @@ bool tg_source_read(const tg_source *source, uint64_t offset, void *bytes, size_
     return read_from_backend(source, offset, bytes, size, err) &&
            (!source->digest ||
             tg_digest_add(source->digest, offset, bytes, size, read_from_backend, source, err));
+}
+
+void tg_source_prefetch(const tg_source *source, uint64_t offset, uint64_t size) {
+    if (source->backend->prefetch)
+        source->backend->prefetch(source, offset, size);
 }
 
 const char *tg_source_load(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,

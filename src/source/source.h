@@ -3,18 +3,8 @@
 #ifndef TG_SOURCE_SOURCE_H
 #define TG_SOURCE_SOURCE_H
 
-#include "os/file.h"
+#include "source/backend.h"
 #include "source/log.h"
-
-// One open input file.
-typedef struct {
-    const char *path;
-    uint64_t size;    // when it was opened
-    uint64_t version; // likewise; it changes whenever the contents do. 0 if unknown
-    const struct tg_source_backend *backend;
-    const void *handle; // the backend's own
-    tg_digest *digest;  // NULL, or that of its record in a log, which every read adds to
-} tg_source;
 
 // Opens a file, and records it in `log` unless that is NULL. It stays open until `arena` is freed.
 const tg_source *tg_source_open(tg_arena *arena, tg_source_log *log, const char *path,
@@ -33,6 +23,10 @@ tg_source tg_source_of_file(const tg_file *file);
 bool tg_source_read(const tg_source *source, uint64_t offset, void *bytes, size_t size,
                     tg_error *err);
 
+// Says that these bytes will be read soon. Code that reads many small pieces of a file should first
+// say so of all of them, because each read of an address otherwise waits for the server by itself.
+void tg_source_prefetch(const tg_source *source, uint64_t offset, uint64_t size);
+
 // The whole of a file of at most `limit` bytes, followed by a NUL that `*size` does not count.
 const char *tg_source_load(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,
                            size_t *size, tg_error *err);
@@ -49,16 +43,5 @@ bool tg_source_list(tg_arena *arena, const char *folder, tg_strings *names, tg_e
 // With a log that has `listings`, each folder is listed only once.
 bool tg_source_list_containing(tg_arena *arena, const tg_source_log *log, const char *folder,
                                const char *part, tg_strings *names, tg_error *err);
-
-// One kind of location. Its functions have the contracts of those above.
-typedef struct tg_source_backend {
-    // Fills in `size`, `version` and `handle` from `path`.
-    bool (*open)(tg_arena *arena, tg_source *source, tg_error *err);
-    bool (*read)(const tg_source *source, uint64_t offset, void *bytes, size_t size, tg_error *err);
-    tg_path_kind (*probe)(const char *path);
-    bool (*list)(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err);
-} tg_source_backend;
-
-extern const tg_source_backend tg_local_backend;
 
 #endif

@@ -89,6 +89,12 @@ static bool find_largest(tg_arena *scratch, const tg_outline *outline, const tg_
                          head_norm *largest, size_t *large_count, tg_error *err) {
     tg_decoder *decoder = tg_decoder_new(scratch, kernels, err);
     float *values = decoder ? TG_NEW(scratch, float, TG_MAX_SPAN, err) : NULL;
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const tg_raw_tensor *raw = tg_values_origin(&output->values)->raw;
+        if (key_vector_of(outline, output))
+            tg_raw_prefetch(raw, 0, tg_raw_size(raw));
+    }
     for (size_t i = 0; values && i < outline->tensors.count; i++) {
         const tg_output_tensor *output = &outline->tensors.items[i];
         const key_vector *kind = key_vector_of(outline, output);

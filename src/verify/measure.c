@@ -230,8 +230,10 @@ static const tg_workload *cut_into_chunks(tg_arena *scratch, measurer *m, tg_err
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++) {
         const tg_tensor *tensor = &m->file->tensors.items[i];
-        loads[i] =
-            (tg_workload){.values = tg_shape_count(&tensor->shape), .bytes = tensor->stored_bytes};
+        loads[i] = (tg_workload){.values = tg_shape_count(&tensor->shape),
+                                 .bytes = tensor->stored_bytes,
+                                 .source = m->sources[i] ? &m->sources[i]->values : NULL,
+                                 .stored = tensor};
         total += loads[i].values;
     }
     m->chunk_values = (size_t)tg_round_up(total / MOST_CHUNKS + 1, TG_MAX_SPAN);

@@ -11,7 +11,8 @@
 
 // Whether the file failed to open because of its contents, rather than because of this machine.
 static bool is_damage(const tg_error *err) {
-    return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
+    return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY &&
+           err->code != TG_ERROR_INTERRUPTED;
 }
 
 // Of the safetensors files, only those with int8 or fp8 layers record a runtime.

@@ -6,7 +6,8 @@ import shutil
 import installed
 import pytest
 from pages import example, run
-from support import BUILD, ROOT
+from range_server import RangeServer
+from support import BUILD, ROOT, save_sample
 
 
 def package(pattern):
@@ -17,7 +18,7 @@ def package(pattern):
 def unpack(pattern, folder):
     shutil.unpack_archive(package(pattern), folder / "unpacked")
     (prefix,) = (folder / "unpacked").iterdir()
-    for name in ("LICENSE", "licenses/cJSON.txt", "licenses/xxHash.txt"):
+    for name in ("LICENSE", "licenses/cJSON.txt", "licenses/curl.txt", "licenses/xxHash.txt"):
         assert (prefix / "share/doc/togguf" / name).is_file()
     return prefix
 
@@ -63,8 +64,13 @@ def test_the_debs_name_their_dependencies():
         field = run("dpkg-deb", "--field", package(pattern), "Depends")
         return {entry.split()[0] for entry in field.split(",")}
 
-    assert depends("togguf_*.deb") == {"libc6", "libcjson1", "zlib1g"}
-    assert depends("libtogguf-dev_*.deb") == {"libc6-dev", "libcjson-dev", "zlib1g-dev"}
+    assert depends("togguf_*.deb") == {"libc6", "libcjson1", "libcurl4", "zlib1g"}
+    assert depends("libtogguf-dev_*.deb") == {
+        "libc6-dev",
+        "libcjson-dev",
+        "libcurl4-openssl-dev",
+        "zlib1g-dev",
+    }
 
 
 def test_the_deb_puts_help_where_debian_looks(from_debs):
@@ -84,9 +90,14 @@ def test_a_tarball_needs_no_shared_library(tmp_path, machine, emulator):
     assert "statically linked" in run("file", prefix / "bin/togguf")
     assert (prefix / "share/man/man1/togguf.1").is_file()
     installed.check_program([*emulator, prefix / "bin/togguf"], tmp_path)
+    assert (prefix / "share/doc/togguf/licenses/OpenSSL.txt").is_file()
+    with RangeServer(tmp_path) as server:
+        address = f"{server.url}/{save_sample(tmp_path / 'served.safetensors').name}"
+        assert "flux" in run(*emulator, prefix / "bin/togguf", "inspect", address)
 
 
 def test_the_exe_needs_only_windows_itself(tmp_path):
     program = unpack("*-windows-x86_64.zip", tmp_path) / "bin/togguf.exe"
     imports = re.findall(r"DLL Name: (\S+)", run("x86_64-w64-mingw32-objdump", "-p", program))
-    assert {name.lower() for name in imports} == {"kernel32.dll", "msvcrt.dll", "shell32.dll"}
+    expected = {"advapi32", "bcrypt", "crypt32", "kernel32", "msvcrt", "shell32", "ws2_32"}
+    assert {name.lower().removesuffix(".dll") for name in imports} == expected

@@ -21,11 +21,17 @@ install(FILES include/togguf.h TYPE INCLUDE COMPONENT library)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/togguf)
 install(EXPORT togguf-targets NAMESPACE togguf:: DESTINATION ${package_folder} COMPONENT library)
 write_basic_package_version_file(togguf-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES tools/cmake/togguf-config.cmake ${PROJECT_BINARY_DIR}/togguf-config-version.cmake
+configure_file(tools/cmake/togguf-config.cmake.in togguf-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/togguf-config.cmake
+              ${PROJECT_BINARY_DIR}/togguf-config-version.cmake
         DESTINATION ${package_folder} COMPONENT library)
 
 file(RELATIVE_PATH include_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+set(pkgconfig_requires "libcjson zlib")
+if(TOGGUF_CURL)
+  string(APPEND pkgconfig_requires " libcurl")
+endif()
 configure_file(tools/cmake/togguf.pc.in togguf.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/togguf.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
         COMPONENT library)

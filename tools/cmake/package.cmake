@@ -26,6 +26,9 @@ stable-diffusion.cpp and the ACE-Step engines.")
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libtogguf-dev)
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libc6-dev, libcjson-dev, zlib1g-dev")
+  if(TOGGUF_CURL)
+    string(APPEND CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS ", libcurl4-openssl-dev | libcurl-dev")
+  endif()
   set(CPACK_DEBIAN_LIBRARY_DESCRIPTION
       "The static C library behind the togguf program, with its header, CMake package
 and pkg-config file.")

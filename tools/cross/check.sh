@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Builds for Windows and for Arm, and checks under emulators that both write the same bytes as the
-# native build.
+# native build. To save time they are built without libcurl, which tools/release.sh builds and tests.
 source "$(dirname "$0")/setup.sh"
 
 build build
-tools/cross/build.sh linux-aarch64 -DTOGGUF_WERROR=ON
-tools/cross/build.sh windows-x86_64 -DTOGGUF_WERROR=ON
+tools/cross/build.sh linux-aarch64 -DTOGGUF_WERROR=ON -DTOGGUF_CURL=OFF
+tools/cross/build.sh windows-x86_64 -DTOGGUF_WERROR=ON -DTOGGUF_CURL=OFF
 
 need_python tests/requirements.txt
-tools/cross/test.sh linux-aarch64 tests/cross/test_same_bytes.py &
+tools/cross/test.sh linux-aarch64 tests/cross/test_{same_bytes,without_curl}.py &
 status=0
 tools/cross/test.sh windows-x86_64 tests/cross/test_{same_bytes,windows}.py || status=$?
 wait $! && exit $status
