@@ -119,7 +119,7 @@ const tg_affine_grids tg_q5_k_grids[] = {
     },
     [TG_SEARCH_NORMAL] = {
         .pair_count = 3,
-        .pairs = {{2, {-0.16F, 0.13F}}, {-14, {-0.4F, 0.38F}}, {-29, {0.03F, 0.88F}}},
+        .pairs = {{1, {-0.09F, 0.08F}}, {-15, {-0.41F, 0.39F}}, {3, {-0.28F, 0.28F}}},
     },
     [TG_SEARCH_WEIGHTED] = {
         .pair_count = 6,
