@@ -316,6 +316,7 @@ INLINE void store_choices(const search *s, batch *found) {
 
 static bool is_all_positive(const search *s) {
     for (const part *p = s->parts; p < s->parts + s->part_count; p++)
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): all parts are loaded
         if (p->values.positive != (1 << LANES) - 1)
             return false;
     return true;
@@ -341,8 +342,9 @@ INLINE void search_with_length(int length, const affine_format *format, const fl
     }
     if (format->top_scale)
         choose_steps(searches, batches);
-    for (int i = 0; i < batches * per_batch; i++)
-        parts[i].best = best_initial_grid(&searches[i / per_batch], &parts[i]);
+    for (const search *s = searches; s < searches + batches; s++)
+        for (int i = 0; i < per_batch; i++)
+            s->parts[i].best = best_initial_grid(s, &s->parts[i]);
     for (const search *s = searches; s < searches + batches; s++)
         for (int i = 0; i < s->refinements->neighbour_count; i++)
             try_neighbours(s, s->refinements->neighbours[i]);

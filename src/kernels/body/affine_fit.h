@@ -167,7 +167,7 @@ INLINE grid_pair grid_pair_of(f32x8 span, const f32x8 middles[2], bool clips) {
     for (int k = 0; k < 2; k++) {
         // Clipping rounds positions down, so half a code is added to them and to their residuals.
         grids.middles[k] = clips ? f_add(middles[k], f_splat(0.5F)) : middles[k];
-        grids.shifts[k] = fixed_point(grids.middles[k], 1 << (clips ? POSITION_BITS : 16));
+        grids.shifts[k] = fixed_point(grids.middles[k], clips ? 1 << POSITION_BITS : 1 << 16);
     }
     return grids;
 }
