@@ -4,7 +4,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "os/path.h"
-#include "json/load.h"
+#include "source/json_file.h"
 
 enum {
     LARGEST_FILE = 1 << 20

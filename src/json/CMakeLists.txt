@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE edited.c load.c parse.c scan.c)
+target_sources(togguf PRIVATE edited.c parse.c scan.c)

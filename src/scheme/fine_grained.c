@@ -3,7 +3,7 @@
 #include "scheme/tiles.h"
 
 #include "os/path.h"
-#include "json/load.h"
+#include "source/json_file.h"
 
 enum {
     LARGEST_CONFIG = 1 << 24 // it may list every layer that is not quantized

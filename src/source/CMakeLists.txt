@@ -1,4 +1,4 @@
-target_sources(togguf PRIVATE digest.c local.c log.c source.c)
+target_sources(togguf PRIVATE digest.c json_file.c local.c log.c source.c)
 if(TOGGUF_CURL)
   target_sources(togguf PRIVATE remote.c)
 else()

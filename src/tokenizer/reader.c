@@ -1,7 +1,7 @@
 #include "tokenizer/reader.h"
 
 #include "os/path.h"
-#include "json/load.h"
+#include "source/json_file.h"
 
 enum {
     LARGEST_CONFIG = 16 << 20 // Gemma 3's tokenizer_config.json has 1.2 MB

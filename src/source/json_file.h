@@ -1,6 +1,6 @@
 // Reading a JSON file that Python wrote.
-#ifndef TG_JSON_LOAD_H
-#define TG_JSON_LOAD_H
+#ifndef TG_SOURCE_JSON_FILE_H
+#define TG_SOURCE_JSON_FILE_H
 
 #include "source/source.h"
 #include "json/parse.h"

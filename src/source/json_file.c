@@ -1,4 +1,4 @@
-#include "json/load.h"
+#include "source/json_file.h"
 
 const cJSON *tg_json_load(tg_arena *arena, tg_source_log *log, const char *path, size_t limit,
                           tg_error *err) {
