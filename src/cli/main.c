@@ -3,6 +3,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "os/console.h"
+#include "os/thread.h"
 
 static void print_json(const char *json) {
     tg_console_write(stdout, json);
@@ -113,10 +114,10 @@ static int run_command(const cli_arguments *arguments) {
 
     cli_progress progress = cli_progress_start(arguments->quiet, arguments->progress);
     togguf_options_set_progress(arguments->options, cli_progress_update, &progress);
-    double start = tg_console_seconds();
+    double start = tg_clock_seconds();
     togguf_report *report = call_library(arguments);
     cli_progress_end(&progress);
-    int status = print_report(arguments, report, tg_console_seconds() - start);
+    int status = print_report(arguments, report, tg_clock_seconds() - start);
     togguf_report_free(report);
     return status;
 }

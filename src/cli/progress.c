@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/display.h"
 #include "os/console.h"
+#include "os/thread.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ static const double first_draw_seconds = 0.25, redraw_seconds = 0.1;
 static const double line_seconds = 10;
 
 cli_progress cli_progress_start(bool quiet, bool wants_lines) {
-    double now = tg_console_seconds();
+    double now = tg_clock_seconds();
     bool terminal = tg_console_columns(stderr) > 0;
     return (cli_progress){.bar = terminal && (!quiet || wants_lines),
                           .lines = !terminal && wants_lines,
@@ -81,7 +82,7 @@ static void print_line(const cli_progress *progress, double now, const char *sta
 int cli_progress_update(void *context, const char *stage, uint64_t done, uint64_t total) {
     cli_progress *progress = context;
     if (progress->bar || progress->lines) {
-        double now = tg_console_seconds();
+        double now = tg_clock_seconds();
         if (done < progress->latest_bytes || done == 0) {
             progress->stage_start = now;
             progress->stage_start_bytes = done;

@@ -32,7 +32,4 @@ void tg_console_write(FILE *stream, const char *text);
 // `head` does, does not count as a failure.
 bool tg_console_flush(void);
 
-// The time on a monotonic clock.
-double tg_console_seconds(void);
-
 #endif

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 static atomic_int caught_signal;
@@ -58,10 +57,4 @@ void tg_console_write(FILE *stream, const char *text) {
 
 bool tg_console_flush(void) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE;
-}
-
-double tg_console_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

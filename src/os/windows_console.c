@@ -120,10 +120,3 @@ bool tg_console_flush(void) {
     return (fflush(stdout) == 0 && !ferror(stdout)) ||
            GetFileType(handle_of(stdout)) == FILE_TYPE_PIPE;
 }
-
-double tg_console_seconds(void) {
-    LARGE_INTEGER ticks, ticks_per_second;
-    QueryPerformanceCounter(&ticks);
-    QueryPerformanceFrequency(&ticks_per_second);
-    return (double)ticks.QuadPart / (double)ticks_per_second.QuadPart;
-}
