@@ -4,6 +4,9 @@
 #include "os/thread.h"
 
 #include <stdlib.h>
+#if defined(TG_STATIC) && defined(__GLIBC__)
+#include <nss.h>
+#endif
 
 enum {
     CONNECTIONS = 12,
@@ -51,6 +54,10 @@ tg_client *tg_client_new(tg_arena *arena, tg_keep_waiting_fn *keep_waiting, void
     client->keep_waiting = keep_waiting;
     client->context = context;
     tg_global_lock();
+#if defined(TG_STATIC) && defined(__GLIBC__)
+    // Any other source of host names is a shared library, made for the system's own glibc.
+    (void)__nss_configure_lookup("hosts", "files dns");
+#endif
     bool ok = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
     tg_global_unlock();
     if (ok && !tg_arena_defer(arena, release_client, client, err))
