@@ -62,4 +62,4 @@ run_fuzzers() (
 )
 
 ((${#fuzzers[@]} == 0)) || run_fuzzers
-[[ -z $threads ]] || TOGGUF_SANITIZE=thread tools/test.sh -R 'test_(threads|batch|convert|verify)$'
+[[ -z $threads ]] || TOGGUF_SANITIZE=thread tools/test.sh -R 'test_(threads|batch|convert|verify|adapter_forms|addresses)$'

@@ -96,6 +96,16 @@ FILES = {
     ),
 }
 
+# FLUX with an adapter merged at strength 2, which `togguf.adapters` records.
+MERGED = FOLDER / "0.2.0-merged.gguf"
+CHANGED = "double_blocks.0.img_attn.proj"
+DIFFERENCE = codes("difference", (4, 32)).astype(np.float32)
+
+
+def save_merged_sources(folder):
+    adapter = save_safetensors(folder / "style.safetensors", {f"{CHANGED}.diff": DIFFERENCE})
+    return save_safetensors(folder / "model.safetensors", floats(FLUX)), adapter
+
 
 def save_source(name, folder):
     if "acestep" in name:
@@ -110,3 +120,7 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as scratch:
                 source = save_source(name, Path(scratch))
                 togguf("convert", source, "-o", FOLDER / name, "--verify", *options.split())
+    if not MERGED.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            source, adapter = save_merged_sources(Path(scratch))
+            togguf("convert", source, "-o", MERGED, "--lora", f"{adapter}:2", "-t", "f32")

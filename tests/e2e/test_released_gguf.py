@@ -6,7 +6,7 @@ import released as r
 from layers import unrotate
 from planning import convert, saved
 from reading import decode
-from support import Gguf, report, togguf
+from support import Gguf, notice_codes, report, togguf
 
 
 def by_short_name(tensors):
@@ -25,7 +25,19 @@ def assert_same_tensors(got, expected, tolerance=0):
 
 
 def test_every_stored_file_has_a_source():
-    assert {path.name for path in r.FOLDER.glob("*.gguf")} == set(r.FILES)
+    assert {path.name for path in r.FOLDER.glob("*.gguf")} == {*r.FILES, r.MERGED.name}
+
+
+def test_the_record_of_a_merged_adapter_is_read_and_passed_on(tmp_path):
+    source, adapter = r.save_merged_sources(tmp_path)
+    verify = ["verify", r.MERGED, "--source", source, "--lora"]
+    assert "adapter-mismatch" not in notice_codes(report(*verify, f"{adapter}:2"))
+    assert "adapter-mismatch" in notice_codes(report(*verify, adapter, status=3))
+
+    _, again = convert(tmp_path, r.MERGED)
+    assert again.metadata["togguf.adapters"] == Gguf(r.MERGED).metadata["togguf.adapters"]
+    name = f"{r.CHANGED}.weight"
+    assert np.array_equal(again.tensors[name].values, r.floats(r.FLUX)[name] + 2 * r.DIFFERENCE)
 
 
 @pytest.mark.parametrize("name", r.FILES)
