@@ -21,7 +21,7 @@ else()
   set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PROGRAM_DESCRIPTION
       "Turns float, fp8 and int8 checkpoints into GGUF files for ComfyUI-GGUF,
-stable-diffusion.cpp and the ACE-Step engines.")
+stable-diffusion.cpp, llama.cpp, diffusers and the ACE-Step engines.")
 
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libtogguf-dev)
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
