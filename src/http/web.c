@@ -19,11 +19,6 @@ static const tg_web_file *add_file(tg_web *web, const char *name, const char *ur
                : NULL;
 }
 
-static const tg_web_file *find_file(const tg_web *web, const char *name) {
-    size_t position = tg_index_find(&web->index, name);
-    return position == TG_NOT_FOUND ? NULL : &web->files.items[position];
-}
-
 static const tg_web_file *add_address(tg_web *web, tg_arena *scratch, const char *address,
                                       tg_error *err) {
     const char *scheme = tg_arena_text(scratch, address, strcspn(address, ":"), err);
@@ -53,9 +48,10 @@ static const tg_web_file *add_address(tg_web *web, tg_arena *scratch, const char
                                 : NULL;
         if (!name)
             return NULL;
-        const tg_web_file *known = find_file(web, name);
-        if (!known)
+        size_t position = tg_index_find(&web->index, name);
+        if (position == TG_NOT_FOUND)
             return add_file(web, name, url, true, err);
+        const tg_web_file *known = &web->files.items[position];
         if (strcmp(known->resource->url, url) == 0)
             return known;
     }
@@ -96,9 +92,9 @@ static const char *url_beside(tg_arena *scratch, const char *base, const char *r
 }
 
 tg_resource *tg_web_file_named(tg_web *web, const char *name, tg_error *err) {
-    const tg_web_file *file = find_file(web, name);
-    if (file)
-        return file->resource;
+    size_t position = tg_index_find(&web->index, name);
+    if (position != TG_NOT_FOUND)
+        return web->files.items[position].resource;
     const tg_web_file *neighbour = find_neighbour(web, name);
     if (!neighbour) {
         tg_error_set(err, TG_ERROR_IO, "an address is not read here; download the file");
@@ -107,7 +103,7 @@ tg_resource *tg_web_file_named(tg_web *web, const char *name, tg_error *err) {
     tg_arena scratch = {0};
     const char *url =
         url_beside(&scratch, neighbour->resource->url, name + folder_length(neighbour->name), err);
-    file = url ? add_file(web, name, url, false, err) : NULL;
+    const tg_web_file *file = url ? add_file(web, name, url, false, err) : NULL;
     tg_arena_free(&scratch);
     return file ? file->resource : NULL;
 }
