@@ -5,7 +5,9 @@
 #include "run/read_ahead.h"
 
 enum {
-    REPORT_MILLISECONDS = 100
+    REPORT_MILLISECONDS = 100,
+    // More would take memory, and only wait for the network.
+    MOST_REMOTE_WORKERS = 16
 };
 
 typedef struct {
@@ -128,6 +130,7 @@ static bool expect_reads(tg_arena *arena, queue *q, tg_error *err) {
     const tg_pass *pass = q->pass;
     const tg_workload *loads = pass->tensors + pass->first_tensor;
     size_t count = pass->tensor_count - pass->tensors_left - pass->first_tensor;
+    q->workers = (unsigned)tg_min(q->workers, MOST_REMOTE_WORKERS);
     for (size_t i = 0; i < count; i++)
         q->workers = (unsigned)tg_min(
             q->workers, TG_REMOTE_SPREAD / sizeof(float) / tg_max(loads[i].chunk_values, 1) + 1);
