@@ -85,13 +85,11 @@ def weight_error(weights: dict[str, torch.Tensor], original: dict[str, torch.Ten
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--togguf", default="build/togguf", help="the program")
-    parser.add_argument("--convrot", type=Path, help="the same model as int8 ConvRot")
     arguments = parser.parse_args()
 
     folder = Path(snapshot_download(MODEL, allow_patterns=["model.safetensors", "*.json"]))
-    cases = [(name, folder / "model.safetensors", name) for name in TYPES]
-    if arguments.convrot:
-        cases += [(f"int8 ConvRot to {name}", arguments.convrot, name) for name in CONVROT_TYPES]
+    cases = [(name, name, False) for name in TYPES]
+    cases += [(f"int8 ConvRot to {name}", name, True) for name in CONVROT_TYPES]
 
     model = T5EncoderModel.from_pretrained(folder).float().eval()
     original = {name: tensor.detach().clone() for name, tensor in model.named_parameters()}
@@ -100,8 +98,13 @@ def main() -> None:
 
     print("| Stored as | Weights' RMSE | Mean cosine | Worst prompt | Worst token |")
     print("|---|---:|---:|---:|---:|")
-    for title, source, type_name in cases:
+    for title, type_name, through_convrot in cases:
         with tempfile.TemporaryDirectory() as scratch:
+            source = folder / "model.safetensors"
+            if through_convrot:
+                command = [arguments.togguf, "convert", str(source), "-q", "-t", "int8-convrot"]
+                source = Path(scratch, "convrot.safetensors")
+                subprocess.run([*command, "-o", str(source)], check=True)
             weights = convert(arguments.togguf, source, Path(scratch, "t5.gguf"), type_name)
         for name, parameter in model.named_parameters():
             parameter.data = weights[name]
