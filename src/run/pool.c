@@ -119,6 +119,11 @@ static void run_thread(void *context, unsigned thread) {
     tg_mutex_unlock(q->lock);
 }
 
+unsigned tg_pool_workers(const tg_pool *pool) {
+    return tg_remote_in_use() ? (unsigned)tg_min(pool->threads, MOST_REMOTE_WORKERS)
+                              : pool->threads;
+}
+
 bool tg_pool_report(const tg_pool *pool, const char *stage, uint64_t done, uint64_t total,
                     tg_error *err) {
     return !pool->progress || pool->progress(pool->progress_context, stage, done, total) ||
@@ -130,7 +135,6 @@ static bool expect_reads(tg_arena *arena, queue *q, tg_error *err) {
     const tg_pass *pass = q->pass;
     const tg_workload *loads = pass->tensors + pass->first_tensor;
     size_t count = pass->tensor_count - pass->tensors_left - pass->first_tensor;
-    q->workers = (unsigned)tg_min(q->workers, MOST_REMOTE_WORKERS);
     for (size_t i = 0; i < count; i++)
         q->workers = (unsigned)tg_min(
             q->workers, TG_REMOTE_SPREAD / sizeof(float) / tg_max(loads[i].chunk_values, 1) + 1);
@@ -149,7 +153,7 @@ bool tg_pool_run(const tg_pool *pool, const tg_pass *pass, tg_error *err) {
     q.one_finished = q.lock ? tg_condvar_new(&arena, err) : NULL;
     q.values_done = q.one_finished ? TG_NEW(&arena, uint64_t, pass->tensor_count, err) : NULL;
     q.remote = tg_remote_in_use();
-    q.workers = pool->threads;
+    q.workers = tg_pool_workers(pool);
     bool ok = q.values_done && (!q.remote || expect_reads(&arena, &q, err));
     if (ok)
         tg_threads_run(q.workers + (q.remote != NULL), run_thread, &q);

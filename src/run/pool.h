@@ -15,6 +15,9 @@ typedef struct {
     void *progress_context;
 } tg_pool;
 
+// The most workers that a pass has: `threads`, or fewer while an address is read.
+unsigned tg_pool_workers(const tg_pool *pool);
+
 // Calls the progress function, if there is one, and fails if it asks to stop.
 bool tg_pool_report(const tg_pool *pool, const char *stage, uint64_t done, uint64_t total,
                     tg_error *err);
@@ -34,7 +37,7 @@ typedef struct {
     size_t tensors_left; // this many at the end are left for a later pass
 
     void *context;
-    // Runs on any thread; `worker` is below pool->threads and selects that thread's scratch.
+    // Runs on any thread; `worker` is below tg_pool_workers and selects that thread's scratch.
     bool (*work)(void *context, unsigned worker, tg_chunk chunk, tg_error *err);
     // NULL, or runs under a lock after `work`, to merge what the worker found. `last` says that
     // every other chunk of the tensor has been merged. Returning false ends the pass early,

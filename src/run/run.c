@@ -312,7 +312,7 @@ static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
         if (!r->stats[i] || !r->ranges[i] || !r->encoders.states[i])
             return false;
     }
-    for (unsigned i = 0; i < r->pool->threads; i++) {
+    for (unsigned i = 0; i < tg_pool_workers(r->pool); i++) {
         workspaces[i] = tg_workspace_new(scratch, r->pool->kernels, r->encoding, err);
         if (!workspaces[i])
             return false;
