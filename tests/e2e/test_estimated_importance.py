@@ -5,6 +5,7 @@ transformer's block. The error in those columns must fall, as gguf-py reads the 
 """
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,6 +240,30 @@ def test_the_bytes_depend_on_neither_threads_nor_kernels_nor_other_outputs(tmp_p
     assert sorted(together) == sorted(apart)
 
 
+def bytes_read(*arguments):
+    """Linux adds a child's count to its parent's."""
+
+    def so_far():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    before = so_far()
+    togguf(*arguments)
+    return so_far() - before
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="reads are counted by Linux")
+def test_it_adds_less_than_one_read_and_none_to_a_dry_run(tmp_path):
+    source = saved(tmp_path, qwen())
+
+    def added(*options):
+        common = ("convert", source, "-o", f"{tmp_path}/out/", "--force", "-q", *Q4, *options)
+        auto, none = (bytes_read(*common, "--imatrix", choice) for choice in ("auto", "none"))
+        return (auto - none) / source.stat().st_size
+
+    assert 0.5 < added("-t", "q4_0,q5_0") < 1
+    assert added("--dry-run") < 0.01
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30, 0])
 def test_odd_values_spoil_no_other_tensor(tmp_path, value):
     model = qwen()
@@ -247,6 +272,18 @@ def test_odd_values_spoil_no_other_tensor(tmp_path, value):
     _, file = convert(tmp_path, model, *AUTO, "--non-finite", "zero")
     for name in (L1 + "self_attn.v_proj.weight", L1 + "mlp.down_proj.weight"):
         assert np.linalg.norm(file.tensors[name].values - model[name]) < 0.13 * np.sqrt(WIDTH)
+
+
+@pytest.mark.parametrize("spread", [1, 4])
+def test_very_uneven_importance_passes_verify(tmp_path, spread):
+    """The search may clip a large weight whose column hardly counts."""
+    model, rng = tensors({name: x.shape for name, x in qwen([0]).items()}), np.random.default_rng(0)
+    for name in ("input_layernorm", "post_attention_layernorm"):
+        model[f"{L0}{name}.weight"] = rng.lognormal(0, spread, WIDTH).astype(np.float32)
+    source = saved(tmp_path, model)
+    for kind in ("q8_0", "q6_k", "q5_k", "q5_0", "q4_k", "q4_1", "q4_0", "iq4_xs", "q3_k", "q2_k"):
+        options = ("--text-encoder-type", kind, "--imatrix", "auto", "--verify", "--force")
+        assert report("convert", source, "-o", tmp_path / "o.gguf", *options)["verified"]
 
 
 def estimated(planned):
