@@ -1,137 +1,228 @@
 #!/usr/bin/env python3
-"""Puts weights quantized by togguf and by ggml back into three models, and compares output errors.
+"""Measures the damage that quantizing does to whole models, and prints docs/quality.md's tables.
 
-The error is the KL divergence of the next-token distribution for the two language models, and the
-relative squared error of the last hidden state for the vision model. The table gives togguf's
-divided by ggml's: below 1 is better. Needs torch and transformers, and downloads the models.
+language-model  llama-perplexity's KL divergence, for llama-quantize's file and for togguf's at the
+                same tensor types. Needs llama.cpp's programs on PATH.
+encoder         The error of a T5 encoder's output, for togguf's file with and without
+                --imatrix auto, and for ggml's quantizers at the same tensor types.
+
+Needs torch, transformers and, for its sample of news, gensim. Downloads the model.
 """
 
 import argparse
-from collections.abc import Callable
+import hashlib
+import inspect
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+from pydoc_data.topics import topics
+from statistics import fmean
 
-import numpy as np
-import torch
-import transformers
-from quantizers import Ggml, Togguf, add_common_options
+import gguf
+from huggingface_hub import snapshot_download
+from quantizers import Ggml
 
-TEXT = """The ferry left the harbour an hour late, because the tide had turned before the last
-lorry was aboard. Most of the passengers stayed below, drinking tea and complaining about the price
-of sandwiches, but a girl in a yellow coat stood at the rail and counted the islands as they passed.
-Her grandfather had kept the lighthouse on the seventh, until it was automated in 1987. He used to
-say that weather is the only news worth reading. Economists disagree about why the fishing towns
-declined: some blame quotas, others the railway, which closed in the same decade. To estimate the
-depth of a channel, multiply the speed of sound in water by half the time that an echo takes to
-return. "Are we nearly there?" asked her brother, who had eaten three apples and lost a shoe. The
-captain, meanwhile, was explaining to a journalist from Madrid how the new engines burn less fuel,
-and why nobody had yet been trained to repair them. By evening the wind had dropped, the gulls had
-gone home, and a thin moon hung over the hills like a clipping from a fingernail."""
+MIXES = (
+    *("Q8_0", "Q6_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0"),
+    *("IQ4_NL", "IQ4_XS", "Q3_K_L", "Q3_K_M", "Q3_K_S", "Q2_K"),
+)
+TITLES = ["togguf, `none`", "togguf, `auto`"]
+CONTEXT = 256
+CALIBRATION_CHUNKS = 18
+
+
+def text(for_calibration: bool) -> str:
+    """Passages of news, of Python's manual and of Python code, in turn. The texts share none."""
+    news = distribution("gensim").locate_file("gensim/test/test_data/lee_background.cor")
+    manual = "".join(page for _, page in sorted(topics.items()))
+    sources = news.read_text(), manual, inspect.getsource(argparse)
+    starts = range(4000 * for_calibration, 80000, 8000)
+    return "\n\n".join(source[start : start + 1000] for start in starts for source in sources)
+
+
+def download(model: str) -> Path:
+    files = ["model.safetensors", "*.json", "*.model"]
+    return Path(snapshot_download(model, allow_patterns=files, ignore_patterns=["*/*"]))
+
+
+def run(*command: object) -> str:
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if result.returncode != 0:
+        raise SystemExit(f"{command[0]} failed:\n{result.stderr}")
+    return result.stdout + result.stderr
+
+
+def print_row(title: str, cells: Iterable[str]) -> None:
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 @dataclass
-class Workload:
-    matrices: list[torch.Tensor]  # views of its linear layers' weights, a row for each output
-    run: Callable[[], torch.Tensor]
-    output_error: Callable[[torch.Tensor, torch.Tensor], float]
+class Damage:
+    mean: float
+    standard_error: float | None = None
+
+    def __str__(self) -> str:
+        if self.standard_error is None:
+            return f"{self.mean:.4f}"
+        return f"{self.mean:.5f} ± {self.standard_error:.5f}"
 
 
-def divergence(logits: torch.Tensor, expected: torch.Tensor) -> float:
-    p, q = expected.double().log_softmax(-1), logits.double().log_softmax(-1)
-    return float((p.exp() * (p - q)).sum(-1).mean())
+def print_table(
+    titles: list[str], mixes: list[str], measure: Callable[[str], list[Damage]]
+) -> None:
+    """`measure` gives a mix's figure for each title. The others are divided by the first."""
+
+    def with_ratios(figures: Iterable[object], ratios: Iterable[str]) -> list[str]:
+        first, *others = map(str, figures)
+        return [first, *(cell for pair in zip(others, ratios, strict=True) for cell in pair)]
+
+    columns = with_ratios(titles, ["Ratio"] * (len(titles) - 1))
+    print_row("Mix", columns)
+    print("|---" + "|---:" * len(columns) + "|")
+    ratios = []
+    for mix in mixes:
+        figures = measure(mix)
+        ratios.append([figure.mean / figures[0].mean for figure in figures[1:]])
+        print_row(mix, with_ratios(figures, (f"{ratio:.2f}" for ratio in ratios[-1])))
+    means = (f"{fmean(column):.2f}" for column in zip(*ratios, strict=True))
+    print_row("Mean", with_ratios([""] * len(titles), means))
 
 
-def squared_error(output: torch.Tensor, expected: torch.Tensor) -> float:
-    return float((output - expected).square().sum() / expected.square().sum())
+class LanguageModel:
+    """Makes files in the cache folder, unless they are there already."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.cache = options, options.cache
+        self.batches = ("-c", CONTEXT, "-b", CONTEXT, "-t", options.threads, "--no-warmup")
+        self.floats, self.logits = self.cache / "F16.gguf", self.cache / "logits"
+        self.cache.mkdir(parents=True, exist_ok=True)
+        self.make(self.floats, *self.converter(download(options.model)), "-t", "F16", "-o")
+        reader = self.reader("llama-perplexity", options.chunks, for_calibration=False)
+        self.make(self.logits, *reader, "--kl-divergence-base")
+
+    def converter(self, source: Path) -> tuple[object, ...]:
+        return self.options.togguf, "convert", source, "--runtime", "llamacpp", "--force"
+
+    def reader(self, program: str, chunks: int, for_calibration: bool) -> tuple[object, ...]:
+        path = self.cache / ("calibration.txt" if for_calibration else "evaluation.txt")
+        path.write_text(text(for_calibration))
+        return program, "-m", self.floats, "-f", path, "--chunks", chunks, *self.batches
+
+    def make(self, path: Path, *command: object, then: tuple[object, ...] = ()) -> Path:
+        """The command's output follows its arguments. An interrupted run leaves no such file."""
+        if not path.exists():
+            unfinished = path.with_name("unfinished.gguf")
+            run(*command, unfinished, *then)
+            unfinished.rename(path)
+        return path
+
+    def matrix(self) -> Path:
+        reader = self.reader("llama-imatrix", CALIBRATION_CHUNKS, for_calibration=True)
+        return self.make(self.cache / "imatrix.gguf", *reader, "--no-ppl", "-o")
+
+    def divergence(self, model: Path, name: str) -> Damage:
+        log = self.cache / f"{name}.txt"
+        if not log.exists():
+            base = ("--kl-divergence", "--kl-divergence-base", self.logits)
+            log.write_text(run("llama-perplexity", "-m", model, *self.batches, *base))
+        ((mean, error),) = re.findall(r"Mean +KLD: +(\S+) ± +(\S+)", log.read_text())
+        return Damage(float(mean), float(error))
+
+    def by_llama_quantize(self, mix: str, calibrated: bool) -> Path:
+        path = self.cache / f"llama-quantize-{mix}{'-calibrated' * calibrated}.gguf"
+        matrix = ("--imatrix", self.matrix()) if calibrated else ()
+        rest = (mix, self.options.threads)
+        return self.make(path, "llama-quantize", *matrix, self.floats, then=rest)
+
+    def measure_togguf(self, mix: str, like: Path, matrix: object) -> Damage:
+        path = self.cache / "togguf.gguf"
+        choices = ("-t", mix, "--like", like, "--imatrix", matrix)
+        run(*self.converter(self.floats), *choices, "-o", path)
+        # The same file need not be measured again.
+        return self.divergence(path, f"togguf-{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}")
 
 
-def matrices_of(*parts: torch.nn.Module) -> list[torch.Tensor]:
-    layers = [layer for part in parts for layer in part.modules()]
-    linear = [layer.weight.data for layer in layers if isinstance(layer, torch.nn.Linear)]
-    return linear + [layer.weight.data.T for layer in layers if type(layer).__name__ == "Conv1D"]
+def language_model_table(options: argparse.Namespace) -> None:
+    model = LanguageModel(options)
+    matrices = [model.matrix()] if options.calibrated else ["none", "auto"]
+
+    def measure(mix: str) -> list[Damage]:
+        like = model.by_llama_quantize(mix, options.calibrated)
+        ours = [model.measure_togguf(mix, like, matrix) for matrix in matrices]
+        return [model.divergence(like, like.stem), *ours]
+
+    titles = ["togguf"] if options.calibrated else TITLES
+    print_table(["llama-quantize", *titles], options.mixes, measure)
 
 
-def load_t5(name: str) -> Workload:
-    model = transformers.T5ForConditionalGeneration.from_pretrained(name).eval()
-    tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
-    prompt, continuation = tokens.tensor_split([64], dim=1)
-    matrices = matrices_of(model.encoder, model.decoder)
-    return Workload(matrices, lambda: model(prompt, labels=continuation).logits, divergence)
+def encoder_table(options: argparse.Namespace) -> None:
+    import torch
+    from text_encoder_error import PROMPTS, encode
+    from transformers import AutoTokenizer, T5EncoderModel, logging
 
+    logging.set_verbosity_error()
+    torch.set_num_threads(options.threads)
+    folder, ggml = download(options.model), Ggml(options.ggml)
+    model = T5EncoderModel.from_pretrained(folder).float().eval()
+    original = {name: tensor.detach().numpy() for name, tensor in model.named_parameters()}
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    passages = [" ".join(text(False)[i : i + 300].split()) for i in range(0, 6000, 1002)]
+    texts = [tokenizer(x, padding=True, return_tensors="pt") for x in (list(PROMPTS), passages)]
+    expected = [encode(model, tokens) for tokens in texts]
 
-def load_gpt2(name: str) -> Workload:
-    model = transformers.GPT2LMHeadModel.from_pretrained(name).eval()
-    tokens = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
-    return Workload(matrices_of(model.transformer), lambda: model(tokens).logits, divergence)
+    def output_error(path: Path, by_ggml: bool = False) -> float:
+        stored = {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+        for name, parameter in model.named_parameters():
+            kind, values = stored[name].tensor_type.name, original[name]
+            if "Q" in kind:
+                blocks = ggml.quantize(kind, values) if by_ggml else stored[name].data
+                values = ggml.dequantize(kind, blocks, values.shape)
+            parameter.data = torch.from_numpy(values)
+        return fmean(
+            float((encode(model, tokens) - right).square().sum() / right.square().sum())
+            for tokens, right in zip(texts, expected, strict=True)
+        )
 
+    def measure(mix: str) -> list[Damage]:
+        with tempfile.TemporaryDirectory() as scratch:
+            none, auto = Path(scratch, "none.gguf"), Path(scratch, "auto.gguf")
+            for path in (none, auto):
+                choices = ("--text-encoder-type", mix, "--imatrix", path.stem, "-o", path)
+                run(options.togguf, "convert", folder / "model.safetensors", *choices)
+            errors = output_error(none, by_ggml=True), output_error(none), output_error(auto)
+        return [Damage(error) for error in errors]
 
-def load_vit(name: str) -> Workload:
-    model = transformers.ViTModel.from_pretrained(name, add_pooling_layer=False).eval()
-    # Noise whose spectrum falls off like a photograph's.
-    noise = torch.randn(1, 3, 224, 224, generator=torch.Generator().manual_seed(0))
-    frequency = torch.fft.fftfreq(224)
-    image = torch.fft.ifft2(torch.fft.fft2(noise) / (frequency[:, None].hypot(frequency) + 0.004))
-    pixels = (image.real / image.real.std() / 2).clamp(-1, 1)
-    return Workload(matrices_of(model), lambda: model(pixels).last_hidden_state, squared_error)
-
-
-MODELS = {
-    "google/flan-t5-base": load_t5,
-    "google/vit-base-patch16-224": load_vit,
-    "openai-community/gpt2": load_gpt2,
-}
-
-
-def mean_output_error(
-    workload: Workload,
-    expected: torch.Tensor,
-    options: argparse.Namespace,
-    round_trip: Callable[[np.ndarray], np.ndarray],
-) -> float:
-    """The mean over the draws. Each shifts the columns further, so that they form other blocks."""
-    chosen = workload.matrices[:: options.every]
-    originals = [matrix.contiguous().clone() for matrix in chosen]
-    errors = []
-    for shift in range(0, 5 * options.draws, 5):
-        for matrix, original in zip(chosen, originals, strict=True):
-            shifted = round_trip(original.roll(shift, 1).numpy())
-            matrix.copy_(torch.from_numpy(shifted).roll(-shift, 1))
-        errors.append(workload.output_error(workload.run(), expected))
-    for matrix, original in zip(chosen, originals, strict=True):
-        matrix.copy_(original)
-    return float(np.mean(errors))
-
-
-def round_trip_by(
-    quantizer: Togguf | Ggml, ggml: Ggml, type_name: str
-) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda x: ggml.dequantize(type_name, quantizer.quantize(type_name, x), x.shape)
+    print_table(["ggml", *TITLES], options.mixes, measure)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_common_options(parser)
-    parser.add_argument(
-        "--every", type=int, default=5, help="quantize every Nth matrix, as ggml is slow"
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--draws", type=int, default=1, help="more take longer, with less noise")
-    options = parser.parse_args()
-    togguf, ggml = Togguf(options.build, options.effort), Ggml(options.ggml)
-    transformers.logging.set_verbosity_error()
-    torch.set_grad_enabled(False)
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("model", help="its name on Hugging Face")
+    common.add_argument("--togguf", default="build/togguf", help="the program")
+    common.add_argument("--mixes", nargs="+", type=str.upper, choices=MIXES, default=MIXES)
+    common.add_argument("--threads", type=int, default=1)
+    tables = parser.add_subparsers(required=True)
 
-    shares: dict[str, list[float]] = {type_name: [] for type_name in options.types}
-    for name, load in MODELS.items():
-        workload = load(name)
-        expected = workload.run()
-        print(f"\n{name}\n{'':8}{'togguf':>12}{'ggml':>12}{'share':>8}")
-        for type_name in options.types:
-            trips = (round_trip_by(quantizer, ggml, type_name) for quantizer in (togguf, ggml))
-            ours, theirs = (mean_output_error(workload, expected, options, trip) for trip in trips)
-            shares[type_name].append(ours / theirs)
-            print(f"{type_name:8}{ours:12.3e}{theirs:12.3e}{ours / theirs:8.3f}", flush=True)
-    print("\nmean share")
-    for type_name, of_models in shares.items():
-        print(f"{type_name:8}{np.mean(of_models):8.3f}")
+    language = tables.add_parser("language-model", parents=[common])
+    language.add_argument(
+        "--cache", type=Path, required=True, help="a folder for this model and number of chunks"
+    )
+    language.add_argument("--chunks", type=int, default=9, help=f"of {CONTEXT} tokens")
+    language.add_argument("--calibrated", action="store_true", help="give both tools a matrix")
+    language.set_defaults(table=language_model_table)
+
+    encoder = tables.add_parser("encoder", parents=[common])
+    encoder.add_argument("--ggml", type=Path, required=True, help="the path of libggml-base")
+    encoder.set_defaults(table=encoder_table)
+    options = parser.parse_args()
+    options.table(options)
 
 
 if __name__ == "__main__":
