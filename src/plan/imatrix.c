@@ -21,6 +21,16 @@ static bool report(tg_planner *p, const tg_name_list *list, tg_notice_level leve
                              tg_format_names(list).text, remedy);
 }
 
+static bool report_scaled_output(tg_planner *p) {
+    bool asked = p->request->imatrix || p->request->estimate == TG_ESTIMATE_ALWAYS;
+    for (size_t i = 0; asked && i < p->plan->entry_count; i++)
+        if (p->plan->entries[i].scale_span > 0)
+            return tg_planner_notice(p, TG_WARNING, "imatrix-unused",
+                                     "--imatrix has no effect on int8, int8-convrot or fp8; leave "
+                                     "it out, or choose a GGUF type such as Q4_K_M");
+    return true;
+}
+
 bool tg_attach_imatrix(tg_planner *p) {
     const tg_imatrix *imatrix = p->request->imatrix;
     tg_name_list missing = {0}, empty = {0}, wrong_size = {0};
@@ -49,7 +59,8 @@ bool tg_attach_imatrix(tg_planner *p) {
             entry->importance = importance;
     }
     const char *remedy = "; check that it was made for this model";
-    return report(p, &missing, any_found ? TG_NOTE : TG_WARNING, "no entry",
+    return report_scaled_output(p) &&
+           report(p, &missing, any_found ? TG_NOTE : TG_WARNING, "no entry",
                   any_found ? "" : remedy) &&
            report(p, &empty, TG_NOTE, "only zeros or invalid values", "") &&
            report(p, &wrong_size, TG_WARNING, "an entry of the wrong size", remedy);

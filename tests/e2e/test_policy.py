@@ -344,6 +344,16 @@ def test_an_importance_matrix_is_matched_under_other_tools_names(tmp_path, shape
     assert errors[1] < 0.7 * errors[0]
 
 
+@pytest.mark.parametrize("type_name", ["int8", "int8-convrot", "fp8"])
+def test_importance_that_a_type_ignores_is_reported(tmp_path, type_name):
+    model = tensors(FLUX)
+    for imatrix in (save_old_imatrix(tmp_path / "imatrix.dat", {QKV: np.ones(256)}), "auto"):
+        planned = plan(tmp_path, model, "-t", type_name, "--imatrix", imatrix)
+        notice = planned.notice("imatrix-unused")
+        assert notice["level"] == "warning" and "no effect" in notice["message"]
+    assert "imatrix-unused" not in plan(tmp_path, model, "-t", type_name).codes
+
+
 def test_entries_that_cannot_be_used_are_named(tmp_path):
     imatrix = save_old_imatrix(tmp_path / "imatrix.dat", {QKV: np.zeros(256), PROJ: np.ones(100)})
     notices = plan(tmp_path, tensors(FLUX), "-t", "q4_k", "--imatrix", imatrix).document["notices"]
