@@ -43,9 +43,10 @@ bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_fami
     rest->families.count = 0;
     for (size_t i = 0; i < whole->families.count; i++) {
         const tg_family *family = whole->families.items[i];
-        if (!is_ruled_out(a, family, family == *forced))
+        bool is_forced = *forced && family == *forced;
+        if (!is_ruled_out(a, family, is_forced))
             families[rest->families.count++] = family;
-        else if (family == *forced)
+        else if (is_forced)
             *forced = NULL;
     }
     *policy = rest;
