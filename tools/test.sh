@@ -17,7 +17,9 @@ folder=build${sanitize:+-${sanitize//,/-}}
 options=(-DTOGGUF_TESTS=ON -DTOGGUF_PYTHON="$python" -DTOGGUF_SANITIZE="$sanitize")
 # With ThreadSanitizer, gcc warns wrongly of uninitialized variables. The other builds show warnings.
 [[ $sanitize == thread ]] && flags='-O1 -w' || flags=-O1
-[[ -z $sanitize ]] || options+=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="$flags")
+# -g1 gives a sanitizer's report its line numbers, and compiles faster than -g.
+[[ -z $sanitize ]] ||
+    options+=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS="$flags" -DCMAKE_C_FLAGS_DEBUG=-g1)
 # A newer compiler's new warning should stop CI, but not a user.
 [[ -z ${CI:-} ]] || options+=(-DTOGGUF_WERROR=ON)
 echo "Building in $folder" >&2

@@ -8,7 +8,7 @@ endif()
 
 set(TOGGUF_SANITIZE address,undefined CACHE STRING "Sanitizers to build with")
 set(CMAKE_BUILD_TYPE Debug CACHE STRING "Build type" FORCE)
-add_compile_options(-O1)
+add_compile_options(-O1 -gline-tables-only)
 add_subdirectory(../.. library EXCLUDE_FROM_ALL)
 target_compile_options(togguf PRIVATE -fsanitize=fuzzer-no-link)
 
