@@ -40,10 +40,10 @@ class Bench:
     program: Path
     folder: Path
     threads: int
-    rounds: int
-    cold: bool
-    verify: bool
-    scaling: bool
+    rounds: int = 1
+    cold: bool = False
+    verify: bool = False
+    scaling: bool = False
 
     def measure(self, command: list[str | Path], reads: list[Path]) -> Measure:
         for path in reads if self.cold else []:

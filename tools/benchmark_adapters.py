@@ -58,15 +58,7 @@ def main() -> None:
         specs = sample_of_size("bf16", arguments.gigabytes)
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         folder = Path(name)
-        bench = Bench(
-            arguments.program,
-            folder,
-            arguments.threads,
-            arguments.rounds,
-            cold=False,
-            verify=False,
-            scaling=False,
-        )
+        bench = Bench(arguments.program, folder, arguments.threads, arguments.rounds)
         source = make_checkpoint.write_checkpoint(folder / "source.safetensors", specs)
         for rank in map(int, arguments.ranks.split(",")):
             layers = list(lora_for(specs, rank))

@@ -41,7 +41,7 @@ def main() -> None:
         folder = Path(name)
         size = make_checkpoint.write_checkpoint(folder / "model.safetensors", specs).stat().st_size
         url = f"{server.url}/model.safetensors"
-        bench = Bench(arguments.program, folder, arguments.threads, 1, False, False, False)
+        bench = Bench(arguments.program, folder, arguments.threads)
         download = bench.measure(["curl", "--silent", "--fail", "--output", os.devnull, url], [])
         server.requests.clear()
         command: list[str | Path] = ["convert", url, "-t", arguments.type, "-o", folder / "o.gguf"]

@@ -87,7 +87,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         folder, threads = Path(name), arguments.threads
         model, floats, output = folder / "model", folder / "floats.gguf", folder / "output.gguf"
-        bench = Bench(arguments.program, folder, threads, 1, False, False, False)
+        bench = Bench(arguments.program, folder, threads)
         write_model(model, arguments.layers)
         convert: list[str | Path] = ["convert", model, "--runtime", "llamacpp", "-t"]
         bench.togguf(threads, [*convert, "bf16", "-o", floats], [])

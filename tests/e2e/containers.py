@@ -98,11 +98,8 @@ def save_torch(path, saved, protocol=2, **options):
     return save_zip(path, members, **options)
 
 
-def save_gguf(path, tensors, metadata=None, label="flux", **options):
-    """A tensor is an array, or a pair of its blocks and their type."""
-    writer = gguf.GGUFWriter(path, label, **options)
-    for key, value in (metadata or {}).items():
-        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+def finish_gguf(writer, tensors):
+    """Adds tensors and writes the file. Each is an array, or a pair of blocks and their type."""
     for name, tensor in tensors.items():
         blocks, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
         writer.add_tensor(name, blocks, raw_dtype=kind)
@@ -110,6 +107,13 @@ def save_gguf(path, tensors, metadata=None, label="flux", **options):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def save_gguf(path, tensors, metadata=None, label="flux", **options):
+    writer = gguf.GGUFWriter(path, label, **options)
+    for key, value in (metadata or {}).items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    finish_gguf(writer, tensors)
     return path
 
 

@@ -6,7 +6,7 @@ import re
 import gguf
 import numpy as np
 import pytest
-from containers import quantized, save_old_imatrix
+from containers import finish_gguf, quantized, save_old_imatrix
 from support import Gguf, relative_rmse, report, togguf, weights
 from tokenizer_files import llama_cpp
 
@@ -42,13 +42,7 @@ def save_model(path, architecture, blocks, layers, width=256, tied=False, more=(
         shape = (experts, 2, width) if name.endswith("_exps") else (2, width)
         writer.add_tensor(f"{name}.weight", weights(seed % 7, *shape).astype(np.float16))
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
-    for name, values in dict(more).items():
-        blocks, kind = values if isinstance(values, tuple) else (values, None)
-        writer.add_tensor(name, blocks, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish_gguf(writer, dict(more))
     return path
 
 
