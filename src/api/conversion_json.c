@@ -75,7 +75,6 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
     tg_json_close(out, '}');
 }
 
-// Each part leaves out the others' tensors, and all leave out those that the model itself does.
 // The model drops the scales of activations, but an output's fp8 layers keep theirs.
 static bool index_kept_scales(tg_arena *arena, const tg_conversion *conversion, tg_index *kept) {
     tg_error err;
@@ -94,6 +93,7 @@ static bool index_kept_scales(tg_arena *arena, const tg_conversion *conversion, 
     return true;
 }
 
+// Each part leaves out the others' tensors, and all leave out those that the model itself does.
 static void put_dropped(tg_buffer *out, const tg_conversion *conversion,
                         const tg_outline *const *outlines) {
     tg_arena scratch = {0};
