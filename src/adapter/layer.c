@@ -166,16 +166,18 @@ static bool read_dora(const builder *b, tg_update *u) {
     if (!check_values(b, m))
         return false;
     uint64_t count = tg_shape_count(&m->shape);
+    // PEFT holds the update of an embedding transposed, and its norms with it.
     if (!b->parts[TG_PART_DORA_SCALE])
-        u->dora = TG_DORA_ROWS_AFTER;
+        u->dora = b->parts[TG_PART_EMBEDDING_A] ? TG_DORA_CHANNELS : TG_DORA_ROWS_AFTER;
     else if (m->shape.rank < 2)
         return tg_fail_tensor(b->err, TG_ERROR_UNSUPPORTED, m->file->path, m->name,
                               "it has one dimension, so it may scale rows or columns; save it as "
                               "[rows, 1] or [1, columns]");
     else
         u->dora = rows_of(m) == u->rows ? TG_DORA_ROWS_BEFORE : TG_DORA_CHANNELS;
-    bool fits =
-        u->dora == TG_DORA_CHANNELS ? rows_of(m) == 1 && u->columns % count == 0 : count == u->rows;
+    bool fits = u->dora == TG_DORA_CHANNELS
+                    ? (rows_of(m) == 1 || m->shape.rank == 1) && u->columns % count == 0
+                    : count == u->rows;
     return fits || fail_mismatch(b, m, u->first.left);
 }
 
@@ -238,6 +240,14 @@ static bool add_whole(const builder *b, const tg_raw_tensor *raw, tg_update_form
     return add(b, &u);
 }
 
+static bool add_modulation_difference(const builder *b) {
+    const tg_raw_tensor *raw = b->parts[TG_PART_MODULATION_DIFFERENCE];
+    builder of_table = *b;
+    if (raw && !(of_table.stem = tg_arena_format(b->arena, b->err, "%s.modulation", b->stem)))
+        return false;
+    return add_whole(&of_table, raw, TG_FORM_DIFFERENCE, false, 1);
+}
+
 bool tg_layer_add_updates(tg_arena *arena, tg_decoder *decoder, const tg_adapter_layer *layer,
                           const tg_peft_config *config, tg_updates *updates, tg_error *err) {
     const tg_raw_tensor *const *parts = layer->parts;
@@ -253,6 +263,7 @@ bool tg_layer_add_updates(tg_arena *arena, tg_decoder *decoder, const tg_adapter
     bool ok = replacement  ? add_whole(b, replacement, TG_FORM_REPLACEMENT, false, 1)
               : difference ? add_whole(b, difference, TG_FORM_DIFFERENCE, false, 1)
                            : add_factored(b, &scale);
-    return ok && add_whole(b, parts[TG_PART_BIAS_DIFFERENCE], TG_FORM_DIFFERENCE, true, 1) &&
+    return ok && add_modulation_difference(b) &&
+           add_whole(b, parts[TG_PART_BIAS_DIFFERENCE], TG_FORM_DIFFERENCE, true, 1) &&
            add_whole(b, parts[TG_PART_UP_BIAS], TG_FORM_DIFFERENCE, true, config ? scale : 1);
 }

@@ -2,6 +2,7 @@
 
 #include "adapter/stems.h"
 #include "base/bytes.h"
+#include "base/text.h"
 #include "scheme/decoder.h"
 
 #include <inttypes.h>
@@ -155,6 +156,10 @@ static bool match_update(matcher *m, const tg_update *update) {
     if (!find_target(m, &match))
         return false;
     match.shape = match.target.shape;
+    // An encoder has no use for an output layer.
+    if (match.target.piece_count == 0 && m->adapter->config &&
+        update->form == TG_FORM_REPLACEMENT && !tg_ends_with(update->stem, "lm_head"))
+        m->matching->lost_module = update->stem;
     return match.target.piece_count == 0 ||
            ((!match.target.transposed || transpose(m, &match)) &&
             (!update->grows || grow(m, &match)) && check_shape(m, &match) &&
@@ -253,5 +258,7 @@ bool tg_match_adapter(tg_arena *arena, tg_decoder *decoder, const tg_adapter *ad
     bool ok = tg_target_finder_make(arena, model, request, &m.finder, err);
     for (size_t i = 0; ok && i < adapter->updates.count; i++)
         ok = match_update(&m, &adapter->updates.items[i]);
+    if (ok)
+        matching->family = m.finder.outline->main->family;
     return ok && check_model(&m) && check_effect(&m) && list_unused(&m);
 }

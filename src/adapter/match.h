@@ -18,6 +18,8 @@ typedef struct {
     TG_LIST(tg_match) matches; // in the adapter's order
     tg_name_list unused;       // the adapter's tensors that are in none of them
     size_t unused_of_encoders;
+    const char *lost_module; // NULL, or one that PEFT saved whole and that has no place
+    const tg_family *family; // the model's
     bool used_only_encoders; // every match is of a layer with a text encoder's prefix
 } tg_matching;
 

@@ -5,6 +5,8 @@
 #include "adapter/record.h"
 #include "arrange/arrange.h"
 #include "base/pattern.h"
+#include "base/text.h"
+#include "tensor/keys.h"
 
 #include <string.h>
 
@@ -14,26 +16,10 @@ typedef struct {
     tg_decoder *decoder;
     tg_update_cache *cache;
     const tg_request *request;
-    tg_model *model; // a copy, with tensors, metadata and notices of its own
+    tg_model *model;            // a copy, with tensors, metadata and notices of its own
+    const char *earlier_record; // NULL, or the adapters that the input came with
     tg_error *err;
 } merger;
-
-static tg_model *copy_model(tg_arena *arena, const tg_model *model, tg_error *err) {
-    size_t count = model->tensors.count;
-    tg_model *copy = TG_NEW(arena, tg_model, 1, err);
-    tg_tensor *tensors = TG_NEW(arena, tg_tensor, count + 1, err); // see untie()
-    if (!copy || !tensors)
-        return NULL;
-    *copy = *model;
-    copy->tensors.items = memcpy(tensors, model->tensors.items, count * sizeof *tensors);
-    copy->tensors.capacity = count + 1;
-    copy->metadata = (tg_metadata){0};
-    copy->notices = (tg_notices){0};
-    return tg_metadata_set_all(arena, &copy->metadata, &model->metadata, err) &&
-                   tg_notices_merge(arena, &copy->notices, &model->notices, err)
-               ? copy
-               : NULL;
-}
 
 static tg_tensor *tensor_at(const merger *m, const tg_piece *piece) {
     return &m->model->tensors.items[piece->tensor - m->model->tensors.items];
@@ -55,8 +41,29 @@ static bool check_grows_alone(const merger *m, const tg_matching *matching, cons
     return true;
 }
 
+// DiffSynth trains on the publisher's own order of rows, and alone leaves PEFT's ".default" in its
+// names. Every other trainer has the runtimes' order.
+static bool follow_head_order(const merger *m, const tg_matching *matching, tg_match *match) {
+    const tg_head_order *order = &matching->family->head_by_head;
+    const tg_tensor *tensor = match->target.pieces[0].tensor;
+    tg_update *u = &match->update;
+    if (order->head_rows == 0 || u->form != TG_FORM_LORA ||
+        !strstr(u->first.left->name, ".lora_B.default.") ||
+        !tg_patterns_match(&order->patterns, tensor->name) || u->rows != tensor->shape.extents[0] ||
+        !tg_raw_has_whole_heads(u->first.left, order->head_rows))
+        return true;
+    u->first.left = tg_raw_stack_heads(m->arena, u->first.left, order->head_rows, m->err);
+    if (u->first.left && u->dora == TG_DORA_ROWS_AFTER &&
+        tg_raw_has_whole_heads(u->magnitude, order->head_rows))
+        return (u->magnitude =
+                    tg_raw_stack_heads(m->arena, u->magnitude, order->head_rows, m->err)) != NULL;
+    return u->first.left != NULL;
+}
+
 static bool apply_match(const merger *m, const tg_matching *matching, tg_match *match,
                         float strength) {
+    if (!follow_head_order(m, matching, match))
+        return false;
     tg_adapter_target *target = &match->target;
     bool grows = !tg_shape_equal(&match->shape, &target->shape);
     if (grows) {
@@ -79,17 +86,27 @@ static bool apply_match(const merger *m, const tg_matching *matching, tg_match *
     return true;
 }
 
-static bool warn_of_unused(const merger *m, const tg_adapter *adapter,
-                           const tg_matching *matching) {
+static bool report_unused(const merger *m, const tg_adapter *adapter, const tg_matching *matching) {
     size_t unused = matching->unused.count, total = adapter->checkpoint->tensors.count;
-    const char *advice =
-        matching->unused_of_encoders == unused
-            ? "they are for a text encoder, so merge the adapter into that encoder's file too"
-        : matching->used_only_encoders ? "its layers for this text encoder are merged"
-        : 2 * unused > total ? "that is most of the adapter, so it may be for another model"
-                             : "the rest is merged";
+    tg_notice_kind kind = TG_NOTICE_ADAPTER_LEFTOVERS;
+    const char *advice = "the rest is merged";
+    if (matching->unused_of_encoders == unused) {
+        advice = "they are for a text encoder, so merge the adapter into that encoder's file too";
+    } else if (matching->used_only_encoders) {
+        advice = "its layers for this text encoder are merged";
+    } else if (2 * (unused - matching->unused_of_encoders) > total - matching->unused_of_encoders) {
+        kind = TG_NOTICE_ADAPTER_UNPLACED;
+        advice = "that is most of the adapter, so check which model it was trained on, with "
+                 "'togguf inspect'";
+    } else if (matching->lost_module) {
+        return tg_notice_add(
+            m->arena, &m->model->notices, m->err, TG_NOTICE_ADAPTER_UNPLACED,
+            "%s: it was trained together with a module '%s', which the model lacks; merge it with "
+            "merge_and_unload() in PEFT, and convert the result",
+            adapter->checkpoint->path, matching->lost_module);
+    }
     return unused == 0 ||
-           tg_notice_add(m->arena, &m->model->notices, m->err, TG_WARNING, "adapter-leftovers",
+           tg_notice_add(m->arena, &m->model->notices, m->err, kind,
                          "%s: the model has no place for its %s; %s", adapter->checkpoint->path,
                          tg_format_names(&matching->unused).text, advice);
 }
@@ -124,16 +141,36 @@ static bool untie(const merger *m, const tg_adapter *adapter) {
     return true;
 }
 
+// After tokens are added or padding is removed, PEFT saves the tables of tokens whole, in their new
+// size.
+static bool resize_table(const merger *m, const tg_update *update) {
+    bool is_embedding = tg_glob_matches("*embed?tokens", update->stem);
+    if (update->form != TG_FORM_REPLACEMENT || update->of_bias ||
+        !(is_embedding || tg_glob_matches("*lm?head", update->stem)))
+        return true;
+    for (size_t i = 0; i < m->model->tensors.count; i++) {
+        tg_tensor *table = &m->model->tensors.items[i];
+        tg_shape old = table->shape, wanted = {2, {update->rows, update->columns}};
+        if (tg_ends_with(table->name, is_embedding ? "embed_tokens.weight" : "lm_head.weight") &&
+            old.rank == 2 && old.extents[1] == update->columns && old.extents[0] != update->rows)
+            return tg_pad_tensor(m->arena, table, &old, &wanted, m->err);
+    }
+    return true;
+}
+
 static bool merge(merger *m, const tg_adapter *adapter, double strength) {
     tg_model *model = m->model;
     tg_arena scratch = {0};
     tg_matching matching;
-    bool ok = untie(m, adapter) &&
-              tg_match_adapter(&scratch, m->decoder, adapter, model, m->request, &matching, m->err);
+    bool ok = untie(m, adapter);
+    for (size_t i = 0; ok && i < adapter->updates.count; i++)
+        ok = resize_table(m, &adapter->updates.items[i]);
+    ok =
+        ok && tg_match_adapter(&scratch, m->decoder, adapter, model, m->request, &matching, m->err);
     for (size_t i = 0; ok && i < matching.matches.count; i++)
         ok = apply_match(m, &matching, &matching.matches.items[i], (float)strength);
     ok = ok && tg_notices_merge(m->arena, &model->notices, &adapter->notices, m->err) &&
-         warn_of_unused(m, adapter, &matching);
+         report_unused(m, adapter, &matching);
     tg_arena_free(&scratch);
     tg_merged_adapter *merged = ok ? TG_PUSH(m->arena, &model->adapters, m->err) : NULL;
     if (!merged)
@@ -141,8 +178,10 @@ static bool merge(merger *m, const tg_adapter *adapter, double strength) {
     *merged = (tg_merged_adapter){.path = adapter->checkpoint->path,
                                   .name = adapter->name,
                                   .strength = strength,
-                                  .unused_tensors = matching.unused.count};
-    return tg_record_adapter(m->arena, &model->metadata, merged, m->err);
+                                  .unused_tensors = matching.unused.count,
+                                  .checkpoint = adapter->checkpoint,
+                                  .folder = adapter->folder};
+    return tg_record_adapter(m->arena, model, m->earlier_record, merged, m->err);
 }
 
 const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model, const tg_request *request,
@@ -150,9 +189,10 @@ const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model, const 
     if (request->adapters.count == 0 && !model->checkpoint->adapter)
         return model;
     merger m = {.arena = arena, .request = request, .err = err};
+    m.earlier_record = tg_metadata_string(&model->metadata, TG_KEY_ADAPTERS);
     m.decoder = tg_decoder_new(&m.scratch, kernels, err);
     m.cache = tg_update_cache_new(arena, err);
-    m.model = copy_model(arena, model, err);
+    m.model = tg_model_copy(arena, model, err);
     bool ok = m.decoder && m.cache && m.model;
     if (ok && model->checkpoint->adapter) {
         const tg_adapter *adapter = tg_adapter_inside(arena, model->checkpoint, m.decoder, err);

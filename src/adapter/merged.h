@@ -13,8 +13,8 @@ bool tg_apply_update(tg_arena *arena, tg_update_cache *cache, const tg_update *u
                      float strength, const tg_adapter_target *target, tg_tensor *tensors,
                      tg_error *err);
 
-// Replaces the tensor with one that has zeros after the end of each axis. `from` is the tensor's
-// shape with as many axes as `to` has.
+// Replaces the tensor with one that has zeros after the end of each axis, or fewer rows. `from` is
+// the tensor's shape with as many axes as `to` has.
 bool tg_pad_tensor(tg_arena *arena, tg_tensor *tensor, const tg_shape *from, const tg_shape *to,
                    tg_error *err);
 

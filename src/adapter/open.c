@@ -90,6 +90,8 @@ static bool group_by_stem(tg_arena *arena, tg_arena *scratch, const tg_raw_tenso
         const tg_raw_tensor *raw = &tensors->items[i];
         tg_adapter_key key = tg_adapter_key_parse(raw->name);
         if (key.part == TG_PART_NONE)
+            key = tg_adapter_key_of_whole(raw->name);
+        if (key.part == TG_PART_NONE)
             continue;
         if (key.part == TG_PART_UNSUPPORTED)
             return fail_unsupported(raw, key.method, err);
@@ -98,6 +100,9 @@ static bool group_by_stem(tg_arena *arena, tg_arena *scratch, const tg_raw_tenso
         if (!layer)
             return false;
         const tg_raw_tensor **part = &layer->parts[key.part];
+        // With a LoRA on it too, a table of tokens may be saved under both of its names.
+        if (*part && key.part >= TG_PART_BASE_WEIGHT)
+            continue;
         if (*part)
             return tg_fail_tensor(err, TG_ERROR_UNSUPPORTED, raw->file->path, raw->name,
                                   "it and '%s' are the same part of one layer, as in a file that "
@@ -123,7 +128,15 @@ static void widen_input_for_control(tg_updates *updates) {
     }
 }
 
-// A whole model has norms, and may have an unmerged adapter, but most of it is neither.
+static bool fail_not_adapter(const tg_adapter *adapter, tg_error *err) {
+    return tg_fail(err, TG_ERROR_NOT_A_MODEL,
+                   "%s: it is not an adapter in a form that togguf knows (it has tensors like "
+                   "'%s'); give --lora a LoRA, LoHa, LoKr or DoRA file, and the model as the input",
+                   adapter->checkpoint->path, adapter->checkpoint->tensors.items[0].name);
+}
+
+// A whole model has norms, and may have an unmerged adapter, but most of it is neither, and it has
+// no config of PEFT's.
 static bool check_is_adapter(const tg_adapter *adapter, tg_error *err) {
     const tg_raw_tensors *tensors = &adapter->checkpoint->tensors;
     size_t weights = 0, parts = 0;
@@ -132,11 +145,7 @@ static bool check_is_adapter(const tg_adapter *adapter, tg_error *err) {
         weights += part == TG_PART_NONE && tensors->items[i].shape.rank > 1;
         parts += part < TG_PART_NORM_SCALE;
     }
-    return (adapter->updates.count > 0 && parts > 0 && parts >= weights) ||
-           tg_fail(err, TG_ERROR_NOT_A_MODEL,
-                   "%s: it is not an adapter in a form that togguf knows (it has tensors like "
-                   "'%s'); give --lora a LoRA, LoHa, LoKr or DoRA file, and the model as the input",
-                   adapter->checkpoint->path, tensors->items[0].name);
+    return (parts > 0 && (parts >= weights || adapter->config)) || fail_not_adapter(adapter, err);
 }
 
 static void prefetch_alphas(const tg_raw_tensors *tensors) {
@@ -164,20 +173,20 @@ static bool report_scale(tg_arena *arena, tg_adapter *adapter, tg_error *err) {
         if (update->rank == 0 || update->alpha)
             continue;
         if (adapter->config && update->scale != 1)
-            return tg_notice_add(arena, &adapter->notices, err, TG_NOTE, "adapter-scale",
+            return tg_notice_add(arena, &adapter->notices, err, TG_NOTICE_ADAPTER_SCALE,
                                  "%s: its config scales '%s' by %g, which togguf follows and "
                                  "ComfyUI ignores; if you raised the strength there to make up for "
                                  "that, don't here",
                                  adapter->config->path, update->stem, (double)update->scale);
         if (!adapter->config &&
             (has_peft_name(adapter) || tg_starts_with(update->stem, TG_PEFT_PREFIX)))
-            return tg_notice_add(arena, &adapter->notices, err,
-                                 has_peft_name(adapter) ? TG_WARNING : TG_NOTE, "adapter-scale",
-                                 "%s: PEFT keeps its alpha in " TG_PEFT_CONFIG_FILE
-                                 ", so without that "
-                                 "alpha is taken to equal the rank; to use the config, pass the "
-                                 "folder as PEFT saved it",
-                                 file_of(adapter));
+            return tg_notice_add(
+                arena, &adapter->notices, err,
+                has_peft_name(adapter) ? TG_NOTICE_ADAPTER_CONFIG_MISSING : TG_NOTICE_ADAPTER_SCALE,
+                "%s: PEFT keeps its alpha in " TG_PEFT_CONFIG_FILE ", so without that "
+                "alpha is taken to equal the rank; to use the config, pass the "
+                "folder as PEFT saved it",
+                file_of(adapter));
     }
     return true;
 }
@@ -191,9 +200,14 @@ static const tg_adapter *read_adapter(tg_arena *arena, const tg_checkpoint *chec
     adapter->name = tg_path_name(file_of(adapter));
     if (tg_is_one_of(adapter->name, usual_names, TG_COUNT(usual_names)) && *checkpoint->folder_name)
         adapter->name = checkpoint->folder_name;
+    if (!inside_model && has_peft_name(adapter) &&
+        !(adapter->folder = tg_path_beside(arena, file_of(adapter), "", err)))
+        return NULL;
     bool ok = tg_notices_merge(arena, &adapter->notices, &checkpoint->notices, err) &&
-              load_config(arena, adapter, err) && read_updates(arena, decoder, adapter, err) &&
-              check_is_adapter(adapter, err) && (inside_model || report_scale(arena, adapter, err));
+              load_config(arena, adapter, err) && check_is_adapter(adapter, err) &&
+              read_updates(arena, decoder, adapter, err) &&
+              (adapter->updates.count > 0 || fail_not_adapter(adapter, err)) &&
+              (inside_model || report_scale(arena, adapter, err));
     return ok ? adapter : NULL;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     const tg_checkpoint *checkpoint;
     const char *name;             // of its file, or of its folder if the file has PEFT's usual name
     const tg_peft_config *config; // NULL if it has none
+    const char *folder;           // NULL, or the one in which PEFT saved it alone
     bool inside_model;
     tg_updates updates; // at least one
     tg_notices notices;

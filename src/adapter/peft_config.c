@@ -22,10 +22,19 @@ static bool is_set(const cJSON *value) {
     return cJSON_IsTrue(value) || cJSON_IsString(value) || value->child;
 }
 
+// Most other ways take the factors' first values out of the base's weights, as PiSSA and OLoRA do.
+static bool leaves_base_alone(const char *initialization) {
+    static const char *const ways[] = {"",     "gaussian", "eva",  "orthogonal",
+                                       "mica", "nora",     "true", "false"};
+    for (size_t i = 0; i < TG_COUNT(ways); i++)
+        if (tg_equal_ignoring_case(initialization, ways[i]))
+            return true;
+    return false;
+}
+
 static bool check_supported(const parser *p, const char *key, const cJSON *value) {
     // With any of these, the trained model is not the base plus the product of the factors.
     static const char *const refused[] = {
-        "modules_to_save",
         "fan_in_fan_out",
         "target_parameters",
         "layer_replication",
@@ -43,11 +52,10 @@ static bool check_supported(const parser *p, const char *key, const cJSON *value
         return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
                        "%s: its peft_type is %s, and togguf merges only LORA; " MERGE_IN_PEFT, path,
                        *text ? text : "not a name");
-    if (strcmp(key, "init_lora_weights") == 0 &&
-        tg_glob_matches("{pissa*,olora,corda,loftq,lora_ga}", text))
+    if (strcmp(key, "init_lora_weights") == 0 && !leaves_base_alone(text))
         return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
                        "%s: its init_lora_weights is %s, which changes the base model before "
-                       "training; " MERGE_IN_PEFT,
+                       "training, or is unknown; " MERGE_IN_PEFT,
                        path, text);
     return !(tg_is_one_of(key, refused, TG_COUNT(refused)) && is_set(value)) ||
            tg_fail(p->err, TG_ERROR_UNSUPPORTED,
@@ -80,15 +88,16 @@ static bool read_pattern(const parser *p, const cJSON *member, tg_peft_network *
 
 // The network whose prefix is the first `length` bytes of `key`.
 static tg_peft_network *network_of(const parser *p, const char *key, size_t length) {
-    for (size_t i = 0; i < p->config->networks.count; i++) {
-        tg_peft_network *network = &p->config->networks.items[i];
-        if (strlen(network->prefix) == length && tg_starts_with(key, network->prefix))
-            return network;
-    }
+    tg_peft_config *config = p->config;
+    size_t position = tg_index_find_joined(&config->by_prefix, key, length, "");
+    if (position < config->networks.count)
+        return &config->networks.items[position];
     const char *prefix = tg_arena_text(p->arena, key, length, p->err);
-    tg_peft_network *added = prefix ? TG_PUSH(p->arena, &p->config->networks, p->err) : NULL;
-    if (added)
-        *added = (tg_peft_network){.prefix = prefix, .alpha = NAN};
+    tg_peft_network *added = prefix ? TG_PUSH(p->arena, &config->networks, p->err) : NULL;
+    if (!added ||
+        !tg_index_put(p->arena, &config->by_prefix, prefix, config->networks.count - 1, p->err))
+        return NULL;
+    *added = (tg_peft_network){.prefix = prefix, .alpha = NAN};
     return added;
 }
 
@@ -132,11 +141,13 @@ const tg_peft_config *tg_peft_config_parse(tg_arena *arena, const char *text, si
 bool tg_peft_scale(const tg_peft_config *config, const char *stem, uint64_t rank, float *scale,
                    tg_error *err) {
     const tg_peft_network *network = NULL;
-    for (size_t i = 0; i < config->networks.count; i++) {
-        const tg_peft_network *other = &config->networks.items[i];
-        if (tg_starts_with(stem, other->prefix) &&
-            (!network || strlen(other->prefix) > strlen(network->prefix)))
-            network = other;
+    // The longest prefix counts. Each is empty or ends in a dot.
+    for (size_t length = strlen(stem) + 1; !network && length-- > 0;) {
+        size_t position = length == 0 || stem[length - 1] == '.'
+                              ? tg_index_find_joined(&config->by_prefix, stem, length, "")
+                              : TG_NOT_FOUND;
+        if (position != TG_NOT_FOUND)
+            network = &config->networks.items[position];
     }
     // A script may have changed the prefix of the tensors, and kept the header.
     if (!network && config->networks.count == 1 && config->networks.items[0].patterns.count == 0)

@@ -3,6 +3,7 @@
 #define TG_ADAPTER_PEFT_CONFIG_H
 
 #include "base/arena.h"
+#include "base/index.h"
 
 #include <stdint.h>
 
@@ -23,6 +24,7 @@ typedef struct {
     const char *path;       // of the file that holds it
     const char *base_model; // NULL, or what it says that it was trained on
     TG_LIST(tg_peft_network) networks;
+    tg_index by_prefix; // to positions in `networks`
 } tg_peft_config;
 
 // Parses adapter_config.json, or what diffusers puts in a file's header. Fails if it asks for

@@ -1,11 +1,12 @@
-// What an output says of the adapters in it.
+// The key that lists the adapters which have been merged into a model.
 #ifndef TG_ADAPTER_RECORD_H
 #define TG_ADAPTER_RECORD_H
 
 #include "scheme/model.h"
 
-// Adds the adapter to the list in TG_KEY_ADAPTERS, after those that the source records.
-bool tg_record_adapter(tg_arena *arena, tg_metadata *metadata, const tg_merged_adapter *adapter,
-                       tg_error *err);
+// Adds the adapter to the model's record. Adds a refusal to its notices if `of_input`, the record
+// that the input came with or NULL, has it already.
+bool tg_record_adapter(tg_arena *arena, tg_model *model, const char *of_input,
+                       const tg_merged_adapter *adapter, tg_error *err);
 
 #endif

@@ -20,12 +20,14 @@ static bool list_jobs(tg_command *command, const char *const *inputs, size_t cou
             tg_job_file_read(&command->arena, jobs, settings->jobs, &command->options->list, err));
 }
 
-static void put_failure(tg_buffer *out, const char *input, tg_error_code code,
-                        const char *message) {
+static void put_failure(tg_buffer *out, const char *input, tg_error_code code, const char *message,
+                        const tg_notices *notices) {
     tg_json_document(out);
     tg_json_string(out, "status", "failed");
     tg_json_string(out, "input", input);
     tg_json_error(out, code, message);
+    if (code == TG_ERROR_REFUSED)
+        tg_json_notices(out, notices);
     tg_json_close(out, '}');
 }
 
@@ -44,7 +46,8 @@ static tg_error_code run_job(tg_command *command, tg_batch *shared,
                              const tg_scheduled_job *scheduled) {
     const tg_job *job = &scheduled->job;
     if (scheduled->refusal != TG_OK) {
-        put_failure(&command->json, job->input, scheduled->refusal, scheduled->refusal_message);
+        put_failure(&command->json, job->input, scheduled->refusal, scheduled->refusal_message,
+                    &scheduled->notices);
         return scheduled->refusal;
     }
     tg_error *err = &command->error;
@@ -53,7 +56,7 @@ static tg_error_code run_job(tg_command *command, tg_batch *shared,
     tg_conversion conversion = {.input = job->input, .settings = job->settings, .batch = shared};
     bool ok = tg_conversion_execute(&conversion, &pool, put_success, &command->json, err);
     if (!ok)
-        put_failure(&command->json, job->input, err->code, err->message);
+        put_failure(&command->json, job->input, err->code, err->message, &conversion.notices);
     tg_conversion_free(&conversion);
     return ok ? TG_OK : err->code;
 }
@@ -87,6 +90,7 @@ static bool batch(tg_command *command, const char *const *inputs, size_t count) 
         return false;
     tg_json_document(&command->json);
     tg_json_bool(&command->json, "dry_run", command->settings.dry_run);
+    tg_json_notices(&command->json, &jobs.notices);
     tg_json_open(&command->json, "jobs", '[');
     bool ok = run_jobs(command, &schedule);
     tg_json_close(&command->json, ']');

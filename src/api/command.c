@@ -136,13 +136,12 @@ void tg_json_document(tg_buffer *out) {
 }
 
 void tg_json_notices(tg_buffer *out, const tg_notices *notices) {
-    static const char *const levels[] = {
-        [TG_NOTE] = "note", [TG_WARNING] = "warning", [TG_NOTICE_ERROR] = "error"};
+
     tg_json_open(out, "notices", '[');
     for (size_t i = 0; i < notices->count; i++) {
         tg_json_open(out, NULL, '{');
-        tg_json_string(out, "level", levels[notices->items[i].level]);
-        tg_json_string(out, "code", notices->items[i].code);
+        tg_json_string(out, "level", tg_notice_level_name(notices->items[i].level));
+        tg_json_string(out, "code", tg_notice_of(notices->items[i].kind)->code);
         tg_json_string(out, "message", notices->items[i].message);
         tg_json_close(out, '}');
     }

@@ -13,6 +13,12 @@ static bool convert(tg_command *command, const char *input) {
     tg_conversion conversion = {.input = input, .settings = &command->settings};
     bool ok = tg_conversion_execute(&conversion, &command->pool, put_document, &command->json,
                                     &command->error);
+    if (!ok && command->error.code == TG_ERROR_REFUSED) {
+        tg_json_document(&command->json);
+        tg_json_error(&command->json, command->error.code, command->error.message);
+        tg_json_notices(&command->json, &conversion.notices);
+        tg_json_close(&command->json, '}');
+    }
     tg_conversion_free(&conversion);
     return ok;
 }

@@ -45,16 +45,6 @@ static void write_result(tg_command *command, const char *path, const tg_verify_
     tg_json_close(out, '}');
 }
 
-static bool passes(const tg_verify_result *result, const char *path, bool strict, tg_error *err) {
-    const tg_notice *fault = tg_notices_first(&result->notices, TG_NOTICE_ERROR);
-    if (fault)
-        return tg_fail(err, TG_ERROR_VERIFY, "%s", fault->message);
-    const tg_notice *warning = tg_notices_first(&result->notices, TG_WARNING);
-    return !strict || !warning ||
-           tg_fail(err, TG_ERROR_STRICT, "%s: it fails because --strict allows no warning:\n%s",
-                   path, warning->message);
-}
-
 static bool check_options(const tg_settings *settings, tg_error *err) {
     if (settings->request.adapters.count > 0 && !settings->source)
         return tg_fail(err, TG_ERROR_USAGE,
@@ -70,11 +60,15 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path, bool 
     const tg_settings *settings = &command->settings;
     tg_error *err = &command->error;
     tg_inputs inputs = tg_inputs_in(arena);
+    inputs.data.hash = command->pool.kernels->hash; // to find holes
     tg_request request;
     if (!tg_settings_request(arena, settings, command->pool.kernels, &inputs, &request, err))
         return false;
-    tg_verify_job job = {
-        .path = path, .log = &inputs.data, .request = &request, .max_error = settings->max_error};
+    tg_verify_job job = {.path = path,
+                         .log = &inputs.data,
+                         .request = &request,
+                         .max_error = settings->max_error,
+                         .names_runtime = settings->names_runtime};
     if (settings->source) {
         job.source =
             tg_model_open(arena, &inputs.data, settings->source, command->pool.kernels, err);
@@ -85,7 +79,8 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path, bool 
     if (!tg_verify(arena, &job, &command->pool, &result, err) ||
         !tg_source_check_unchanged(&inputs.data, err))
         return false;
-    bool ok = passes(&result, path, settings->strict, err);
+    bool ok = tg_notices_judge(&result.notices, &settings->gate, TG_ERROR_VERIFY, path,
+                               "it fails verification", err);
     write_result(command, path, &result, ok, listed);
     return ok;
 }

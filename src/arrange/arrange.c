@@ -63,9 +63,15 @@ static bool arrange(tg_arranger *a, tg_companion_request *needed) {
         return false;
     outline->family = outline->main->family->name;
     outline->architecture = choose_architecture(a);
-    return (a->config ? tg_make_language_model(a) : tg_make_tensors(a)) && tg_repair_shapes(a) &&
-           (!a->request->donor || tg_check_donor(a)) && tg_inherit_metadata(a) &&
-           tg_record_transforms(a) && (outline->as_is || tg_request_companions(a, needed));
+    if (!(a->config ? tg_make_language_model(a) : tg_make_tensors(a)) || !tg_repair_shapes(a))
+        return false;
+    if ((a->request->donor && !tg_check_donor(a)) || !tg_inherit_metadata(a) ||
+        !tg_record_transforms(a))
+        return false;
+    if (outline->as_is)
+        return true;
+    return (!tg_keeps_tensors(a) || tg_check_language_model_file(a)) &&
+           tg_request_companions(a, needed);
 }
 
 static tg_arranger arranger_for(tg_arena *arena, tg_arena *scratch, tg_outline *outline,
@@ -106,8 +112,9 @@ bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *r
                        const tg_companions *companions, tg_error *err) {
     tg_arena scratch = {0};
     tg_arranger a = arranger_for(arena, &scratch, outline, request, err);
-    bool ok = (outline->as_is || tg_add_companions(&a, companions)) && tg_classify_tensors(&a) &&
-              tg_add_outline_notices(&a) &&
+    bool ok = (outline->as_is || (tg_add_companions(&a, companions) &&
+                                  tg_place_prediction_markers(&a, companions))) &&
+              tg_classify_tensors(&a) && tg_add_outline_notices(&a) &&
               (outline->as_is || tg_note_language_model(&a, companions));
     tg_arena_free(&scratch);
     return ok;

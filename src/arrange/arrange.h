@@ -9,6 +9,9 @@
 // Whether the model is to be converted to a language model, which needs its config from the start.
 bool tg_converts_language_model(const tg_model *model, const tg_request *request);
 
+// Whether it has the blocks of a model that generates text, in Hugging Face's form or llama.cpp's.
+bool tg_has_decoder_blocks(const tg_model *model);
+
 // Does all that the model and the request allow, and says which companion files the rest needs.
 // `early` holds a language model's config.
 tg_outline *tg_outline_begin(tg_arena *arena, const tg_model *model, const tg_request *request,

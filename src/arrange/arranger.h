@@ -27,7 +27,7 @@ static inline bool tg_keeps_tensors(const tg_arranger *a) {
     return a->outline->as_is || (a->outline->main->component == TG_LANGUAGE_MODEL && !a->config);
 }
 
-// Adds a notice to the outline, from a level, a code, a format and its arguments.
+// Adds a notice to the outline, from its kind, a format and its arguments.
 #define tg_arranger_notice(a, ...)                                                                 \
     tg_notice_add((a)->arena, &(a)->outline->notices, (a)->err, __VA_ARGS__)
 
@@ -38,7 +38,7 @@ static inline bool tg_keeps_tensors(const tg_arranger *a) {
 // engines.c: removes from `*policy`, and from `*forced`, the families whose engine the file is not
 // for. `*forced` may be NULL.
 bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_family **forced);
-// Warns if the file is for an engine although --runtime names another runtime.
+// Refuses a file that is for an engine although --runtime names another runtime.
 bool tg_warn_of_ignored_runtime(tg_arranger *a);
 
 // components.c: splits the model into submodels and gives each a family. `forced` may be NULL.
@@ -48,24 +48,37 @@ bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family 
 bool tg_choose_language_model(tg_arranger *a);
 // Makes the keys and the tensors of a language model that is being converted.
 bool tg_make_language_model(tg_arranger *a);
+// Mends or reports what would keep the runtime from loading a file that was made for it.
+bool tg_check_language_model_file(tg_arranger *a);
 // Notes that a model which is written as a text encoder could be written as a language model.
 bool tg_note_language_model(tg_arranger *a, const tg_companions *companions);
 
-// output_layer.c: warns if an adapter changes one of two layers that a language model's file ties.
+// output_layer.c: refuses an adapter that changes one of two layers that a language model's file
+// ties.
 bool tg_warn_of_tied_adapter(tg_arranger *a);
+// Whether the language model that is being converted gives text, and not only embeddings.
+bool tg_generates_text(const tg_arranger *a);
+
+// prediction.c: whether the tensor is a marker of the prediction mode that the submodel has twice.
+bool tg_is_repeated_marker(const tg_arranger *a, const tg_submodel *submodel,
+                           const tg_tensor *source);
+// Puts the markers of the source, or those that its scheduler calls for, where the runtimes look.
+bool tg_place_prediction_markers(tg_arranger *a, const tg_companions *companions);
 
 // experts.c: stacks the tensors of a language model's experts. The index must still be empty.
 bool tg_stack_experts(tg_arranger *a);
 
 // unknown.c: whether the model has a table of tokens and nothing of a denoiser.
 bool tg_looks_like_text_encoder(const tg_model *model);
+// Whether the name is that of a layer which takes a timestep.
+bool tg_names_timestep_layer(const char *name);
 
 // select.c: applies --component, and sets the main submodel, the runtimes and the output prefixes.
 bool tg_select_submodels(tg_arranger *a);
 
 // layout.c: decides whether the submodel's layout is kept, translated or refused.
 bool tg_settle_layout(const tg_arranger *a, tg_submodel *submodel);
-// Warns of a model that would have been renamed but for a tensor that its layout lacks.
+// Refuses a model that would have been renamed but for a tensor that its layout lacks.
 bool tg_warn_of_near_miss(tg_arranger *a);
 
 // tensors.c: makes the output's tensors by dropping, renaming, fusing and rearranging the model's.
@@ -118,14 +131,18 @@ bool tg_set_config_keys(tg_arranger *a, const tg_companions *companions);
 bool tg_copy_config_key(tg_arranger *a, const cJSON *config, const char *origin,
                         const tg_config_key *rule);
 
-// engine_needs.c: warns if the engine's keys are missing or do not fit the tensors.
+// engine_needs.c: refuses a file whose engine's keys are missing or do not fit the tensors.
 bool tg_warn_of_engine_needs(tg_arranger *a);
 
 // classify.c: sets each tensor's use, role and protection.
 bool tg_classify_tensors(tg_arranger *a);
 
-// completeness.c: warns of required layers, and of parts of blocks, that a known model lacks.
+// completeness.c: reports required layers, and parts of blocks, that a known model lacks.
 bool tg_warn_of_missing_layers(tg_arranger *a);
+// So few tensors are a test or one module, and not a model that has lost something.
+static inline bool tg_is_fragment(size_t tensor_count) {
+    return tensor_count < 12;
+}
 
 // notices.c: adds the notices that do not depend on types.
 bool tg_add_outline_notices(tg_arranger *a);

@@ -46,6 +46,13 @@ bool tg_request_companions(tg_arranger *a, tg_companion_request *needed) {
     needed->config_path = outline->main->component == TG_TEXT_ENCODER;
     if (a->config && !tg_metadata_find(&outline->metadata, TG_KEY_TOKENS))
         needed->token_count = tg_outline_hyperparameter(outline, TG_KEY_VOCABULARY_SIZE);
+    needed->generates_text = a->config && tg_generates_text(a);
+    for (size_t i = 0;
+         outline->main->family->prediction != TG_PREDICTION_FIXED && i < outline->tensors.count;
+         i++)
+        if (outline->tensors.items[i].submodel == outline->main)
+            needed->scheduler_of =
+                tg_values_origin(&outline->tensors.items[i].values)->raw->file->path;
     return request_tokenizer(a, needed);
 }
 

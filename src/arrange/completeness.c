@@ -1,10 +1,12 @@
-// Warns of a known model that lacks a layer. ComfyUI would fill the layer with zeros and say
-// little, and stable-diffusion.cpp would refuse the file.
+// Finds what a known model lacks. ComfyUI would fill a missing layer with zeros and say little, and
+// stable-diffusion.cpp would refuse the file. A model that is whole but for a few tensors is
+// refused. One that lacks much is a fragment or a relative, and gets a warning.
 #include "arrange/arranger.h"
 #include "arrange/blocks.h"
 #include "base/bytes.h"
 #include "base/name_list.h"
 #include "base/pattern.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,6 +38,8 @@ typedef struct {
     TG_LIST(group) groups;
     tg_index index; // the stem followed by the rest, to position in `groups`
     tg_name_list missing;
+    size_t tensor_count, in_blocks;
+    bool is_relative; // a tensor is missing from too many blocks for that to be an accident
 } checker;
 
 static bool has_block(const block_set *set, size_t block) {
@@ -70,9 +74,11 @@ static bool add_tensor(checker *c, const tg_output_tensor *tensor) {
     const char *name = tensor->local_name, *number = tg_find_block_number(name);
     char *rest = NULL;
     unsigned long long block = number ? strtoull(number, &rest, 10) : MOST_BLOCKS;
+    c->tensor_count++;
     // A sequence of layers, unlike a stack of blocks, has no names within each step.
     if (block >= MOST_BLOCKS || !strchr(rest + 1, '.'))
         return true;
+    c->in_blocks++;
     group sought = {.name = name, .stem_length = (size_t)(number - name)};
     sought.stack = add_to_group(c, sought, (size_t)block);
     sought.rest = rest;
@@ -85,6 +91,7 @@ static bool list_missing(checker *c, const group *g, const block_set *expected) 
     size_t wanted = expected ? expected->count : g->blocks.end;
     if (2 * g->blocks.count < wanted + !expected)
         return true;
+    c->is_relative |= expected && wanted - g->blocks.count > tg_max(wanted / 8, 1);
     for (size_t block = 0; block < (expected ? expected->end : wanted); block++) {
         if (has_block(&g->blocks, block) || (expected && !has_block(expected, block)))
             continue;
@@ -108,7 +115,13 @@ static bool check_blocks(checker *c) {
         const group *g = &c->groups.items[i];
         // Only a stack that is called one is sure to use every number.
         bool checked = g->rest || tg_counts_blocks(g->name, g->name + g->stem_length);
-        if (checked && !tg_patterns_match(&c->submodel->family->irregular, g->name) &&
+        // A runtime whose tensors are listed is checked by that list, but takes any bias for
+        // optional.
+        bool regular =
+            !tg_patterns_match(&c->submodel->family->irregular, g->name) ||
+            (c->submodel->component == TG_LANGUAGE_MODEL && outline->engine->shapes.count > 0 &&
+             g->rest && tg_ends_with(g->rest, ".bias"));
+        if (checked && regular &&
             !list_missing(c, g, g->rest ? &c->groups.items[g->stack].blocks : NULL))
             return false;
     }
@@ -157,13 +170,24 @@ static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
             return false;
         tg_name_list_add(&c.missing, name);
     }
-    return check_blocks(&c) &&
-           (c.missing.count == 0 ||
-            tg_arranger_notice(
-                a, TG_WARNING, "incomplete-model",
-                "this %s model lacks %s, which runtimes would refuse or fill with zeros; "
-                "check that it is a whole model, and not a part or a relative of one",
-                family->name, tg_format_names(&c.missing).text));
+    size_t lacks_required = c.missing.count;
+    if (!check_blocks(&c))
+        return false;
+    if (c.missing.count == 0)
+        return true;
+    bool has_both_ends = c.in_blocks > 0 && c.in_blocks < c.tensor_count;
+    bool has_most = lacks_required <= 1 || 2 * lacks_required <= family->required.count;
+    if (tg_is_fragment(c.tensor_count) || !has_both_ends || !has_most || c.is_relative)
+        return tg_arranger_notice(
+            a, TG_NOTICE_MODEL_FRAGMENT,
+            "this %s model lacks %s, which runtimes would refuse or fill with zeros; check that it "
+            "is a whole model, and not a part or a relative of one",
+            family->name, tg_format_names(&c.missing).text);
+    return tg_arranger_notice(
+        a, TG_NOTICE_INCOMPLETE_MODEL,
+        "this %s model is whole but for %s, which runtimes would refuse or fill with zeros; "
+        "download it again, or save it again with all its layers",
+        family->name, tg_format_names(&c.missing).text);
 }
 
 bool tg_warn_of_missing_layers(tg_arranger *a) {

@@ -16,7 +16,8 @@ static const tg_component_prefix *find_prefix(const tg_policy *policy, const cha
             (found && strlen(found->start) > strlen(prefix->start)))
             continue;
         size_t end = strlen(prefix->start);
-        if (prefix->named)
+        // A checkpoint with one such network may leave out the word, as in "text_encoders.model.".
+        if (prefix->named && !tg_starts_with(name + end, "model."))
             end += strcspn(name + end, ".") + 1;
         if (name[end - 1] == '.' && name[end] != '\0') {
             found = prefix;
@@ -28,7 +29,7 @@ static const tg_component_prefix *find_prefix(const tg_policy *policy, const cha
 
 static bool add_submodel(tg_arranger *a, const tg_component_prefix *kind, const char *name,
                          size_t length) {
-    size_t skipped = kind->named ? strlen(kind->start) : 0;
+    size_t skipped = length > strlen(kind->start) ? strlen(kind->start) : 0;
     tg_submodel *submodel = TG_PUSH(a->arena, &a->outline->submodels, a->err);
     if (!submodel)
         return false;
@@ -37,6 +38,18 @@ static bool add_submodel(tg_arranger *a, const tg_component_prefix *kind, const 
     submodel->prefix = submodel->full_prefix = tg_arena_text(a->arena, name, length, a->err);
     submodel->name = tg_arena_text(a->arena, name + skipped, length - skipped - 1, a->err);
     return submodel->prefix && submodel->name;
+}
+
+// Such a network's tokenizer has no further dot in its name, and so seems to have no prefix.
+static void adopt_leaves(tg_arranger *a, const tg_index *by_prefix) {
+    for (size_t i = 0; by_prefix->count > 0 && i < a->model->tensors.count; i++) {
+        const char *name = a->model->tensors.items[i].name, *dot = strrchr(name, '.');
+        size_t position = dot && a->submodel_of[i] == 0
+                              ? tg_index_find_joined(by_prefix, name, (size_t)(dot + 1 - name), "")
+                              : TG_NOT_FOUND;
+        if (position != TG_NOT_FOUND)
+            a->submodel_of[i] = (uint32_t)position;
+    }
 }
 
 // Submodel 0 takes every tensor that has no component's prefix.
@@ -64,6 +77,7 @@ static bool split(tg_arranger *a, const tg_policy *policy) {
         }
         a->submodel_of[i] = (uint32_t)position;
     }
+    adopt_leaves(a, &by_prefix);
     return true;
 }
 
@@ -138,11 +152,37 @@ static const char *guess_denoiser_prefix(const tg_arranger *a) {
     return "";
 }
 
-static void identify_unprefixed(const tg_arranger *a, const detector *d, tg_submodel *submodel) {
+static bool takes_timestep(const tg_arranger *a) {
+    for (size_t i = 0; i < a->model->tensors.count; i++)
+        if (a->submodel_of[i] == 0 && tg_names_timestep_layer(a->model->tensors.items[i].name))
+            return true;
+    return false;
+}
+
+// A pipeline's denoiser gets the usual prefix, whichever its file gave it already.
+static bool recognise_denoiser(const tg_arranger *a, const detector *d, tg_submodel *submodel,
+                               bool *known) {
+    for (size_t i = 0; !*known && i < TG_DENOISER_PREFIX_COUNT; i++)
+        *known = recognise(d, TG_DENOISER, tg_denoiser_prefixes[i], submodel);
+    bool prefixed = !*known && count_weights(a, TG_DENOISER_PREFIX) > 0;
+    for (size_t i = 1; prefixed && !*known && i < TG_FIRST_AMBIGUOUS_PREFIX; i++) {
+        const char *prefix =
+            tg_arena_format(a->arena, a->err, TG_DENOISER_PREFIX "%s", tg_denoiser_prefixes[i]);
+        if (!prefix)
+            return false;
+        *known = recognise(d, TG_DENOISER, prefix, submodel);
+    }
+    return true;
+}
+
+static bool identify_unprefixed(const tg_arranger *a, const detector *d, tg_submodel *submodel) {
     bool known = false;
-    for (size_t i = 0; !known && i < TG_DENOISER_PREFIX_COUNT; i++)
-        known = recognise(d, TG_DENOISER, tg_denoiser_prefixes[i], submodel);
-    for (int component = TG_DENOISER + 1; !known && component < TG_COMPONENT_COUNT; component++)
+    if (!recognise_denoiser(a, d, submodel, &known))
+        return false;
+    // Some denoisers are built around a language model, and have all of its names.
+    if (!known && (d->only || !takes_timestep(a)))
+        known = recognise(d, TG_TEXT_ENCODER, "", submodel);
+    for (int component = TG_TEXT_ENCODER + 1; !known && component < TG_COMPONENT_COUNT; component++)
         known = recognise(d, (tg_component)component, "", submodel);
     if (!known) {
         submodel->family = d->only ? d->only : tg_policy_family(d->policy, "generic");
@@ -154,6 +194,17 @@ static void identify_unprefixed(const tg_arranger *a, const detector *d, tg_subm
         submodel->full_prefix = submodel->component == TG_DENOISER ? guess_denoiser_prefix(a) : "";
     }
     submodel->prefix = submodel->full_prefix;
+    return true;
+}
+
+// LTX-2's projection is a network of its own beside a denoiser, but a part of a lone text encoder.
+static void join_kept_parts(tg_arranger *a) {
+    tg_outline *outline = a->outline;
+    if (outline->submodels.count != 2 || outline->submodels.items[0].component != TG_TEXT_ENCODER ||
+        !outline->submodels.items[1].keeps_prefix)
+        return;
+    outline->submodels.count = 1;
+    memset(a->submodel_of, 0, a->model->tensors.count * sizeof *a->submodel_of);
 }
 
 static bool identify_prefixed(tg_arranger *a, const detector *d, tg_submodel *submodel) {
@@ -186,8 +237,8 @@ static bool force_family(tg_arranger *a, const detector *d, bool has_unprefixed)
         applied = true;
     }
     if (!applied && has_unprefixed)
-        identify_unprefixed(a, d, &submodels[0]);
-    return applied || has_unprefixed ||
+        return identify_unprefixed(a, d, &submodels[0]);
+    return applied ||
            tg_fail(a->err, TG_ERROR_USAGE,
                    "%s: --arch %s is for a %s, and the file has none; leave the option out",
                    a->path, d->only->name, tg_component_name(d->only->component));
@@ -200,10 +251,12 @@ bool tg_find_submodels(tg_arranger *a, const tg_policy *policy, const tg_family 
     d.scope.submodel_of = a->submodel_of;
     d.first = a->outline->submodels.items;
     bool has_unprefixed = a->outline->submodels.count == 1 || count_weights(a, "") > 0;
-    if (has_unprefixed)
-        identify_unprefixed(a, &d, &a->outline->submodels.items[0]);
-    else
+    if (!has_unprefixed)
         remove_unprefixed(a);
+    else if (identify_unprefixed(a, &d, &a->outline->submodels.items[0]))
+        join_kept_parts(a);
+    else
+        return false;
     d.first = a->outline->submodels.items;
     for (size_t i = has_unprefixed; i < a->outline->submodels.count; i++)
         if (!identify_prefixed(a, &d, &a->outline->submodels.items[i]))

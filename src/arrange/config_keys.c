@@ -44,12 +44,12 @@ bool tg_copy_config_key(tg_arranger *a, const cJSON *config, const char *origin,
     tg_metadata *metadata = &a->outline->metadata;
     tg_value_type type = rule->type;
     const cJSON *value = find_value(config, rule);
-    if (!value || (type == TG_VALUE_BOOL && cJSON_IsFalse(value)))
+    if (!value || (rule->only_if_true && cJSON_IsFalse(value)))
         return true;
     const char *key = tg_config_key_name(a->arena, rule, a->outline->architecture, a->err);
     if (!key || tg_metadata_find(metadata, key))
         return key != NULL;
-    uint64_t whole = 1;
+    uint64_t whole = cJSON_IsTrue(value);
     bool valid, ok;
     if (type == TG_VALUE_ARRAY) {
         ok = set_list(a, key, value, &valid);
@@ -58,7 +58,7 @@ bool tg_copy_config_key(tg_arranger *a, const cJSON *config, const char *origin,
         ok = !valid ||
              tg_metadata_set_f32(a->arena, metadata, key, (float)value->valuedouble, a->err);
     } else {
-        valid = type == TG_VALUE_BOOL ? cJSON_IsTrue(value)
+        valid = type == TG_VALUE_BOOL ? cJSON_IsBool(value)
                                       : tg_json_whole_number(value, &whole) && whole <= UINT32_MAX;
         ok = tg_metadata_set_integer(a->arena, metadata, key, type, (int64_t)whole, a->err);
     }
@@ -142,7 +142,7 @@ bool tg_set_config_keys(tg_arranger *a, const tg_companions *companions) {
         return false;
     if (same)
         return remove_donors_values(a, config) && copy_keys(a, companions->config, config, path);
-    return tg_arranger_notice(a, TG_NOTE, "config-mismatch",
+    return tg_arranger_notice(a, TG_NOTICE_CONFIG_IGNORED,
                               "%s describes another model, so the donor's config is used", path) &&
            use_inherited(a);
 }

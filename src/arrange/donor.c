@@ -1,8 +1,11 @@
 // Checking that a donor is the same model as the input.
 #include "arrange/arranger.h"
+#include "base/bytes.h"
 #include "base/name_list.h"
 #include "outline/lookup.h"
+#include "tensor/keys.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct {
@@ -68,7 +71,7 @@ static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
     const char *tokenizer = a->outline->main->family->tokenizer.tensor;
     const char *latent = a->outline->main->family->engine.latent.tensor;
     // An engine stops at the first tensor that it misses.
-    bool engine = a->outline->engine->runtime != NULL;
+    bool engine = a->outline->engine->runtime && !a->config;
     tg_name_list only_in_donor = {0};
     for (size_t i = 0; i < donor->tensors.count; i++) {
         const char *name = donor->tensors.items[i].name;
@@ -78,13 +81,13 @@ static bool warn_of_gaps(tg_arranger *a, const comparison *found) {
     }
     return (found->only_in_input.count == 0 ||
             tg_arranger_notice(
-                a, TG_WARNING, "not-in-donor",
+                a, TG_NOTICE_NOT_IN_DONOR,
                 "the donor lacks %s, written all the same; check that it is the same "
                 "model",
                 tg_format_names(&found->only_in_input).text)) &&
            (only_in_donor.count == 0 ||
             tg_arranger_notice(
-                a, engine ? TG_WARNING : TG_NOTE, "only-in-donor",
+                a, engine ? TG_NOTICE_INCOMPLETE_MODEL : TG_NOTICE_ONLY_IN_DONOR,
                 "the input lacks the donor's %s, which the output then lacks too%s",
                 tg_format_names(&only_in_donor).text,
                 engine ? "; a donor gives no weights, so convert a checkpoint of the whole model"
@@ -105,9 +108,27 @@ static bool check_engine_needs(tg_arranger *a) {
                    lacks_config ? engine->config : engine->latent.tensor, a->outline->architecture);
 }
 
+// An array's bytes start with its type and its length.
+static bool check_token_count(tg_arranger *a) {
+    const tg_model *donor = a->request->donor;
+    const tg_pair *tokens = tg_metadata_find(&donor->metadata, TG_KEY_TOKENS);
+    uint64_t rows = tg_outline_hyperparameter(a->outline, TG_KEY_VOCABULARY_SIZE);
+    uint64_t count = tokens && tokens->type == TG_VALUE_ARRAY
+                         ? tg_load_le((const char *)tokens->bytes + 4, 8)
+                         : rows;
+    return count == rows ||
+           tg_fail(a->err, TG_ERROR_DONOR,
+                   "%s: its embedding has %" PRIu64 " rows, but the donor %s has %" PRIu64
+                   " tokens; use a donor of the same model",
+                   a->path, rows, donor->checkpoint->path, count);
+}
+
 bool tg_check_donor(tg_arranger *a) {
     if (!check_engine_needs(a))
         return false;
+    // llama.cpp's --vocab-only files have no tensors to compare.
+    if (a->request->donor->tensors.count == 0)
+        return !a->config || check_token_count(a);
     comparison found = {.matched =
                             TG_NEW(a->scratch, bool, a->request->donor->tensors.count, a->err)};
     bool ok = found.matched != NULL;

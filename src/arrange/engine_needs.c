@@ -1,4 +1,4 @@
-// Warns of a file that its engine would refuse or misread. An engine takes the model's sizes from
+// Refuses a file that its engine would refuse or misread. An engine takes the model's sizes from
 // the metadata, and does not compare them with the tensors.
 #include "arrange/arranger.h"
 #include "base/buffer.h"
@@ -43,7 +43,7 @@ static bool warn_of_missing_keys(tg_arranger *a, const tg_pair **pairs) {
             tg_buffer_format(&text, "%s%s", text.size > 0 ? ", " : "", rule->from.items[0]);
     }
     const char *names = tg_buffer_finish(&text, a->scratch, a->err);
-    return names && (!names[0] || tg_arranger_notice(a, TG_WARNING, "missing-metadata",
+    return names && (!names[0] || tg_arranger_notice(a, TG_NOTICE_MISSING_METADATA,
                                                      "the metadata has no usable value for the "
                                                      "config's %s, which the engine needs; "
                                                      "complete config.json and convert again",
@@ -67,7 +67,7 @@ static bool check_block_count(tg_arranger *a, const tg_config_key *rule, uint64_
         uint64_t count = count_blocks(a->outline, rule->stacks.items[i]);
         if (count != expected)
             return tg_arranger_notice(
-                a, TG_WARNING, "config-mismatch",
+                a, TG_NOTICE_CONFIG_MISMATCH,
                 "the config's %s is %" PRIu64 ", but the model has %" PRIu64
                 " of '%s'; check that the model is whole, and " USE_OWN_CONFIG,
                 rule->from.items[0], expected, count, rule->stacks.items[i]);
@@ -94,7 +94,7 @@ static bool warn_of_shape(tg_arranger *a, const tg_output_tensor *tensor,
                          a->outline->engine->config_keys.items[product->items[i]].from.items[0],
                          bits_of(pairs[product->items[i]]));
     const char *values = tg_buffer_finish(&text, a->scratch, a->err);
-    return values && tg_arranger_notice(a, TG_WARNING, "config-mismatch",
+    return values && tg_arranger_notice(a, TG_NOTICE_CONFIG_MISMATCH,
                                         "the shape %s of '%s' does not fit the config's %s, so the "
                                         "engine would stop or misread it; " USE_OWN_CONFIG,
                                         tg_format_shape(&tensor->shape).text, tensor->name, values);
@@ -105,7 +105,7 @@ static const tg_output_tensor *find_tensor(const tg_outline *outline, const char
     return position == TG_NOT_FOUND ? NULL : &outline->tensors.items[position];
 }
 
-// Warns only of the first tensor that does not fit, since one wrong value shows in many.
+// Names only the first tensor that does not fit, since one wrong value shows in many.
 static bool check_shapes(tg_arranger *a, const tg_pair **pairs) {
     const tg_engine *engine = a->outline->engine;
     for (size_t i = 0; i < engine->shapes.count; i++) {
@@ -126,7 +126,7 @@ static bool check_latent(tg_arranger *a) {
     const tg_output_tensor *tensor =
         latent->tensor ? find_tensor(a->outline, latent->tensor) : NULL;
     return !tensor || tg_shape_count(&tensor->shape) / latent->channels >= latent->frames ||
-           tg_arranger_notice(a, TG_WARNING, "incomplete-model",
+           tg_arranger_notice(a, TG_NOTICE_INCOMPLETE_MODEL,
                               "'%s' has the shape %s, but the engine reads %" PRIu64
                               " rows of it; convert the model with its own %s beside it",
                               tensor->name, tg_format_shape(&tensor->shape).text, latent->frames,

@@ -1,4 +1,6 @@
 #include "arrange/language_config.h"
+#include "base/pattern.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -74,9 +76,11 @@ static bool put_first(tg_arranger *a, cJSON *object, const cJSON *member) {
     return true;
 }
 
-static bool put_all_first(tg_arranger *a, cJSON *object, const cJSON *source) {
+static bool put_all_first(const tg_language_config *c, cJSON *object, const cJSON *source) {
+    const tg_strings *ignored = &c->rules->ignored;
     for (const cJSON *member = source->child; member; member = member->next)
-        if (!put_first(a, object, member))
+        if (!tg_is_one_of(member->string, ignored->items, ignored->count) &&
+            !put_first(c->a, object, member))
             return false;
     return true;
 }
@@ -103,10 +107,10 @@ static bool merge(tg_language_config *c, const cJSON *json) {
     values->type = cJSON_Object;
     c->values = values;
     for (size_t i = 0; i < c->rules->defaults.count; i++)
-        if (!put_all_first(a, values, c->rules->defaults.items[i]))
+        if (!put_all_first(c, values, c->rules->defaults.items[i]))
             return false;
     // A multimodal model's output layer is outside its text model, and so are these keys.
-    return put_all_first(a, values, tg_text_config(json)) &&
+    return put_all_first(c, values, tg_text_config(json)) &&
            put_first(a, values, tg_json_member(json, "tie_word_embeddings")) &&
            put_first(a, values, tg_json_member(json, "architectures")) &&
            put_head_length(c, values);
@@ -169,11 +173,45 @@ static bool check_query_scale(const tg_language_config *c) {
                                             (double)derived));
 }
 
+static bool has_quantized_weight(const tg_model *model) {
+    for (size_t i = 0; i < model->tensors.count; i++) {
+        const tg_tensor *tensor = &model->tensors.items[i];
+        tg_type type = (tensor->unmerged ? tensor->unmerged : tensor)->plain_type;
+        if (tensor->shape.rank > 1 && (type == TG_TYPE_NONE || tg_type_bits(type) < 16))
+            return true;
+    }
+    return false;
+}
+
+// Methods that only store weights leave their config behind when a model is saved as floats again.
+// Any other may change plain weights as the model runs, as BitNet makes them ternary.
+static bool check_quantization_config(const tg_language_config *c, const cJSON *json) {
+    const cJSON *config = tg_config_value(json, "quantization_config");
+    if (!config)
+        config = tg_config_value(c->values, "quantization_config");
+    if (!config || !config->child || has_quantized_weight(c->a->model))
+        return true;
+    const char *method = cJSON_GetStringValue(tg_json_member(config, "quant_method"));
+    if (method ? tg_glob_matches("{bitsandbytes*,fp8,gptq,awq,mxfp4}", method)
+               : tg_json_member(config, "load_in_8bit") != NULL)
+        return tg_arranger_notice(
+            c->a, TG_NOTICE_STALE_QUANTIZATION_CONFIG,
+            "%s: it has a \"quantization_config\", but the weights are plain floats, and are taken "
+            "as they are; if they were dequantized, remove that key",
+            c->path);
+    return tg_arranger_notice(c->a, TG_NOTICE_QUANTIZATION_CONFIG,
+                              "%s: by its \"quantization_config\" (%.100s), transformers changes "
+                              "these plain weights as it runs, and llama.cpp would not; run the "
+                              "model in transformers, or remove that key if the weights are final",
+                              c->path, method ? method : "no method");
+}
+
 bool tg_read_language_config(tg_arranger *a, const cJSON *json, const char *path,
                              tg_language_config *config) {
     *config = (tg_language_config){a, path, &a->outline->main->family->language_model, NULL, false};
     config->has_local_rope =
         tg_config_objects_find(&config->rules->defaults, "rope_local_base_freq");
-    return merge(config, json) && check_all_assumed(config) && copy_keys(config) &&
+    return merge(config, json) && check_all_assumed(config) &&
+           check_quantization_config(config, json) && copy_keys(config) &&
            check_query_scale(config);
 }

@@ -40,6 +40,8 @@ bool tg_config_set_text(const tg_language_config *c, const char *suffix, const c
 bool tg_restore_tied_embedding(const tg_language_config *c);
 // Fails if the model lacks an output layer that it needs.
 bool tg_check_output_layer(const tg_language_config *c);
+// Reports a reranker's classifier or a decoder that the file would lack.
+bool tg_report_lost_heads(const tg_language_config *c);
 // Sets the pooling of a model that sentence-transformers saved.
 bool tg_set_pooling(const tg_language_config *c);
 

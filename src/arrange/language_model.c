@@ -4,9 +4,12 @@
 #include "arrange/arrange.h"
 #include "arrange/language_config.h"
 #include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/pattern.h"
 #include "base/text.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_language_model(const tg_family *family) {
@@ -54,7 +57,7 @@ static bool fail_unknown_type(const tg_arranger *a, const char *type) {
                    "%s: its \"model_type\" is '%.100s'%s%.100s%s, which togguf can't convert for "
                    "llama.cpp; add the architecture with --policy (see docs/llamacpp.md), or make "
                    "a GGUF file with llama.cpp's convert_hf_to_gguf.py and quantize that with "
-                   "togguf\nThe known types are %s",
+                   "togguf; --runtime any would write it as a text encoder\nThe known types are %s",
                    a->early->config_path, type, name ? " (" : "", name ? name : "", name ? ")" : "",
                    known);
 }
@@ -195,7 +198,41 @@ bool tg_make_language_model(tg_arranger *a) {
     return tg_read_language_config(a, a->config, a->early->config_path, &config) &&
            tg_make_tensors(a) && tg_restore_tied_embedding(&config) &&
            set_vocabulary_size(&config) && tg_set_rope(&config) && tg_set_sliding_window(&config) &&
-           check_contents(a) && tg_check_output_layer(&config) && tg_set_pooling(&config);
+           check_contents(a) && tg_check_output_layer(&config) && tg_set_pooling(&config) &&
+           tg_report_lost_heads(&config) &&
+           tg_metadata_set_all(a->arena, &a->outline->metadata, &a->early->card.keys, a->err);
+}
+
+// Converters drop the blocks that predict further tokens, and some still count them.
+static bool mend_block_count(tg_arranger *a) {
+    tg_outline *outline = a->outline;
+    uint64_t blocks = tg_outline_hyperparameter(outline, TG_KEY_BLOCK_COUNT), held = 0;
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const char *name = outline->tensors.items[i].name;
+        if (tg_starts_with(name, "blk."))
+            held = tg_max(held, strtoull(name + strlen("blk."), NULL, 10) + 1);
+    }
+    if (held >= blocks || blocks - held != tg_outline_hyperparameter(outline, TG_KEY_EXTRA_BLOCKS))
+        return true;
+    tg_language_config keys = {.a = a, .path = a->path};
+    return tg_config_set_count(&keys, TG_KEY_BLOCK_COUNT, (double)held) &&
+           tg_config_set_count(&keys, TG_KEY_EXTRA_BLOCKS, 0) &&
+           tg_arranger_notice(
+               a, TG_NOTICE_REPAIRED,
+               "%s: it counts %" PRIu64
+               " blocks, but lacks those that predict further tokens; the count is set to %" PRIu64,
+               a->path, blocks, held);
+}
+
+bool tg_check_language_model_file(tg_arranger *a) {
+    const char *cause;
+    return mend_block_count(a) &&
+           tg_runtimes_check_contents(a->scratch, a->outline, &cause, a->err) &&
+           (!cause || tg_arranger_notice(
+                          a,
+                          tg_is_fragment(a->outline->tensors.count) ? TG_NOTICE_MODEL_FRAGMENT
+                                                                    : TG_NOTICE_INCOMPLETE_MODEL,
+                          "%s: %s; convert the model's original folder instead", a->path, cause));
 }
 
 // Tensors that the first block of a decoder has, and that of T5, BERT or CLIP does not.
@@ -210,11 +247,16 @@ static bool has_match(const tg_model *model, const char *glob) {
     return false;
 }
 
+bool tg_has_decoder_blocks(const tg_model *model) {
+    if (model->checkpoint->container != TG_GGUF)
+        return has_match(model, DECODER_NAMES);
+    return tg_is_llama_cpp_metadata(&model->metadata) && has_match(model, "blk.0.*");
+}
+
 // A text encoder in ComfyUI's form has neither a config nor, as a rule, an output layer.
 static bool is_plainly_language_model(const tg_model *model, bool has_config) {
-    if (model->checkpoint->container == TG_GGUF)
-        return tg_is_llama_cpp_metadata(&model->metadata) && has_match(model, "blk.0.*");
-    return has_match(model, DECODER_NAMES) && (has_config || has_match(model, "*lm_head.weight"));
+    return tg_has_decoder_blocks(model) && (has_config || model->checkpoint->container == TG_GGUF ||
+                                            has_match(model, "*lm_head.weight"));
 }
 
 bool tg_note_language_model(tg_arranger *a, const tg_companions *companions) {
@@ -223,7 +265,7 @@ bool tg_note_language_model(tg_arranger *a, const tg_companions *companions) {
         outline->main->component != TG_TEXT_ENCODER ||
         !is_plainly_language_model(a->model, companions->config_path != NULL))
         return true;
-    return tg_arranger_notice(a, TG_NOTE, "language-model",
+    return tg_arranger_notice(a, TG_NOTICE_LANGUAGE_MODEL,
                               "this language model is written as a text encoder for an image or "
                               "video model; to run it in llama.cpp, pass --runtime llamacpp");
 }

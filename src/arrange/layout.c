@@ -48,12 +48,17 @@ bool tg_warn_of_near_miss(tg_arranger *a) {
     const tg_near_miss *miss = &submodel->near_miss;
     // Another family that recognised the model knows better than the layout that it resembles.
     bool unknown = tg_family_is_generic(submodel->family) && !a->request->family;
-    if (!miss->family || submodel->layout || is_for(a, miss->layout->kept_for) ||
-        !(unknown || submodel->family == miss->family))
+    if (!miss->family || submodel->layout ||
+        (a->request->family && tg_family_is_generic(submodel->family)) ||
+        is_for(a, miss->layout->kept_for) || !(unknown || submodel->family == miss->family))
         return true;
+    tg_notice_kind kind = miss->layout->translated
+                              ? TG_NOTICE_RUNTIME_CONFLICT
+                              : tg_outline_refusal(a->outline, TG_NOTICE_NOT_RENAMED);
     return tg_arranger_notice(
-        a, TG_WARNING, "not-renamed",
-        "it resembles %s in the %s layout, but that model has no '%s', so no tensor is renamed and "
-        "runtimes may not load the file; to rename the rest anyway, pass --arch %s",
+        a, kind,
+        "it resembles %s in the %s layout, but that model has no '%s', and runtimes may not load "
+        "it under these names; if that tensor is a leftover, pass --arch %s to rename the rest, "
+        "and if this is another model, --arch generic",
         miss->family->name, miss->layout->name, miss->extra->name, miss->family->name);
 }

@@ -22,17 +22,34 @@ static bool is_own_history(const tg_arranger *a, const tg_model *model, const ch
     return model == a->model && strcmp(key, TG_KEY_ADAPTERS) == 0;
 }
 
+static bool is_valid_in_gguf(const char *key) {
+    size_t length = 0;
+    while (key[length] && (key[length] & 0x80) == 0)
+        length++;
+    return !key[length] && length <= TG_LONGEST_KEY;
+}
+
 static bool inherit_from(tg_arranger *a, const tg_model *model, const char *start) {
     bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
+    size_t invalid = 0;
     for (size_t i = 0; i < model->metadata.pairs.count; i++) {
         tg_pair pair = model->metadata.pairs.items[i];
         bool storable = to_gguf || pair.type == TG_VALUE_STRING;
         bool applies = (tg_starts_with(pair.key, start) && !is_stale(pair.key, to_gguf)) ||
                        is_own_history(a, model, pair.key);
-        if (storable && applies && !tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
+        if (!storable || !applies)
+            continue;
+        if (to_gguf && !a->outline->as_is && !is_valid_in_gguf(pair.key))
+            invalid++;
+        else if (!tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
             return false;
     }
-    return true;
+    return invalid == 0 ||
+           tg_arranger_notice(
+               a, TG_NOTICE_INVALID_KEY,
+               "%s: %zu of its metadata keys %s left out, since a GGUF key is ASCII and has at "
+               "most %d bytes; --set can store the value under another key",
+               model->checkpoint->path, invalid, invalid == 1 ? "is" : "are", TG_LONGEST_KEY);
 }
 
 bool tg_inherit_metadata(tg_arranger *a) {

@@ -42,7 +42,7 @@ static bool warn_of_unknown_family(tg_arranger *a) {
     const char *modules = list_modules(a);
     return modules &&
            tg_arranger_notice(
-               a, TG_WARNING, "unknown-family",
+               a, TG_NOTICE_UNKNOWN_FAMILY,
                "no known family has these names (%s), so the cautious generic policy applies, "
                "under the label '%s'; to add a family, pass --policy (see docs/policy.md)",
                modules, a->outline->architecture);
@@ -53,8 +53,12 @@ static bool note_refused_architecture(tg_arranger *a) {
     const char *set = tg_key_edits_string(&a->request->edits, TG_KEY_ARCHITECTURE);
     const char *architecture = set ? set : a->outline->architecture;
     const char *cause = tg_runtimes_check_architecture(a->outline, architecture);
+    tg_notice_kind kind = TG_NOTICE_RUNTIME_LIMIT;
+    if (a->request->runtimes)
+        kind =
+            set ? TG_NOTICE_RUNTIME_CONFLICT : tg_outline_refusal(a->outline, TG_NOTICE_UNLOADABLE);
     return !cause ||
-           tg_arranger_notice(a, a->request->runtimes ? TG_WARNING : TG_NOTE, "runtime-conflict",
+           tg_arranger_notice(a, kind,
                               "general.architecture is '%s', and %s; for that runtime, convert the "
                               "original checkpoint and leave the key as togguf sets it",
                               architecture, cause);

@@ -48,7 +48,7 @@ bool tg_check_output_layer(const tg_language_config *c) {
     const char *name =
         cJSON_GetStringValue(cJSON_GetArrayItem(tg_json_member(c->values, "architectures"), 0));
     if ((name && tg_ends_with(name, "Model")) || !strcmp(submodel->full_prefix, submodel->prefix))
-        return tg_arranger_notice(a, TG_WARNING, "incomplete-model",
+        return tg_arranger_notice(a, TG_NOTICE_EMBEDDINGS_ONLY,
                                   "%s: it was saved without its output layer, so the file gives "
                                   "embeddings but no sensible text; to generate text, convert the "
                                   "whole model",
@@ -59,22 +59,56 @@ bool tg_check_output_layer(const tg_language_config *c) {
                    a->path, c->rules->tied);
 }
 
+static bool is_reranker(const tg_arranger *a) {
+    const char *task = a->early->card.task, *folder = a->model->checkpoint->folder_name;
+    return task ? strcmp(task, "text-ranking") == 0
+                : tg_has_word(folder, strlen(folder), "reranker");
+}
+
+bool tg_report_lost_heads(const tg_language_config *c) {
+    tg_arranger *a = c->a;
+    if (is_reranker(a) &&
+        !tg_arranger_notice(a, TG_NOTICE_LOST_MODULE,
+                            "%s: it is a reranker, and togguf can't make the classifier that "
+                            "llama.cpp ranks with; make a GGUF file with llama.cpp's "
+                            "convert_hf_to_gguf.py, and quantize that with togguf",
+                            a->path))
+        return false;
+    for (size_t i = 0; i < a->outline->dropped.count; i++)
+        if (tg_starts_with(a->outline->dropped.items[i].name, "decoder."))
+            return tg_arranger_notice(
+                a, TG_NOTICE_EMBEDDINGS_ONLY,
+                "%s: only its encoder is converted, so llama.cpp can't generate text with the "
+                "file; to keep the decoder, use llama.cpp's convert_hf_to_gguf.py",
+                a->path);
+    return true;
+}
+
+bool tg_generates_text(const tg_arranger *a) {
+    const tg_submodel *submodel = a->outline->main;
+    // A model that was saved without its head has no wrapper around its layers.
+    bool has_head = tg_outline_has(a->outline, "output.weight") ||
+                    strcmp(submodel->full_prefix, submodel->prefix) != 0;
+    return a->outline->engine->kv_cache && has_head && !a->early->modules.pooling;
+}
+
 bool tg_set_pooling(const tg_language_config *c) {
     // llama.cpp numbers them from 1.
     static const char *const modes[] = {"mean", "cls", "lasttoken"};
     const tg_sentence_modules *modules = &c->a->early->modules;
     if (modules->other &&
-        !tg_arranger_notice(c->a, TG_WARNING, "incomplete-model",
-                            "%s: its module %.200s is not converted, so llama.cpp's embeddings "
-                            "are not the model's; apply that module to them yourself",
-                            modules->path, modules->other))
+        !tg_arranger_notice(
+            c->a, TG_NOTICE_LOST_MODULE,
+            "%s: togguf can't convert its module %.200s, without which llama.cpp's embeddings are "
+            "not the model's; use llama.cpp's converter, or apply that module to them yourself",
+            modules->path, modules->other))
         return false;
     if (!modules->pooling)
         return true;
     for (size_t i = 0; i < TG_COUNT(modes); i++)
         if (strcmp(modules->pooling, modes[i]) == 0)
             return tg_config_set_count(c, ".pooling_type", (double)i + 1);
-    return tg_arranger_notice(c->a, TG_WARNING, "runtime-conflict",
+    return tg_arranger_notice(c->a, TG_NOTICE_RUNTIME_CONFLICT,
                               "%s: its pooling is '%.200s', which llama.cpp does not have, so the "
                               "file gives an embedding for each token; pool those yourself",
                               modules->path, modules->pooling);
@@ -90,7 +124,7 @@ bool tg_warn_of_tied_adapter(tg_arranger *a) {
         if (tensor->adapters &&
             tg_glob_matches("*{embed_tokens,token_embd,lm_head}.weight", tensor->name))
             return tg_arranger_notice(
-                a, TG_WARNING, "adapter-tied",
+                a, TG_NOTICE_ADAPTER_TIED,
                 "an adapter changes '%s', but the file has one tensor for the embedding and the "
                 "output layer, so it gives the trained results only if the adapter was tied too "
                 "(ensure_weight_tying); %s",

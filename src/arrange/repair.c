@@ -50,7 +50,7 @@ bool tg_repair_shapes(tg_arranger *a) {
     }
     return repaired.count == 0 ||
            tg_arranger_notice(
-               a, TG_NOTE, "repaired",
+               a, TG_NOTICE_REPAIRED,
                "the input's converter changed the shape of %s; the original shape is restored",
                tg_format_names(&repaired).text);
 }

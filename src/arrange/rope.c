@@ -32,7 +32,7 @@ static bool read_required(const rope *r, const char *name, double *number) {
 
 // DeepSeek-R1-0528-Qwen3-8B has one.
 static bool note_ignored_factor(const tg_language_config *c, double factor) {
-    return tg_arranger_notice(c->a, TG_NOTE, "config-mismatch",
+    return tg_arranger_notice(c->a, TG_NOTICE_CONFIG_IGNORED,
                               "%s: the rope's \"attn_factor\" is ignored, as transformers ignores "
                               "it; to apply it, pass --set %s.rope.scaling.attn_factor=f32:%g",
                               c->path, c->a->outline->architecture, factor);
@@ -196,6 +196,9 @@ bool tg_set_rope(const tg_language_config *c) {
             return false;
     }
     if (r.base == 0 && !tg_config_number(c, c->values, "rope_theta", &r.base))
+        return false;
+    // A model card may ask for a "rope_scaling" to be added, which is no reason to lose the base.
+    if (!c->has_local_rope && !tg_config_number(c, parameters, "rope_theta", &r.base))
         return false;
     if (scaling && (scaling->child || !cJSON_IsObject(scaling)))
         r.parameters = scaling;

@@ -33,8 +33,15 @@ static const char *name_asked_of(const tg_submodel *submodel, const char *choice
 
 // A NAME stands for a family only if no submodel has it as its own.
 static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, const char *choice) {
-    if (!strchr(choice, ':'))
-        return strcmp(choice, "all") == 0 || strcmp(choice, word_for(submodel)) == 0;
+    bool is_denoiser = submodel->component == TG_DENOISER;
+    if (!choice || !strchr(choice, ':')) {
+        // A file for a runtime holds one denoiser.
+        if (is_denoiser && *submodel->name && !outline->as_is)
+            return false;
+        return !choice || strcmp(choice, "all") == 0 || strcmp(choice, word_for(submodel)) == 0;
+    }
+    if (is_denoiser)
+        return same_word(name_asked_of(submodel, choice), tg_denoiser_name(submodel));
     for (size_t i = 0; i < outline->submodels.count; i++) {
         const tg_submodel *named = &outline->submodels.items[i];
         if (*named->name && same_word(name_asked_of(named, choice), named->name))
@@ -43,12 +50,28 @@ static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, co
     return same_word(name_asked_of(submodel, choice), submodel->family->name);
 }
 
+static bool refuse_second_denoiser(tg_arranger *a) {
+    const char *choice = a->request->component;
+    if (a->outline->main->component != TG_DENOISER || (choice && strchr(choice, ':')))
+        return true;
+    for (size_t i = 0; i < a->outline->submodels.count; i++) {
+        const tg_submodel *other = &a->outline->submodels.items[i];
+        if (other->component == TG_DENOISER && !other->selected)
+            return tg_arranger_notice(
+                a, TG_NOTICE_SECOND_DENOISER,
+                "%s: the model also needs its denoiser '%s', and one file has no place for both; "
+                "pass --component each, or choose one with --component denoiser:%s or denoiser:%s",
+                a->path, other->name, tg_denoiser_name(a->outline->main), other->name);
+    }
+    return true;
+}
+
 static bool fail_nothing_chosen(const tg_arranger *a) {
     tg_buffer text = {0};
     for (size_t i = 0; i < a->outline->submodels.count && i < MOST_LISTED; i++) {
         const tg_submodel *submodel = &a->outline->submodels.items[i];
         tg_buffer_format(&text, ", %s", word_for(submodel));
-        if (submodel->component == TG_TEXT_ENCODER && submodel->name[0])
+        if (submodel->component <= TG_TEXT_ENCODER && submodel->name[0])
             tg_buffer_format(&text, ":%s", submodel->name);
     }
     const char *present = tg_buffer_finish(&text, a->scratch, a->err);
@@ -62,7 +85,7 @@ static bool select_main_alone(tg_arranger *a, const char *runtime) {
         a->outline->submodels.items[i].selected =
             &a->outline->submodels.items[i] == a->outline->main;
     return tg_arranger_notice(
-        a, TG_NOTE, "runtime-conflict",
+        a, TG_NOTICE_RUNTIME_LIMIT,
         "only the %s is written, since each component must be a file of its own for %s; convert "
         "the others from their folders, or with --component",
         tg_component_name(a->outline->main->component), runtime);
@@ -90,15 +113,14 @@ bool tg_select_submodels(tg_arranger *a) {
     tg_outline *outline = a->outline;
     for (size_t i = 0; i < outline->submodels.count; i++) {
         tg_submodel *submodel = &outline->submodels.items[i];
-        submodel->selected =
-            !a->request->component || is_chosen(outline, submodel, a->request->component);
+        submodel->selected = is_chosen(outline, submodel, a->request->component);
         if (submodel->selected &&
             (!outline->main || submodel->component < outline->main->component))
             outline->main = submodel;
     }
     if (!outline->main)
         return fail_nothing_chosen(a);
-    if (!tg_runtimes_assign(outline, a->request->runtimes, a->err))
+    if (!refuse_second_denoiser(a) || !tg_runtimes_assign(outline, a->request->runtimes, a->err))
         return false;
     bool alone = tg_outline_count_selected(outline, TG_COMPONENT_COUNT) == 1;
     const char *runtime = tg_runtimes_any(outline->runtimes, TG_ONE_SUBMODEL_PER_FILE);

@@ -26,14 +26,17 @@ static bool has_sliding_layer(const tg_language_config *c, const cJSON *layer_ty
     return !first || first->valuedouble < (double)blocks;
 }
 
-static bool warn_of_ignored_window(const tg_language_config *c, double window) {
+// The runtime attends to every token, so its results are the model's only within the window.
+static bool end_context_at(const tg_language_config *c, double window) {
     const tg_outline *outline = c->a->outline;
-    return window >= (double)tg_outline_hyperparameter(outline, TG_KEY_CONTEXT_LENGTH) ||
-           tg_arranger_notice(c->a, TG_WARNING, "runtime-conflict",
-                              "%s: \"sliding_window\" is %.0f, but llama.cpp's architecture '%s' "
-                              "attends to every token, so its results are the model's only up to "
-                              "that length; run it with --ctx-size %.0f",
-                              c->path, window, outline->architecture, window);
+    double context = (double)tg_outline_hyperparameter(outline, TG_KEY_CONTEXT_LENGTH);
+    return window >= context ||
+           (tg_config_set_count(c, TG_KEY_CONTEXT_LENGTH, window) &&
+            tg_arranger_notice(c->a, TG_NOTICE_CONTEXT_SHORTENED,
+                               "%s: \"sliding_window\" is %.0f, but llama.cpp's architecture '%s' "
+                               "attends to every token, so the file's context ends there, and not "
+                               "at %.0f; run it with no larger --ctx-size",
+                               c->path, window, outline->architecture, context));
 }
 
 static bool read_period(const tg_language_config *c, const cJSON *layer_types, double *period) {
@@ -55,7 +58,7 @@ static bool set_periodic(const tg_language_config *c, const cJSON *layer_types, 
     if (window > 0 && !read_period(c, layer_types, &period))
         return false;
     if (period > (double)tg_outline_hyperparameter(c->a->outline, TG_KEY_BLOCK_COUNT) &&
-        !tg_arranger_notice(c->a, TG_WARNING, "runtime-conflict",
+        !tg_arranger_notice(c->a, TG_NOTICE_UNLOADABLE,
                             "%s: every layer has a sliding window, and llama.cpp stops on such a "
                             "model, as of build 9222; run it in transformers",
                             c->path))
@@ -85,7 +88,6 @@ bool tg_set_sliding_window(const tg_language_config *c) {
                        c->path);
     if (!tg_config_number(c, c->values, "sliding_window", &window))
         return false;
-    return c->rules->window == TG_WINDOW_PERIODIC
-               ? set_periodic(c, layer_types, window)
-               : window == 0 || warn_of_ignored_window(c, window);
+    return c->rules->window == TG_WINDOW_PERIODIC ? set_periodic(c, layer_types, window)
+                                                  : window == 0 || end_context_at(c, window);
 }

@@ -11,6 +11,8 @@ static const char *drop_reason(const tg_arranger *a, const tg_submodel *submodel
                                const tg_tensor *source) {
     if (!submodel->selected)
         return TG_NOT_CHOSEN;
+    if (tg_is_repeated_marker(a, submodel, source))
+        return "the same marker is under the denoiser's prefix";
     // A GGUF input still has the markers that its converter left, which would now have an effect.
     if (!a->outline->as_is && tg_runtimes_all(a->outline->runtimes, TG_LOADS_SCALED_LAYERS)) {
         const char *reason = tg_leftover_drop_reason(a->model->checkpoint, source->raw);

@@ -68,7 +68,7 @@ static bool warn_of_stale_record(tg_arranger *a) {
         const char *name = key + strlen(TG_KEY_INTERLEAVED);
         if (tg_index_find(&a->model->index, name) == TG_NOT_FOUND)
             return tg_arranger_notice(
-                a, TG_WARNING, "assumed-transform",
+                a, TG_NOTICE_ASSUMED_TRANSFORM,
                 "%s: it records that '%s' is interleaved, but has no such tensor; if that was "
                 "renamed, its rows will be misread, so convert the original checkpoint instead",
                 a->path, name);
@@ -85,7 +85,7 @@ static bool warn_of_label(tg_arranger *a, const char *label, bool interleaved, b
         submodel->component == TG_LANGUAGE_MODEL || ((interleaved || added) && own_label))
         return true;
     if (interleaved != tg_label_interleaves(label))
-        return tg_arranger_notice(a, TG_WARNING, "label-mismatch",
+        return tg_arranger_notice(a, TG_NOTICE_LABEL_MISMATCH,
                                   "the rows of q and k are %sinterleaved, but a loader that goes "
                                   "by the label '%s' assumes "
                                   "the opposite; convert with %s, and set no label",
@@ -95,7 +95,7 @@ static bool warn_of_label(tg_arranger *a, const char *label, bool interleaved, b
     bool by_llama_cpp = added && a->outline->as_is && tg_is_llama_cpp_metadata(&a->model->metadata);
     return added == tg_label_adds(label) || by_llama_cpp ||
            tg_arranger_notice(
-               a, TG_WARNING, "label-mismatch",
+               a, TG_NOTICE_LABEL_MISMATCH,
                "1 has %sbeen added to the norms, but a loader that goes by the label '%s' assumes "
                "the opposite; convert without --arch, and set no label",
                added ? "" : "not ", label);
@@ -109,7 +109,9 @@ static const char *label_to_check(const tg_arranger *a) {
         return NULL;
     const char *own = tg_metadata_string(&a->model->metadata, TG_KEY_ARCHITECTURE);
     if (outline->as_is)
-        return tg_has_transform_record(a->model) ? own : NULL;
+        return a->model->checkpoint->container == TG_GGUF && tg_has_transform_record(a->model)
+                   ? own
+                   : NULL;
     const char *set = tg_key_edits_string(&a->request->edits, TG_KEY_ARCHITECTURE);
     if (set)
         return set;

@@ -49,7 +49,7 @@ static bool warn_of_assumption(tg_arranger *a, const tg_tensor *source, uint64_t
     if (a->warned_of_assumption)
         return true;
     a->warned_of_assumption = true;
-    return tg_arranger_notice(a, TG_WARNING, "assumed-transform",
+    return tg_arranger_notice(a, TG_NOTICE_ASSUMED_TRANSFORM,
                               "%s: it does not record whether q and k are interleaved; '%s' is "
                               "taken to be, for %" PRIu64 " heads, as the file's loaders would "
                               "take it; to be sure, convert the original checkpoint",

@@ -27,12 +27,16 @@ static bool is_token_table(const tg_tensor *tensor) {
             !tg_is_in_numbered_block(tensor->name));
 }
 
+bool tg_names_timestep_layer(const char *name) {
+    return tg_glob_matches(DENOISER_NAMES, name);
+}
+
 bool tg_looks_like_text_encoder(const tg_model *model) {
     bool has_table = false;
     for (size_t i = 0; i < model->tensors.count; i++) {
         const tg_tensor *tensor = &model->tensors.items[i];
 
-        if (tg_glob_matches(DENOISER_NAMES, tensor->name))
+        if (tg_names_timestep_layer(tensor->name))
             return false;
         has_table |= is_token_table(tensor);
     }

@@ -75,6 +75,7 @@ const char *tg_error_code_name(tg_error_code code) {
         [TG_ERROR_NON_FINITE] = "non-finite",
         [TG_ERROR_EXISTS] = "exists",
         [TG_ERROR_INTERRUPTED] = "interrupted",
+        [TG_ERROR_REFUSED] = "refused",
         [TG_ERROR_VERIFY] = "verify",
         [TG_ERROR_STRICT] = "strict",
     };

@@ -31,6 +31,7 @@ typedef enum {
     TG_ERROR_NON_FINITE,  // a source tensor holds NaN or infinity
     TG_ERROR_EXISTS,      // the output is already there
     TG_ERROR_INTERRUPTED, // the caller asked to stop
+    TG_ERROR_REFUSED,     // a notice says that the file would be wrong
     TG_ERROR_VERIFY,      // verification failed
     TG_ERROR_STRICT,      // a warning under --strict
 } tg_error_code;

@@ -1,8 +1,11 @@
 #include "checkpoint/companions.h"
 
+#include "base/pattern.h"
+#include "base/text.h"
 #include "checkpoint/open.h"
 #include "checkpoint/vocabulary.h"
 #include "os/path.h"
+#include "source/json_file.h"
 #include "json/parse.h"
 
 #include <inttypes.h>
@@ -49,6 +52,37 @@ static bool load_modules(const loader *l) {
     return find_beside(l, "modules.json", &path) &&
            (!path || tg_sentence_modules_load(l->arena, l->checkpoint->log, path,
                                               &l->companions->modules, l->err));
+}
+
+static bool load_card(const loader *l) {
+    tg_source_log *log = l->checkpoint->log;
+    tg_model_card *card = &l->companions->card;
+    const char *readme, *sampling;
+    return find_beside(l, "README.md", &readme) &&
+           find_beside(l, "generation_config.json", &sampling) &&
+           (!readme || tg_model_card_read(l->arena, log, readme, card, l->err)) &&
+           (!sampling || tg_sampling_defaults_read(l->arena, log, sampling, card, l->err));
+}
+
+static bool has_text(const cJSON *object, const char *name, const char *glob) {
+    const char *text = cJSON_GetStringValue(tg_json_member(object, name));
+    return text && tg_glob_matches(glob, text);
+}
+
+static bool load_scheduler(const loader *l, const char *weights) {
+    if (!tg_starts_with(tg_path_name(weights), "diffusion_pytorch_model"))
+        return true;
+    const char *path =
+        tg_path_beside(l->arena, weights, "../scheduler/scheduler_config.json", l->err);
+    if (!path || tg_source_probe(path) != TG_PATH_FILE)
+        return path != NULL;
+    const cJSON *config =
+        tg_json_load(l->scratch, l->checkpoint->log, path, LARGEST_CONFIG, l->err);
+    l->companions->scheduler =
+        (tg_scheduler){path, has_text(config, "prediction_type", "v_prediction"),
+                       cJSON_IsTrue(tg_json_member(config, "rescale_betas_zero_snr")),
+                       has_text(config, "_class_name", "EDM*")};
+    return config != NULL;
 }
 
 static bool load_bpe_vocabulary(const loader *l) {
@@ -120,7 +154,8 @@ bool tg_companions_load(tg_arena *arena, const tg_checkpoint *checkpoint,
     const loader l = {arena, &scratch, checkpoint, companions, err};
     bool ok =
         (!(request->config || request->config_path) || load_config(&l, request->config)) &&
-        (!request->modules || load_modules(&l)) &&
+        (!request->modules || load_modules(&l)) && (!request->card || load_card(&l)) &&
+        (!request->scheduler_of || load_scheduler(&l, request->scheduler_of)) &&
         (!request->bpe_vocabulary || load_bpe_vocabulary(&l)) &&
         (!request->tokenizer_file || open_tokenizer(&l, request->tokenizer_file)) &&
         (!request->latent_file || load_latent(&l, request->latent_file, request->latent_channels));

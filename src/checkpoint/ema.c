@@ -103,7 +103,7 @@ bool tg_find_ema_copies(tg_arena *arena, tg_checkpoint *checkpoint, bool *is_cop
         }
         for (size_t j = 0; j < tensors->count; j++)
             is_copy[j] |= is_under(&tensors->items[j], copy);
-        if (!tg_notice_add(arena, &checkpoint->notices, err, TG_NOTE, "weights-chosen",
+        if (!tg_notice_add(arena, &checkpoint->notices, err, TG_NOTICE_WEIGHTS_CHOSEN,
                            "%s: the weights %s%.*s%s are read; left out (" TG_EMA_REASON
                            "): the tensors under '%.*s'" TG_EMA_ADVICE,
                            checkpoint->path, original.length > 0 ? "under '" : "with no prefix",

@@ -120,6 +120,12 @@ bool tg_folder_choose(tg_arena *arena, const char *folder, tg_folder_choice *cho
             (choice->path && are_shards_of_one_model(tg_path_name(choice->path), name)))
             continue;
         choice->has_others = choice->path != NULL;
+        tg_shard_number shard;
+        // Where a model is there both whole and in shards, transformers reads the single file, and
+        // diffusers the shards.
+        bool second_choice =
+            tg_shard_number_find(name, &shard) != tg_starts_with(name, "diffusion_");
+        rank = 2 * rank + (second_choice && rank % UNUSUAL_NAME == rank);
         if (rank < best) {
             best = rank;
             choice->path = path;
@@ -181,7 +187,7 @@ static bool add_folder(tg_arena *arena, tg_arena *scratch, tg_checkpoint *checkp
     return tg_checkpoint_add_model(arena, checkpoint, choice.path, prefix, err) &&
            (!choice.has_others ||
             tg_notice_add(
-                arena, &checkpoint->notices, err, TG_NOTE, "weights-chosen",
+                arena, &checkpoint->notices, err, TG_NOTICE_WEIGHTS_CHOSEN,
                 "%s: of the weights in the folder, '%s' is read; name another file to read that",
                 folder, tg_path_name(choice.path)));
 }

@@ -1,5 +1,6 @@
 #include "checkpoint/pipeline.h"
 
+#include "base/pattern.h"
 #include "base/text.h"
 #include "checkpoint/folder.h"
 #include "os/path.h"
@@ -99,17 +100,25 @@ static bool add_component(pipeline *p, const char *path, tg_error *err) {
         return false;
     // Tokenizers and schedulers have no weights.
     if (!choice.path)
-        return !(prefix || text_encoder) ||
-               tg_notice_add(p->arena, notices, err, TG_WARNING, "left-out",
+        return !(prefix || text_encoder || tg_starts_with(name, "transformer_")) ||
+               tg_notice_add(p->arena, notices, err, TG_NOTICE_LEFT_OUT,
                              "%s was left out, as its weights have not been downloaded", path);
     if (text_encoder) {
         prefix = text_encoder_prefix(p, path, err);
         if (!prefix)
             return false;
     }
+    // As Wan 2.2's second expert is.
+    if (!prefix && tg_glob_matches("{transformer_*,*_transformer,unet_*}", name) &&
+        !strchr(name, '.')) {
+        prefix = tg_arena_format(p->arena, err, "denoisers.%s.", name);
+        if (!prefix)
+            return false;
+    }
     if (!prefix || is_taken(p, prefix))
         return tg_notice_add(p->arena, notices, err,
-                             strcmp(name, "safety_checker") == 0 ? TG_NOTE : TG_WARNING, "left-out",
+                             strcmp(name, "safety_checker") == 0 ? TG_NOTICE_NOT_WEIGHTS
+                                                                 : TG_NOTICE_LEFT_OUT,
                              "%s was left out, as one file has no place for it; convert that "
                              "folder by itself if you need it",
                              path);

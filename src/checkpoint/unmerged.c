@@ -121,7 +121,7 @@ static const tg_checkpoint *split(const splitter *s) {
                   : add_tensor(s, &model->tensors, raw, own_name(s, raw->name))))
             return NULL;
     }
-    return tg_notice_add(s->arena, &model->notices, s->err, TG_NOTE, "adapter-inside",
+    return tg_notice_add(s->arena, &model->notices, s->err, TG_NOTICE_ADAPTER_INSIDE,
                          "%s: it holds an adapter that is not merged (it has tensors like '%s'); "
                          "a conversion merges it, at strength 1",
                          model->path, s->example)

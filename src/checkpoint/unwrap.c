@@ -220,7 +220,7 @@ static bool record_renames(unwrapper *u, tg_error *err) {
             return false;
     }
     return count == 0 ||
-           tg_notice_add(u->arena, &u->result->notices, err, TG_NOTE, "wrappers-removed",
+           tg_notice_add(u->arena, &u->result->notices, err, TG_NOTICE_WRAPPERS_REMOVED,
                          "%s: training wrappers were removed from %zu name%s: '%s' is read as '%s'",
                          u->saved->path, count, count == 1 ? "" : "s", u->saved_names[example],
                          tensors->items[example].name);

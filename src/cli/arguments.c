@@ -50,6 +50,7 @@ static bool note_option(cli_arguments *arguments, const char *name) {
     arguments->dry_run |= strcmp(name, "dry-run") == 0;
     arguments->has_output |= strcmp(name, "output") == 0;
     arguments->has_donor |= strcmp(name, "donor") == 0;
+    arguments->has_rotation |= tg_ends_with(name, "rotation");
     const struct {
         const char *name;
         bool *flag;
@@ -160,6 +161,9 @@ static bool take_convert_operands(tg_arena *arena, cli_arguments *arguments, tg_
                        shown(operands[1]));
     if (count == 3)
         togguf_options_set(arguments->options, "donor", operands[1]);
+    // This is the call of ACE-Step's own script, which leaves ConvRot in the file.
+    if (count == 3 && !arguments->has_rotation)
+        togguf_options_set(arguments->options, "rotation", "auto");
     togguf_options_set(arguments->options, "output", output);
     arguments->operands.count = 1;
     return true;

@@ -10,7 +10,7 @@ typedef struct {
     tg_strings operands;        // for every command but batch and verify, exactly one
     togguf_options *options;    // the caller's, which parsing fills
     bool json, markdown, progress, quiet, verbose, help, version;
-    bool dry_run, has_output, has_donor;
+    bool dry_run, has_output, has_donor, has_rotation;
 } cli_arguments;
 
 // Set `options` and zero the rest first. `json` is set correctly even if parsing fails.

@@ -44,13 +44,29 @@ static int count_jobs(const cJSON *jobs, const char *status) {
     return count;
 }
 
-static void print_messages(const cJSON *job, const cli_display *display) {
+static bool was_said_before(const cJSON *jobs, const cJSON *job, const cJSON *note) {
+    for (const cJSON *earlier = jobs->child; earlier != job; earlier = earlier->next) {
+        const cJSON *notices = cli_member(earlier, "notices"), *notice;
+        cJSON_ArrayForEach(notice, notices) {
+            if (has_status(earlier, "converted") && cJSON_Compare(notice, note, true))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void print_messages(const cJSON *jobs, const cJSON *job, const cli_display *display) {
+    if (has_status(job, "failed")) {
+        cli_print_error(cli_text(cli_member(job, "error"), "message"));
+        return;
+    }
     char message[8192];
     const cJSON *notices = cli_member(job, "notices"), *notice;
     cJSON_ArrayForEach(notice, notices) {
         // Repeating the same notes for every model would make the warnings hard to find.
         const char *level = cli_text(notice, "level"), *text = cli_text(notice, "message");
-        if (strcmp(level, "note") == 0 && !display->verbose)
+        if (strcmp(level, "note") == 0 && !display->verbose &&
+            (display->quiet || has_status(job, "skipped") || was_said_before(jobs, job, notice)))
             continue;
         const char *input = cli_text(job, "input");
         bool named = tg_starts_with(text, input);
@@ -58,8 +74,6 @@ static void print_messages(const cJSON *job, const cli_display *display) {
                        text);
         cli_print_message(level, message);
     }
-    if (has_status(job, "failed"))
-        cli_print_error(cli_text(cli_member(job, "error"), "message"));
 }
 
 void cli_print_batch(const cJSON *document, const cli_display *display) {
@@ -67,10 +81,14 @@ void cli_print_batch(const cJSON *document, const cli_display *display) {
     cJSON_ArrayForEach(job, jobs) {
         if (!display->quiet)
             cli_print_tensor_plans(job);
-        print_messages(job, display);
+        print_messages(jobs, job, display);
     }
     if (display->quiet)
         return;
+    const cJSON *notices = cli_member(document, "notices"), *notice;
+    cJSON_ArrayForEach(notice, notices) {
+        cli_print_message(cli_text(notice, "level"), cli_text(notice, "message"));
+    }
     bool dry_run = cJSON_IsTrue(cli_member(document, "dry_run"));
     const char *const headings[] = {dry_run ? "would" : "status", "input", ">size", "output", NULL};
     cli_print_table(headings, jobs, dry_run ? fill_planned_job : fill_job);

@@ -54,6 +54,7 @@ static const struct {
     {".w_norm", TG_PART_DIFFERENCE},
     {".diff_b", TG_PART_BIAS_DIFFERENCE},
     {".b_norm", TG_PART_BIAS_DIFFERENCE},
+    {".diff_m", TG_PART_MODULATION_DIFFERENCE},
     {".set_weight", TG_PART_REPLACEMENT},
     {".base_layer.weight", TG_PART_BASE_WEIGHT},
     {".base_layer.bias", TG_PART_BASE_BIAS},
@@ -103,4 +104,16 @@ tg_adapter_key tg_adapter_key_parse(const char *name) {
     if (tg_ends_with(name, "_norm.scale"))
         return ending_in(name, ".scale", TG_PART_NORM_SCALE);
     return (tg_adapter_key){.part = TG_PART_NONE};
+}
+
+tg_adapter_key tg_adapter_key_of_whole(const char *name) {
+    bool bias = tg_ends_with(name, ".bias");
+    if (!bias && !tg_ends_with(name, ".weight"))
+        return (tg_adapter_key){.part = TG_PART_NONE};
+    // During training PEFT holds the trained copy beside the frozen one.
+    const char *copy = strstr(name, ".modules_to_save.");
+    if (strstr(name, ".original_module."))
+        return (tg_adapter_key){.part = TG_PART_NONE};
+    return ending_in(name, copy ? copy : strrchr(name, '.'),
+                     bias ? TG_PART_BASE_BIAS : TG_PART_BASE_WEIGHT);
 }

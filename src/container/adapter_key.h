@@ -33,6 +33,7 @@ typedef enum {
     TG_PART_RESHAPE,
     TG_PART_DIFFERENCE,
     TG_PART_BIAS_DIFFERENCE,
+    TG_PART_MODULATION_DIFFERENCE, // for the block's `modulation`, as LightX2V saves it
     TG_PART_REPLACEMENT,
     TG_PART_NORM_SCALE, // a norm's own weight, which BFL's control adapters replace
     TG_PART_BASE_WEIGHT,
@@ -47,5 +48,9 @@ typedef struct {
 } tg_adapter_key;
 
 tg_adapter_key tg_adapter_key_parse(const char *name);
+
+// For a name that has none of an adapter's suffixes. In a file that is known to be an adapter, a
+// weight or a bias under its own name was trained whole.
+tg_adapter_key tg_adapter_key_of_whole(const char *name);
 
 #endif

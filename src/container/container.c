@@ -1,6 +1,7 @@
 #include "container/container.h"
 
 #include "container/diagnose.h"
+#include "container/zeros.h"
 
 // In the order in which they are tried. Safetensors has no magic number, so it comes last.
 static const tg_container_reader *const readers[TG_CONTAINER_COUNT] = {

@@ -55,4 +55,11 @@ bool tg_raw_read(const tg_raw_tensor *raw, uint64_t offset, void *bytes, size_t 
 tg_raw_tensor *tg_raw_of_floats(tg_arena *arena, float *values, tg_shape shape,
                                 const tg_source *file, tg_error *err);
 
+// Whether its rows can be q, k and v of `head_rows` each, for one head after another.
+bool tg_raw_has_whole_heads(const tg_raw_tensor *raw, uint64_t head_rows);
+
+// A view of such a tensor that has all of q, then all of k, then all of v.
+const tg_raw_tensor *tg_raw_stack_heads(tg_arena *arena, const tg_raw_tensor *raw,
+                                        uint64_t head_rows, tg_error *err);
+
 #endif

@@ -3,7 +3,7 @@
 //     {"__metadata__": {"key": "text"},
 //      "name": {"dtype": "F16", "shape": [2, 3], "data_offsets": [0, 12]}}
 //
-// The format forbids holes, overlaps and trailing bytes, but ComfyUI loads such files and people
+// The format forbids gaps, shared bytes and trailing bytes, but ComfyUI loads such files and people
 // have them, so they are read.
 #include "base/bytes.h"
 #include "container/reader.h"
@@ -119,24 +119,37 @@ static bool sort_and_check_layout(tg_reading *reading, size_t first, tg_error *e
         qsort(&tensors->items[first], tensors->count - first, sizeof(tg_raw_tensor),
               compare_positions);
     uint64_t end = reading->header.data_start;
-    const char *overlapping = NULL;
+    const tg_raw_tensor *previous = NULL; // that has any bytes
+    const char *overlapping = NULL, *shared = NULL;
     for (size_t i = first; i < tensors->count; i++) {
         const tg_raw_tensor *raw = &tensors->items[i];
         if (!tg_index_put(reading->arena, &tensors->index, raw->name, i, err))
             return false;
-        if (raw->offset < end && tg_raw_size(raw) > 0)
-            overlapping = raw->name;
+        if (tg_raw_size(raw) > 0) {
+            if (previous && previous->offset == raw->offset &&
+                tg_raw_size(previous) == tg_raw_size(raw))
+                shared = raw->name;
+            else if (previous && raw->offset < end)
+                overlapping = raw->name;
+            previous = raw;
+        }
         end = tg_max(end, raw->offset + tg_raw_size(raw));
     }
     if (!tg_check_length(file, end, err))
         return false;
     if (overlapping &&
-        !tg_notice_add(reading->arena, reading->notices, err, TG_WARNING, "overlapping-data",
-                       "%s: tensor '%s' shares its bytes with another, so the file may be damaged",
-                       file->path, overlapping))
+        !tg_notice_add(
+            reading->arena, reading->notices, err, TG_NOTICE_OVERLAPPING_DATA,
+            "%s: tensor '%s' overlaps a part of another, so one of them is wrong; " TG_DAMAGED,
+            file->path, overlapping))
+        return false;
+    if (shared && !tg_notice_add(reading->arena, reading->notices, err, TG_NOTICE_SHARED_DATA,
+                                 "%s: tensor '%s' shares its bytes with another; unless they are "
+                                 "tied weights, the file is damaged",
+                                 file->path, shared))
         return false;
     return end == file->size ||
-           tg_notice_add(reading->arena, reading->notices, err, TG_WARNING, "trailing-bytes",
+           tg_notice_add(reading->arena, reading->notices, err, TG_NOTICE_TRAILING_BYTES,
                          "%s: the %" PRIu64 " bytes after the last tensor were ignored", file->path,
                          file->size - end);
 }

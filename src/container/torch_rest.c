@@ -14,14 +14,14 @@ typedef enum {
 } kind;
 
 static const struct {
-    tg_notice_level level;
-    const char *code, *reason, *advice;
+    tg_notice_kind notice;
+    const char *reason, *advice;
 } kinds[KIND_COUNT] = {
-    [NESTED] = {TG_WARNING, "left-out", "nested outside the weights",
+    [NESTED] = {TG_NOTICE_LEFT_OUT, "nested outside the weights",
                 "; if the model needs them, load the file with torch and save one flat dictionary"},
-    [BESIDE] = {TG_NOTE, "weights-chosen", "beside the weights", ""},
-    [EMA_COPY] = {TG_NOTE, "weights-chosen", TG_EMA_REASON, TG_EMA_ADVICE},
-    [TRAINING_STATE] = {TG_NOTE, "left-out", "training state", ""},
+    [BESIDE] = {TG_NOTICE_WEIGHTS_CHOSEN, "beside the weights", ""},
+    [EMA_COPY] = {TG_NOTICE_WEIGHTS_CHOSEN, TG_EMA_REASON, TG_EMA_ADVICE},
+    [TRAINING_STATE] = {TG_NOTICE_NOT_WEIGHTS, "training state", ""},
 };
 
 // NumPy's arrays and bare storages are never read, but may hold weights too.
@@ -59,7 +59,7 @@ static bool add_notices(tg_reading *reading, const tg_place *chosen, const tg_na
                         tg_error *err) {
     for (kind k = 0; k < KIND_COUNT; k++)
         if (lists[k].count > 0 &&
-            !tg_notice_add(reading->arena, reading->notices, err, kinds[k].level, kinds[k].code,
+            !tg_notice_add(reading->arena, reading->notices, err, kinds[k].notice,
                            "%s: the weights %s%s%s are read; left out (%s): %s%s",
                            reading->header.file->path,
                            chosen->depth > 0 ? "under '" : "at the top level",

@@ -14,9 +14,7 @@ typedef struct {
     const char *name;
     tg_shape shape;
     tg_type type;
-    // Its data follows that of all the others, whose alignment its odd size would spoil. Only for
-    // safetensors, which has no padding.
-    bool comes_last;
+
 } tg_stored_tensor;
 
 static inline uint64_t tg_stored_bytes(const tg_stored_tensor *stored) {

@@ -21,6 +21,7 @@ typedef struct {
     tg_shape stored_shape;              // after folding or regrouping
     bool keep_rotation;                 // the values stay in their rotated basis
     bool estimated;                     // quantized with an estimate of its columns' importance
+    bool dithered;                      // see encode/dither.h
     uint8_t flags;                      // bits of tg_entry_flag
     const tg_imatrix_entry *importance; // NULL, or usable and of the right size for the tensor
 

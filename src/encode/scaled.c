@@ -157,9 +157,13 @@ static float round_segment(const segment *s, const span_stats *stats) {
     return scale;
 }
 
+// Without a scale for them, ComfyUI clamps a layer's inputs at 448, which a hazard's far exceed.
 static tg_input_rounding input_rounding_of(const tg_entry *entry) {
-    return entry->type == TG_I8 ? (tg_input_rounding){0}
-                                : tg_values_input_rounding(&entry->tensor->values);
+    if (entry->type == TG_I8)
+        return (tg_input_rounding){0};
+    tg_input_rounding rounding = tg_values_input_rounding(&entry->tensor->values);
+    rounding.off |= entry->tensor->hazard && (rounding.scale == 0 || rounding.scale == 1);
+    return rounding;
 }
 
 // Returns its length.
@@ -180,9 +184,9 @@ static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tens
     char config[LONGEST_CONFIG];
     tg_shape per_row = {2, {entry->tensor->shape.extents[0], 1}}, scalar = {0};
     const tg_stored_tensor sidecars[] = {
-        {"weight_scale", entry->type == TG_I8 ? per_row : scalar, TG_F32, false},
-        {"comfy_quant", {1, {format_config(entry, config)}}, TG_U8, true},
-        {"input_scale", scalar, TG_F32, false},
+        {"weight_scale", entry->type == TG_I8 ? per_row : scalar, TG_F32},
+        {"comfy_quant", {1, {format_config(entry, config)}}, TG_U8},
+        {"input_scale", scalar, TG_F32},
     };
     const char *name = entry->tensor->name;
     int stem = (int)(strlen(name) - strlen("weight"));

@@ -1,4 +1,5 @@
 #include "encode/workspace.h"
+#include "encode/dither.h"
 
 #include <math.h>
 #include <string.h>
@@ -55,7 +56,7 @@ static tg_scan scan_past_non_finite(tg_workspace *w, uint64_t first, size_t coun
     return w->kernels->scan(finite, count);
 }
 
-bool tg_chunk_decode(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err) {
+static bool decode_once(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err) {
     tg_workspace *w = chunk->workspace;
     const tg_entry *entry = chunk->entry;
     if (w->decoded.tensor == entry->tensor && w->decoded.first == chunk->first &&
@@ -79,6 +80,11 @@ bool tg_chunk_decode(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_erro
     w->decoded.rotated = entry->keep_rotation;
     w->decoded.stats = *stats;
     return true;
+}
+
+bool tg_chunk_decode(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err) {
+    return decode_once(chunk, stats, err) &&
+           (!chunk->entry->dithered || tg_chunk_dither(chunk, err));
 }
 
 bool tg_chunk_gather(const tg_entry_chunk *chunk, tg_piece_reader *read, tg_value_stats *stats,

@@ -4,8 +4,8 @@
 
 static bool read_config_key(const tg_field *field, void *engine) {
     static const char *const keys[] = {"from", "to", "type"};
-    static const char *const names[] = {"u32", "f32", "bool", "i32-list"};
-    static const tg_value_type types[] = {TG_VALUE_U32, TG_VALUE_F32, TG_VALUE_BOOL,
+    static const char *const names[] = {"u32", "f32", "bool", "flag", "i32-list"};
+    static const tg_value_type types[] = {TG_VALUE_U32, TG_VALUE_F32, TG_VALUE_BOOL, TG_VALUE_BOOL,
                                           TG_VALUE_ARRAY};
     tg_config_key *key = TG_FIELD_PUSH(&((tg_engine *)engine)->config_keys);
     int type = 0;
@@ -13,6 +13,7 @@ static bool read_config_key(const tg_field *field, void *engine) {
         !tg_field_word(TG_MEMBER("type"), names, TG_COUNT(names), &type))
         return false;
     key->type = types[type];
+    key->only_if_true = strcmp(names[type], "flag") == 0;
     return tg_field_texts(TG_MEMBER("from"), &key->from) &&
            (key->from.count > 0 || tg_field_fail(TG_MEMBER("from"), "it must give a name")) &&
            tg_field_text(TG_MEMBER("to"), &key->to);
@@ -67,7 +68,7 @@ static bool read_extent(const tg_field *field, void *target) {
 }
 
 static bool read_shape(const tg_field *field, void *engine) {
-    static const char *const keys[] = {"tensor", "extents", "optional"};
+    static const char *const keys[] = {"tensor", "extents", "optional", "fused_in"};
     tg_strings tensors = {0};
     bool ok = tg_field_object(field, keys, TG_COUNT(keys), 2) &&
               tg_field_texts(TG_MEMBER("tensor"), &tensors);
@@ -77,6 +78,7 @@ static bool read_shape(const tg_field *field, void *engine) {
             return false;
         shape->tensor = tensors.items[i];
         ok = tg_field_flag(TG_MEMBER("optional"), &shape->optional) &&
+             tg_field_text(TG_MEMBER("fused_in"), &shape->fused_in) &&
              tg_field_each(TG_MEMBER("extents"), read_extent, engine);
     }
     return ok;

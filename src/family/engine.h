@@ -12,6 +12,7 @@ typedef struct {
     tg_strings from;
     const char *to;     // if it starts with a dot, the architecture goes before it
     tg_value_type type; // U32, F32, BOOL, or ARRAY for a list of I32
+    bool only_if_true;  // a BOOL that is false gets no key
     bool needed;        // the engine fails if it is missing or 0
     bool is_size;       // the tensors show what it must be
     tg_strings stacks;  // the stacks whose blocks it counts, such as "decoder.layers"
@@ -24,7 +25,8 @@ typedef TG_LIST(size_t) tg_config_product;
 typedef struct {
     const char *tensor;
     TG_LIST(tg_config_product) extents;
-    bool optional; // a language model may lack the tensor
+    bool optional;        // a language model may lack the tensor
+    const char *fused_in; // NULL, or a tensor that may hold this one in its place
 } tg_config_shape;
 
 // A tensor that is published in a PyTorch file of its own, with a row for each channel. The engine

@@ -94,6 +94,7 @@ typedef struct {
     tg_strings patterns;
     const char *reason;
     const char *if_present; // NULL, or a tensor without which nothing is dropped
+    bool must_equal;        // the model is refused if the tensor is no copy of that one
 } tg_drop;
 
 typedef struct {
@@ -141,6 +142,29 @@ typedef struct {
     tg_strings except;  // patterns for tensors of the family's models that it has no loader for
 } tg_diffusers_loader;
 
+// The language models that runtimes use as this text encoder.
+typedef struct {
+    tg_strings model_types; // of their configs
+    TG_LIST(uint64_t) widths;
+    bool from_llama_cpp; // the runtimes also load it from llama.cpp's files, under the family's
+                         // label
+} tg_base_models;
+
+// Fused q, k and v that the publisher's shards hold head by head, and the runtimes one after
+// another.
+typedef struct {
+    tg_strings patterns;
+    uint64_t head_rows;
+    const char *config_class; // the "_class_name" in the config beside those shards
+} tg_head_order;
+
+// How the runtimes learn that a model predicts v rather than noise.
+typedef enum {
+    TG_PREDICTION_FIXED,
+    TG_PREDICTION_BY_MARKER,
+    TG_PREDICTION_GUESSED
+} tg_prediction;
+
 typedef struct {
     const char *name;         // a stable lower-case word: "flux1", "generic"
     const char *architecture; // for general.architecture
@@ -153,6 +177,9 @@ typedef struct {
     tg_language_model language_model;
 
     tg_signature detect;
+    tg_base_models base_models;
+    tg_head_order head_by_head;
+    tg_prediction prediction;
     tg_signature adapter_signs; // the same for an adapter: each `tensor` is a glob for its layers
     TG_LIST(tg_name_layout) layouts;
     tg_renames renames;                   // applied before those of a layout
@@ -181,6 +208,7 @@ typedef struct {
     tg_strings needs_metadata;
     const char *sdcpp_prefix; // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
     bool sdcpp_needs_text_encoder;
+    const char *sdcpp_lacks;   // NULL, or what stable-diffusion.cpp would need in order to load it
     const char *comfyui_lacks; // NULL, or what ComfyUI-GGUF would need in order to load the model
     bool comfyui_guesses;      // ComfyUI-GGUF recognises it in a file that names no architecture
     bool comfyui_floats_only;  // a text encoder in which ComfyUI applies no int8 or fp8 scales

@@ -38,9 +38,9 @@ static bool read_expert_layer(const tg_field *field, void *model) {
 }
 
 bool tg_language_model_read(const tg_field *field, tg_language_model *model) {
-    static const char *const keys[] = {"defaults",       "assumes",       "wrappers",
-                                       "rope_types",     "tied",          "experts",
-                                       "sliding_window", "window_period", "wide_query_blocks"};
+    static const char *const keys[] = {
+        "defaults", "assumes",        "wrappers",      "rope_types",        "tied",
+        "experts",  "sliding_window", "window_period", "wide_query_blocks", "ignores"};
     static const char *const windows[TG_WINDOW_COUNT] = {"none", "ignored", "periodic"};
     if (!field->json)
         return true;
@@ -55,6 +55,7 @@ bool tg_language_model_read(const tg_field *field, tg_language_model *model) {
     return read_config_object(TG_MEMBER("defaults"), &model->defaults) &&
            read_assumed(TG_MEMBER("assumes"), &model->assumed) &&
            tg_field_texts(TG_MEMBER("wrappers"), &model->wrappers) &&
+           tg_field_texts(TG_MEMBER("ignores"), &model->ignored) &&
            tg_field_each(TG_MEMBER("rope_types"), read_rope_type, &model->rope_types) &&
            tg_field_text(TG_MEMBER("tied"), &model->tied) &&
            tg_field_each(TG_MEMBER("experts"), read_expert_layer, model) &&

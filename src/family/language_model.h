@@ -23,7 +23,8 @@ typedef struct {
 typedef TG_LIST(const cJSON *) tg_config_objects;
 
 typedef struct {
-    tg_strings wrappers;        // what may come before the names of the text model's tensors
+    tg_strings wrappers; // what may come before the names of the text model's tensors
+    tg_strings ignored;  // keys of a config that have no effect on this model in transformers
     tg_config_objects defaults; // the values of a config that does not state them
     tg_config_objects assumed;  // for each key, the list of values that the runtime computes
     tg_strings rope_types;      // none if the model has no rotary embedding

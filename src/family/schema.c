@@ -11,12 +11,15 @@ static const char *const role_names[TG_ROLE_COUNT] = {"embedding", "vision", "se
                                                       "down",      "qkv",    "output",    "other"};
 
 static bool read_drop(const tg_field *field, void *family) {
-    static const char *const keys[] = {"match", "reason", "if_present"};
+    static const char *const keys[] = {"match", "reason", "if_present", "must_equal"};
     tg_drop *drop = TG_FIELD_PUSH(&((tg_family *)family)->drops);
     return drop && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
            tg_field_patterns(TG_MEMBER("match"), &drop->patterns) &&
            tg_field_text(TG_MEMBER("reason"), &drop->reason) &&
-           tg_field_text(TG_MEMBER("if_present"), &drop->if_present);
+           tg_field_text(TG_MEMBER("if_present"), &drop->if_present) &&
+           tg_field_flag(TG_MEMBER("must_equal"), &drop->must_equal) &&
+           (drop->if_present || !drop->must_equal ||
+            tg_field_fail(field, "the key \"if_present\" is missing"));
 }
 
 static bool read_replacement(const tg_field *field, void *family) {
@@ -117,6 +120,38 @@ static bool read_diffusers_loader(const tg_field *field, tg_family *family) {
            tg_field_patterns(TG_MEMBER("except"), &loader->except);
 }
 
+static bool read_width(const tg_field *field, void *models) {
+    uint64_t *width = TG_FIELD_PUSH(&((tg_base_models *)models)->widths);
+    return width && tg_field_count(field, width);
+}
+
+static bool read_base_models(const tg_field *field, tg_base_models *models) {
+    static const char *const keys[] = {"model_types", "widths", "from_llama_cpp"};
+    if (!field->json)
+        return true;
+    *models = (tg_base_models){0};
+    return tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_texts(TG_MEMBER("model_types"), &models->model_types) &&
+           tg_field_each(TG_MEMBER("widths"), read_width, models) &&
+           tg_field_flag(TG_MEMBER("from_llama_cpp"), &models->from_llama_cpp);
+}
+
+static bool read_head_order(const tg_field *field, tg_head_order *order) {
+    static const char *const keys[] = {"match", "head_rows", "config_class"};
+    return !field->json || (tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+                            tg_field_patterns(TG_MEMBER("match"), &order->patterns) &&
+                            tg_field_count(TG_MEMBER("head_rows"), &order->head_rows) &&
+                            tg_field_text(TG_MEMBER("config_class"), &order->config_class));
+}
+
+static bool read_prediction(const tg_field *field, tg_prediction *prediction) {
+    static const char *const words[] = {"fixed", "by-marker", "guessed"};
+    int position = (int)*prediction;
+    bool ok = tg_field_word(field, words, TG_COUNT(words), &position);
+    *prediction = (tg_prediction)position;
+    return ok;
+}
+
 static bool read_component(const tg_field *field, tg_component *component) {
     const char *names[TG_COMPONENT_COUNT];
     for (int i = 0; i < TG_COMPONENT_COUNT; i++)
@@ -156,6 +191,9 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_each(TG_MEMBER("replace"), read_replacement, family) &&
            tg_field_each(TG_MEMBER("interleave"), read_interleave, family) &&
            tg_field_patterns(TG_MEMBER("prediction_markers"), &family->prediction_markers) &&
+           read_prediction(TG_MEMBER("prediction"), &family->prediction) &&
+           read_head_order(TG_MEMBER("head_by_head"), &family->head_by_head) &&
+           tg_field_text(TG_MEMBER("sdcpp_lacks"), &family->sdcpp_lacks) &&
            tg_field_patterns(TG_MEMBER("requires"), &family->required) &&
            tg_field_patterns(TG_MEMBER("irregular"), &family->irregular) &&
            tg_field_text(TG_MEMBER("comfyui_lacks"), &family->comfyui_lacks) &&
@@ -215,7 +253,11 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "comfyui_guesses",
                                        "comfyui_lacks",
                                        "diffusers_loader",
-                                       "prediction_markers"};
+                                       "prediction_markers",
+                                       "prediction",
+                                       "head_by_head",
+                                       "base_models",
+                                       "sdcpp_lacks"};
     family->name = "";
     if (!tg_field_object(field, keys, TG_COUNT(keys), 1) ||
         !tg_field_text(TG_MEMBER("name"), &family->name))
@@ -228,5 +270,6 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
            tg_read_signature(TG_MEMBER("detect"), &family->detect) &&
            tg_read_signature(TG_MEMBER("adapter_signs"), &family->adapter_signs) &&
            read_diffusers_loader(TG_MEMBER("diffusers_loader"), family) &&
+           read_base_models(TG_MEMBER("base_models"), &family->base_models) &&
            tg_field_each(TG_MEMBER("layouts"), tg_read_family_layout, family);
 }

@@ -165,6 +165,11 @@ static void retry_or_fail(tg_fetcher *f, const tg_verdict *verdict) {
     double delay = tg_response_delay(f->handle);
     if (delay < 0)
         delay = 0.25 * (1 << t->failures);
+    long status = tg_response_status(f->handle);
+    bool forbidden = verdict->kind == TG_RESPONSE_ABSENT && (status == 401 || status == 403);
+    // A file that is refused counts as missing, so a firewall's passing refusal would lose it.
+    if (forbidden && !t->resource->known && !t->document && t->failures++ == 0)
+        return;
     if (verdict->kind == TG_RESPONSE_TEMPORARY && delay <= LONGEST_DELAY_SECONDS &&
         t->failures++ < (answered ? RETRIES : FIRST_CONTACT_RETRIES)) {
         t->not_before = tg_clock_seconds() + delay;
@@ -174,6 +179,7 @@ static void retry_or_fail(tg_fetcher *f, const tg_verdict *verdict) {
     }
     tg_resource_fail(t->resource, verdict->text);
     t->resource->absent = verdict->kind == TG_RESPONSE_ABSENT;
+    t->resource->forbidden = forbidden;
 }
 
 static void complete_document(const tg_fetcher *f, tg_download *document) {
@@ -201,6 +207,10 @@ void tg_fetcher_end_request(tg_fetcher *f, CURLcode code) {
         if (t->document)
             complete_document(f, t->document);
         end_transfer(f);
+    } else if (t->document && t->document->text.size > LARGEST_DOCUMENT) {
+        retry_or_fail(f, &(tg_verdict){TG_RESPONSE_FATAL,
+                                       "the hub's list of its files is past togguf's "
+                                       "limit; download the model, and convert the copy"});
     } else if (t->offset > f->start) {
         // The connection dropped, or the server sends only so much at once. The rest is asked for.
         t->failures = 0;

@@ -16,6 +16,8 @@ typedef struct {
     // Empty until a transfer has failed for good; then the cause and the remedy.
     char failure[240];
     bool absent; // that failure is the server's answer that it has no such file to give
+    bool
+        forbidden; // and that answer is HTTP 401 or 403, which some servers give for a missing file
     // NULL, or where redirects last led. Asking there saves a round trip, and saves a request that
     // would count against the hub's rate limit.
     char *location;

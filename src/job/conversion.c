@@ -3,15 +3,21 @@
 #include "adapter/merge.h"
 #include "arrange/arrange.h"
 #include "base/text.h"
-#include "job/destination.h"
+
 #include "job/fingerprint.h"
+#include "job/model_name.h"
+#include "job/replacing.h"
+#include "job/runtime_choice.h"
+#include "keys/private.h"
 #include "os/path.h"
+#include "run/head_order.h"
 #include "run/prepare.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
 #include "verify/erasure.h"
 #include "verify/k_norms.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool add_read_file(tg_conversion *c, const char *path, tg_error *err) {
@@ -38,7 +44,8 @@ static bool list_read_files(tg_conversion *c, tg_error *err) {
 }
 
 // The output's stem, as the UTF-8 that GGUF demands.
-static const char *default_name(tg_arena *arena, const char *path, tg_error *err) {
+static const char *default_name(tg_arena *arena, const char *path, const tg_runtimes *runtimes,
+                                tg_error *err) {
     const char *name = tg_path_name(path);
     size_t size = tg_stem_length(name);
     char *stem = tg_arena_text(arena, name, size, err);
@@ -49,7 +56,7 @@ static const char *default_name(tg_arena *arena, const char *path, tg_error *err
             length = 1;
         }
     }
-    return stem;
+    return stem ? tg_runtimes_neutral_name(arena, runtimes, stem, err) : NULL;
 }
 
 // The file's name may depend on the plan, and the plan holds the name, so it may be made twice.
@@ -64,46 +71,48 @@ static bool plan_target(tg_conversion *c, const tg_output_group *group, tg_targe
         if (!tg_target_plan(target, outline, NULL, err))
             return false;
         target->request = request;
-        target->path = tg_output_pattern_fill(&c->arena, pattern, target->layout.plan->type_name,
-                                              tg_runtimes_container(outline->runtimes), err);
+        const char *type = request.max_size ? tg_budget_label(&c->arena, request.max_size, err)
+                                            : target->layout.plan->type_name;
+        target->path = type ? tg_output_pattern_fill(&c->arena, pattern, type,
+                                                     tg_runtimes_container(outline->runtimes), err)
+                            : NULL;
     }
     // llama.cpp recognises some models by their name, such as Phi-3 for its tokenizer.
+    const tg_pair *own_name = tg_metadata_find(&outline->model->metadata, TG_KEY_NAME);
     if (!target->request.name && outline->main->component == TG_LANGUAGE_MODEL &&
-        tg_is_llama_cpp_metadata(&outline->model->metadata))
+        tg_is_llama_cpp_metadata(&outline->model->metadata) && own_name &&
+        !tg_private_content(own_name))
         target->request.name = tg_metadata_string(&outline->model->metadata, TG_KEY_NAME);
     if (target->path && !target->request.name)
-        target->request.name = default_name(&c->arena, target->path, err);
+        target->request.name = default_name(&c->arena, target->path, outline->runtimes, err);
     return target->path && target->request.name && tg_target_plan(target, outline, NULL, err);
 }
 
-// The runtimes that the output of this mix is for. Its name and its types decide between the
-// containers, and the planner refuses a type that the container can't hold.
-static bool choose_runtimes(const tg_part *part, const tg_mix *mix, const tg_runtimes **runtimes,
-                            tg_error *err) {
-    tg_request request = part->settings.request;
-    request.mix = mix;
-    tg_type scaled = tg_request_find_type(&request, TG_KIND_SCALED);
-    bool named_gguf = !part->pattern.adds_extension && tg_names_gguf(part->pattern.shown);
-    *runtimes = request.runtimes;
-    if (part->beside_denoiser) // it has chosen for itself
+// Rounding to the nearest step undoes a change that is smaller than half of one.
+static bool keep_adapters(tg_conversion *c, tg_target *target, const tg_kernels *kernels,
+                          tg_error *err) {
+    const tg_outline *outline = target->layout.plan->outline;
+    tg_kept_change nearest, dithered;
+    if (!tg_measure_erasure(target->layout.plan, kernels, c->settings->encoding, &nearest, err))
+        return false;
+    if (!(nearest.at_most < 0.9))
         return true;
-    if (tg_names_safetensors(part->pattern.shown))
-        *runtimes =
-            scaled || part->name ? tg_runtimes_for_scaled_layers() : tg_runtimes_for_safetensors();
-    else if (tg_mix_is_scaled(mix) && !named_gguf)
-        *runtimes = tg_runtimes_for_scaled_layers();
-    if (*runtimes == tg_runtimes_for_safetensors() && request.runtimes &&
-        tg_runtimes_all(request.runtimes, TG_RUNS_LANGUAGE_MODELS))
-        return tg_fail(err, TG_ERROR_USAGE,
-                       "%s: the runtime '%s' loads only GGUF files; give the output a .gguf name, "
-                       "or leave --runtime out",
-                       part->pattern.shown, tg_runtimes_name(request.runtimes));
-    return *runtimes != tg_runtimes_for_scaled_layers() ||
-           tg_runtimes_also_load(request.runtimes, scaled) ||
-           tg_fail(err, TG_ERROR_USAGE,
-                   "%s is ComfyUI's format, and does not load in the runtime '%s'; ask for q8_0, "
-                   "or leave --runtime out",
-                   tg_type_of(scaled)->lower_case_name, tg_runtimes_name(request.runtimes));
+    target->request.dithers_adapters = true;
+    if (!tg_target_plan(target, outline, NULL, err) ||
+        !tg_measure_erasure(target->layout.plan, kernels, c->settings->encoding, &dithered, err))
+        return false;
+    const char *type = target->layout.plan->type_name;
+    if (dithered.at_most < 0.5)
+        return tg_notice_add(&c->arena, &c->value_notices, err, TG_NOTICE_ADAPTER_ERASED,
+                             "rounding the weights to %s keeps only about %.0f%% of the adapter's "
+                             "change; merge into the model's "
+                             "BF16 or F16 release, or choose a wider type",
+                             type, 100 * fmax(dithered.share, 0));
+    return tg_notice_add(
+        &c->arena, &c->value_notices, err, TG_NOTICE_ADAPTER_DITHERED,
+        "plain rounding to %s would keep about %.0f%% of the adapter's change, so the "
+        "merged weights are rounded without bias; a wider type would add less noise",
+        type, 100 * fmax(nearest.share, 0));
 }
 
 // Opens the input and the files that the settings name. `inputs` is filled in, in c->arena.
@@ -116,9 +125,9 @@ static const tg_model *open_inputs(tg_conversion *c, tg_arena *arena, const tg_s
     const tg_model *model = tg_model_open(arena, &inputs->data, c->input, kernels, err);
     if (!model || !tg_settings_request(arena, settings, kernels, inputs, request, err))
         return NULL;
-    if (!request->policy && c->batch)
-        request->policy = c->batch->builtin_policy;
-    return model;
+    if (!request->policy)
+        request->policy = c->batch ? c->batch->builtin_policy : tg_policy_builtin(arena, err);
+    return request->policy ? model : NULL;
 }
 
 static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtimes *runtimes,
@@ -129,8 +138,14 @@ static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtim
         open_inputs(c, &c->arena, &group->part->settings, kernels, hashing, inputs, request, err);
     if (!model || !tg_part_narrow_request(&c->arena, group->part, request, err))
         return false;
+    // Under `each`, the components keep the source's codes.
+    request->floats_only = runtimes == tg_runtimes_for_scaled_layers() && !group->part->name;
     request->runtimes = runtimes;
-    model = tg_merge_adapters(&c->arena, model, request, kernels, err);
+    if (!tg_choose_runtimes_by_input(&c->arena, group->part, model, request, &c->value_notices,
+                                     err))
+        return false;
+    model = tg_restore_head_order(&c->arena, model, request, err);
+    model = model ? tg_merge_adapters(&c->arena, model, request, kernels, err) : NULL;
     group->outline = model ? tg_prepare_outline(&c->arena, model, request, err) : NULL;
     // When every component is written, an adapter changes one of them.
     return group->outline &&
@@ -143,14 +158,18 @@ static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtim
 static const tg_output_group *group_for(tg_conversion *c, const tg_part *part, const tg_mix *mix,
                                         const tg_kernels *kernels, bool hashing, tg_error *err) {
     const tg_runtimes *runtimes;
-    if (!choose_runtimes(part, mix, &runtimes, err))
+    if (!tg_choose_runtimes_by_options(part, mix, &runtimes, err))
         return NULL;
     for (size_t i = 0; i < c->group_count; i++)
-        if (c->groups[i].part == part && c->groups[i].request.runtimes == runtimes)
+        if (c->groups[i].part == part && c->groups[i].asked == runtimes)
             return &c->groups[i];
     tg_output_group *group = &c->groups[c->group_count++];
     group->part = part;
-    return open_group(c, group, runtimes, kernels, hashing, err) ? group : NULL;
+    group->asked = runtimes;
+    bool ok = open_group(c, group, runtimes, kernels, hashing, err);
+    if (ok && part->pattern.adds_extension && tg_runtimes_need_safetensors(group->outline))
+        ok = open_group(c, group, tg_runtimes_for_safetensors(runtimes), kernels, hashing, err);
+    return ok ? group : NULL;
 }
 
 static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels *kernels,
@@ -165,9 +184,7 @@ static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels
         tg_target *target = &c->targets[index];
         *target = (tg_target){.request = group->request};
         target->request.mix = part->settings.mixes[i];
-        if (!plan_target(c, group, target, err) ||
-            !tg_check_erasure(&c->arena, target->layout.plan, kernels, c->settings->encoding,
-                              &c->value_notices, err) ||
+        if (!plan_target(c, group, target, err) || !keep_adapters(c, target, kernels, err) ||
             !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
             return false;
         const char *place = tg_place_key(&c->arena, target->path, err);
@@ -243,56 +260,8 @@ bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
             return false;
     if (!tg_notices_merge(&c->arena, &c->notices, &c->value_notices, err))
         return false;
-    const tg_notice *warning = tg_notices_first(&c->notices, TG_WARNING);
-    return !c->settings->strict || !warning ||
-           tg_fail(err, TG_ERROR_STRICT,
-                   "%s: not converted, because --strict allows no warning:\n%s", c->input,
-                   warning->message);
-}
-
-bool tg_conversion_check_replaceable(const tg_conversion *c, size_t index, tg_error *err) {
-    const char *path = c->targets[index].path;
-    // The schedule has compared the jobs' paths, but only the file system knows all the names that
-    // it takes for one, such as two forms of an accented letter.
-    const char *owner = c->batch ? tg_file_set_find(&c->batch->outputs, path) : NULL;
-    if (owner)
-        return tg_fail(err, TG_ERROR_EXISTS,
-                       "%s: it is the output of %s under another name; rename one input, or give "
-                       "each an \"output\" in a job file",
-                       path, owner);
-    return (!c->batch || tg_destination_spare_inputs(path, &c->batch->inputs, err)) &&
-           tg_destination_check_replaceable(path, err);
-}
-
-static bool check_single_target(const tg_conversion *c, size_t index, tg_error *err) {
-    return (c->settings->dry_run && !c->settings->force) ||
-           tg_destination_check_free(c->targets[index].path, c->settings->force, err);
-}
-
-static bool check_batch_target(tg_conversion *c, size_t index, tg_error *err) {
-    const tg_target *target = &c->targets[index];
-    tg_existing_output *existing = &c->existing[index];
-    if (!tg_output_examine(&c->arena, target, c->recipes[index], existing, err))
-        return false;
-    if (c->settings->force && existing->state != TG_OUTPUT_ABSENT)
-        existing->state = TG_OUTPUT_STALE;
-    if (existing->state == TG_OUTPUT_FOREIGN)
-        return tg_fail(err, TG_ERROR_EXISTS,
-                       "%s: it already exists and togguf did not write it; move it, or pass "
-                       "--force to replace it",
-                       target->path);
-    if (existing->state == TG_OUTPUT_OTHER_COMPONENT)
-        return tg_fail(err, TG_ERROR_EXISTS,
-                       "%s: it already exists and was made with --component %s; give each "
-                       "component a folder of its own with -o, or pass --force to replace it",
-                       target->path, existing->holds);
-    if (existing->state == TG_OUTPUT_OTHER_MODEL)
-        return tg_fail(err, TG_ERROR_EXISTS,
-                       "%s: it already exists and holds another model, of the family %s; choose "
-                       "another name with -o, or pass --force to replace it",
-                       target->path, existing->holds);
-    return existing->state == TG_OUTPUT_SAME_RECIPE ||
-           tg_conversion_check_replaceable(c, index, err);
+    return tg_notices_judge(&c->notices, &c->settings->gate, TG_ERROR_REFUSED, c->input,
+                            "not converted", err);
 }
 
 bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
@@ -300,13 +269,9 @@ bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool has
     c->planned = plan_conversion(c, kernels, hashing, err);
     if (!list_read_files(c, err) || !c->planned)
         return false;
-    for (size_t i = 0; i < c->target_count; i++) {
-        const char *path = c->targets[i].path;
-        if (!tg_destination_check_kind(path, err) ||
-            !tg_destination_spare_inputs(path, &c->read_files, err) ||
-            !(c->batch ? check_batch_target(c, i, err) : check_single_target(c, i, err)))
+    for (size_t i = 0; i < c->target_count; i++)
+        if (!tg_replacing_check(c, i, kernels, err))
             return false;
-    }
     return tg_conversion_check_notices(c, err);
 }
 

@@ -21,6 +21,7 @@ typedef struct {
 // itself, so that the fingerprint of an output covers what was read for it and nothing else.
 typedef struct {
     const tg_part *part;
+    const tg_runtimes *asked; // by the options; the input may choose others
     tg_inputs inputs;
     tg_request request; // without a mix
     const tg_outline *outline;
@@ -47,6 +48,7 @@ typedef struct {
     bool planned;           // the fields above are complete
     tg_file_set read_files; // the groups' inputs and the job file: none may be replaced
     tg_existing_output existing[TG_MAX_TARGETS]; // in a batch
+    tg_fingerprint fingerprints[TG_MAX_TARGETS]; // once the sources have been read
     bool verified;                               // every output passed verification
     tg_file_error errors[TG_MAX_TARGETS];        // once verified
     tg_notices value_notices;                    // what reading the values showed
@@ -54,16 +56,13 @@ typedef struct {
 } tg_conversion;
 
 // Opens the input, plans and names every output, and examines the files that have those names.
-// Fails if writing would harm a file or if --strict forbids it. Changes nothing on disk. Only a
+// Fails if writing would harm a file, or if a notice forbids it. Changes nothing on disk. Only a
 // conversion that is prepared with `hashing` can be carried out.
 bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
                            tg_error *err);
 
-// Fails if the file at an output's path, if there is one, must not or can't be replaced.
-bool tg_conversion_check_replaceable(const tg_conversion *c, size_t index, tg_error *err);
-
 // Makes `notices` afresh, because a plan that is made again may say other things than the first.
-// Fails if --strict forbids one of them.
+// Fails if one of them is a refusal, or a warning under --strict.
 bool tg_conversion_check_notices(tg_conversion *c, tg_error *err);
 
 static inline bool tg_conversion_skips(const tg_conversion *c, size_t index) {

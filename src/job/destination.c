@@ -1,18 +1,11 @@
 #include "job/destination.h"
 
 #include "base/text.h"
+#include "job/model_name.h"
 #include "os/file.h"
 #include "os/path.h"
 
 #include <string.h>
-
-bool tg_destination_check_kind(const char *path, tg_error *err) {
-    tg_path_kind kind = tg_path_probe(path);
-    if (kind == TG_PATH_FOLDER || kind == TG_PATH_OTHER)
-        return tg_fail(err, TG_ERROR_EXISTS, "%s: it is a %s; choose a file's name with -o", path,
-                       kind == TG_PATH_FOLDER ? "folder" : "device or a pipe");
-    return true;
-}
 
 bool tg_destination_spare_inputs(const char *path, const tg_file_set *inputs, tg_error *err) {
     tg_arena arena = {0};
@@ -87,6 +80,28 @@ static const char *existing_folder_above(tg_arena *arena, const char *path, tg_e
     if (!folder || strcmp(folder, path) == 0 || tg_path_probe(folder) != TG_PATH_MISSING)
         return folder;
     return existing_folder_above(arena, folder, err);
+}
+
+bool tg_destination_is_in_cache(tg_arena *arena, const char *path, bool *cached, tg_error *err) {
+    const char *folder = existing_folder_above(arena, path, err);
+    const char *resolved = folder ? tg_folder_resolve(arena, folder, err) : NULL;
+    *cached = resolved && tg_is_in_hub_cache(resolved);
+    // Whatever uses the folder will say what is wrong with it.
+    return resolved || err->code != TG_ERROR_MEMORY;
+}
+
+bool tg_destination_check_kind(const char *path, tg_error *err) {
+    tg_path_kind kind = tg_path_probe(path);
+    if (kind == TG_PATH_FOLDER || kind == TG_PATH_OTHER)
+        return tg_fail(err, TG_ERROR_EXISTS, "%s: it is a %s; choose a file's name with -o", path,
+                       kind == TG_PATH_FOLDER ? "folder" : "device or a pipe");
+    tg_arena arena = {0};
+    bool cached, ok = tg_destination_is_in_cache(&arena, path, &cached, err);
+    tg_arena_free(&arena);
+    return ok && (!cached || tg_fail(err, TG_ERROR_USAGE,
+                                     "%s: it is in Hugging Face's cache, which a foreign file "
+                                     "corrupts; choose another folder with -o",
+                                     path));
 }
 
 bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, const char *path,

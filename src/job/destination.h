@@ -5,7 +5,10 @@
 #include "job/file_identity.h"
 #include "os/output.h"
 
-// Refuses a folder, a pipe or a device.
+// Whether a file at `path` would be in Hugging Face's cache, whose tools fail on files of others.
+bool tg_destination_is_in_cache(tg_arena *arena, const char *path, bool *cached, tg_error *err);
+
+// Refuses a folder, a pipe, a device, and a place in that cache.
 bool tg_destination_check_kind(const char *path, tg_error *err);
 
 // Refuses a path if it or its partial file is one of `inputs`, which are labelled with their paths.

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "container/gguf_map.h"
 #include "job/destination.h"
+#include "keys/private.h"
 #include "os/path.h"
 #include "write/format.h"
 
@@ -135,11 +136,10 @@ static bool plan(editing *e) {
             !tg_strings_add(e->arena, &edit->removed, key, e->err))
             return false;
     }
-    const tg_notice *warning = tg_notices_first(&edit->notices, TG_WARNING);
-    return !edit->settings->strict || !warning ||
-           tg_fail(e->err, TG_ERROR_STRICT,
-                   "%s: not edited, because --strict allows no warning:\n%s", edit->input,
-                   warning->message);
+    return tg_note_private_keys(e->arena, &after, &edit->settings->request.edits, &edit->notices,
+                                e->err) &&
+           tg_notices_judge(&edit->notices, &edit->settings->gate, TG_ERROR_REFUSED, edit->input,
+                            "not edited", e->err);
 }
 
 static bool choose_output(tg_arena *arena, tg_edit *edit, tg_error *err) {

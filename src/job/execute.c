@@ -5,6 +5,7 @@
 
 #include "job/destination.h"
 #include "job/fingerprint.h"
+#include "job/replacing.h"
 #include "verify/verify.h"
 
 static bool is_unsettled(const tg_conversion *c, size_t index) {
@@ -38,22 +39,6 @@ static bool create_files(tg_conversion *c, tg_error *err) {
     return true;
 }
 
-// Finds whether the existing output is up to date, and if not, whether it may be replaced.
-static bool settle(tg_conversion *c, size_t index, const tg_fingerprint *fingerprint,
-                   tg_error *err) {
-    const tg_target *target = &c->targets[index];
-    if (!tg_output_compare(target, fingerprint, &c->existing[index], err))
-        return false;
-    if (c->existing[index].edited &&
-        !(tg_notice_add(&c->arena, &c->value_notices, err, TG_WARNING, "edited-output",
-                        "%s: its header was edited after it was converted, and converting it again "
-                        "undoes that; give the same --set and --unset to batch",
-                        target->path) &&
-          tg_conversion_check_notices(c, err)))
-        return false;
-    return tg_conversion_skips(c, index) || tg_conversion_check_replaceable(c, index, err);
-}
-
 // Reads the sources once, for those of the group's outputs that are pending.
 static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool *pending,
                       const tg_pool *pool, tg_error *err) {
@@ -68,13 +53,17 @@ static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool
     if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
         !tg_hash_contents(&group->inputs.data, group->part->settings.imatrix, &contents, err))
         return false;
+    tg_notices holes = {0};
+    if (!tg_model_find_holes(&c->arena, group->outline->model, &holes, err) ||
+        !tg_model_find_holes(&c->arena, group->request.donor, &holes, err) ||
+        !tg_notices_merge(&c->arena, &c->value_notices, &holes, err))
+        return false;
     for (size_t i = 0; i < count; i++) {
         const tg_target *target = targets[i];
         size_t index = (size_t)(target - c->targets);
-        tg_fingerprint fingerprint = tg_fingerprint_of(c->recipes[index], contents);
-        bool ok = target->file ? tg_target_finish(target, &fingerprint, err)
-                               : settle(c, index, &fingerprint, err);
-        if (!ok)
+        c->fingerprints[index] = tg_fingerprint_of(c->recipes[index], contents);
+        if ((c->batch && !tg_replacing_settle(c, index, err)) ||
+            (target->file && !tg_target_finish(target, &c->fingerprints[index], err)))
             return false;
     }
     return true;
@@ -105,14 +94,22 @@ static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file
     if (!tg_verify(scratch, &job, pool, &result, err))
         return false;
     c->errors[target - c->targets] = result.error;
-    const tg_notice *fault = tg_notices_first(&result.notices, TG_NOTICE_ERROR);
-    if (!fault)
-        return tg_notices_merge(&c->arena, &c->value_notices, &result.notices, err);
-    return tg_fail(err, TG_ERROR_VERIFY, "%s: %s:\n%s", c->input,
-                   target->file ? "not converted, because verification failed"
-                                : "its existing output fails verification; if that file is "
-                                  "damaged, convert it again with --force",
-                   fault->message);
+    const char *outcome = target->file ? "not converted, because verification failed"
+                                       : "its existing output fails verification; if that file is "
+                                         "damaged, convert it again with --force";
+    tg_gate only_refusals = c->settings->gate;
+    only_refusals.strict = false;
+    if (!tg_notices_judge(&result.notices, &only_refusals, TG_ERROR_VERIFY, c->input, outcome, err))
+        return false;
+    // The conversion gives many of the same notices, in its own words.
+    tg_notices further = {0};
+    for (size_t i = 0; i < result.notices.count; i++) {
+        const tg_notice *notice = &result.notices.items[i];
+        if (!tg_notices_have(&c->notices, notice->kind) &&
+            !tg_notice_add(scratch, &further, err, notice->kind, "%s", notice->message))
+            return false;
+    }
+    return tg_notices_merge(&c->arena, &c->value_notices, &further, err);
 }
 
 static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
@@ -147,27 +144,36 @@ static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
     bool ok = true;
     for (int pass = 0; ok && pass < 2; pass++)
         ok = make_passes(c, pool, err);
+    ok = ok && tg_conversion_check_notices(c, err);
+    if (ok && settings->verify && !settings->dry_run)
+        ok = verify_outputs(c, pool, err) && tg_conversion_check_notices(c, err);
     // Syncing can take long, so the caller gets one more chance to stop before the renames.
-    if (ok && (!settings->verify || settings->dry_run || verify_outputs(c, pool, err)) &&
-        tg_conversion_check_notices(c, err))
+    if (ok)
         return (settings->dry_run || tg_pool_report(pool, "finishing", 0, 0, err)) &&
                check_inputs(c, err);
     // If an input changed, that is the cause of whatever was wrong with its values.
     tg_error change;
-    if ((err->code == TG_ERROR_VERIFY || err->code == TG_ERROR_NON_FINITE) &&
-        !check_inputs(c, &change))
+    bool about_values = err->code == TG_ERROR_VERIFY || err->code == TG_ERROR_NON_FINITE ||
+                        err->code == TG_ERROR_REFUSED;
+    if (about_values && !check_inputs(c, &change))
         *err = change;
     return false;
 }
 
 // One rename that fails is no reason to lose the other outputs.
-static bool commit_outputs(tg_conversion *c, tg_error *err) {
+static bool commit_outputs(tg_conversion *c, tg_hash_fn *hash, tg_error *err) {
     bool ok = true;
     for (size_t i = 0; i < c->target_count; i++) {
-        bool replace = c->settings->force || c->existing[i].state == TG_OUTPUT_STALE;
+        const tg_target *target = &c->targets[i];
+        const tg_existing_output *existing = &c->existing[i];
+        bool replace = c->settings->force || existing->state == TG_OUTPUT_STALE;
         tg_error failure;
-        if (!c->targets[i].file || tg_output_commit(c->targets[i].file, replace, &failure))
+        if (!target->file || tg_output_commit(target->file, replace, &failure)) {
+            if (c->batch && !c->settings->dry_run &&
+                (target->file || existing->ownership.owner != TG_OWNER_SAME))
+                tg_ownership_record(target, c->input, &c->fingerprints[i], hash);
             continue;
+        }
         if (ok)
             *err = failure;
         else
@@ -195,8 +201,8 @@ bool tg_conversion_execute(tg_conversion *c, const tg_pool *pool, tg_conversion_
     // The report comes before the renames, so that running out of memory for it changes no file.
     if (ok)
         report(out, c);
-    ok = ok && (!out->failed || tg_fail_memory(err)) && commit_outputs(c, err) &&
-         claim_outputs(c, err);
+    ok = ok && (!out->failed || tg_fail_memory(err)) &&
+         commit_outputs(c, pool->kernels->hash, err) && claim_outputs(c, err);
     if (!ok)
         tg_buffer_truncate(out, size_before);
     return ok;

@@ -1,6 +1,7 @@
 #include "job/fingerprint.h"
 
 #include "base/bytes.h"
+#include "runtime/runtime.h"
 #include "json/parse.h"
 
 #include <inttypes.h>
@@ -75,14 +76,26 @@ bool tg_hash_shared_recipe(const tg_source_log *sources, const tg_request *reque
     return hash_buffer(&facts, hash, shared, err);
 }
 
+// What can change the values. The header shows some of this too, but --unset can take it out. The
+// types and the keys that were asked for count by their effect, which the header shows whole.
+static void append_request(tg_buffer *out, const tg_request *request, const tg_outline *outline) {
+    for (size_t i = 0; i < request->adapters.count; i++)
+        tg_buffer_append(out, &request->adapters.items[i].strength, sizeof(double));
+    tg_buffer_le(out, 1, request->dithers_adapters);
+    append_text(out, outline->family);
+    append_text(out, tg_runtimes_name(outline->runtimes));
+}
+
 bool tg_hash_recipe(const tg_target *target, uint64_t shared, tg_hash_fn *hash, uint64_t *recipe,
                     tg_error *err) {
     const tg_plan *plan = target->layout.plan;
     tg_buffer facts = {0};
+    append_request(&facts, &target->request, plan->outline);
     tg_layout_header(&target->layout, NULL, &facts);
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
         append_text(&facts, entry->encoder->action);
+        tg_buffer_le(&facts, 1, entry->keep_rotation);
         if (entry->estimated)
             append_text(&facts, "estimated");
         append_text(&facts, tg_values_origin(&entry->tensor->values)->name);
@@ -113,4 +126,9 @@ tg_fingerprint tg_fingerprint_of(uint64_t recipe, uint64_t contents) {
     (void)snprintf(fingerprint.text, sizeof fingerprint.text, "%016" PRIx64 "%016" PRIx64, recipe,
                    contents);
     return fingerprint;
+}
+
+bool tg_fingerprints_share_contents(const tg_fingerprint *a, const tg_fingerprint *b) {
+    size_t half = (sizeof a->text - 1) / 2;
+    return strcmp(a->text + half, b->text + half) == 0;
 }

@@ -1,7 +1,7 @@
 // The fingerprint that each output carries, in place of any time or path. It is two hashes:
 //
-// - The recipe is known before any work. It covers togguf's version, the first plan, the policy,
-//   the options that the header does not show, and samples of each source file. It tells most stale
+// - The recipe is known before any work. It covers togguf's version, the request, its first plan,
+// the policy, and samples of each source file. It tells most stale
 //   outputs from current ones at once.
 // - The contents are known once the sources have been read. They cover every byte that was read.
 #ifndef TG_JOB_FINGERPRINT_H
@@ -23,5 +23,8 @@ bool tg_hash_contents(const tg_source_log *sources, const char *imatrix, uint64_
                       tg_error *err);
 
 tg_fingerprint tg_fingerprint_of(uint64_t recipe, uint64_t contents);
+
+// Whether two outputs were made from the same bytes.
+bool tg_fingerprints_share_contents(const tg_fingerprint *a, const tg_fingerprint *b);
 
 #endif

@@ -1,9 +1,11 @@
 #include "job/freshness.h"
 
 #include "base/bytes.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
 #include "job/fingerprint.h"
+#include "keys/private.h"
 
 #include <string.h>
 
@@ -12,11 +14,26 @@ enum {
     FINGERPRINT_WITHIN = 96
 };
 
-static bool contains(const char *bytes, size_t size, const char *text, size_t length) {
-    for (size_t at = 0; at + length <= size; at++)
-        if (memcmp(bytes + at, text, length) == 0)
-            return true;
-    return false;
+bool tg_output_fingerprint(const char *path, tg_fingerprint *fingerprint, uint64_t *size,
+                           tg_error *err) {
+    static const char digits[] = "0123456789abcdef";
+    char start[FINGERPRINT_WITHIN + 1] = "";
+    tg_arena scratch = {0};
+    const tg_file *file = tg_file_open(&scratch, path, err);
+    *size = file ? file->size : 0;
+    bool ok = file && tg_file_read(file, 0, start, (size_t)tg_min(FINGERPRINT_WITHIN, *size), err);
+    tg_arena_free(&scratch);
+    *fingerprint = (tg_fingerprint){0};
+    for (const char *at = start; at < start + FINGERPRINT_WITHIN; at++) {
+        if (!tg_starts_with(at, TG_KEY_FINGERPRINT))
+            continue;
+        at += strlen(TG_KEY_FINGERPRINT);
+        while (at < start + FINGERPRINT_WITHIN && !(*at && strchr(digits, *at)))
+            at++;
+        memcpy(fingerprint->text, at, tg_min(strspn(at, digits), sizeof fingerprint->text - 1));
+        break;
+    }
+    return ok;
 }
 
 static const char *component_of(const tg_metadata *metadata) {
@@ -62,13 +79,36 @@ static bool is_other_model(const tg_checkpoint *file, const tg_layout *layout) {
            strlen(fingerprint) == strlen(tg_fingerprint_of(0, 0).text);
 }
 
+// Whether `other` lacks a key of `metadata` or has another value for it. Keys that follow from the
+// options, and private ones, which only earlier releases copied, don't count.
+static bool has_other_keys(const tg_metadata *metadata, const tg_metadata *other,
+                           const tg_key_edits *edits) {
+    for (size_t i = 0; i < metadata->pairs.count; i++) {
+        const tg_pair *pair = &metadata->pairs.items[i], *twin = tg_metadata_find(other, pair->key);
+        bool same = twin && twin->type == pair->type && twin->size == pair->size &&
+                    memcmp(twin->bytes, pair->bytes, pair->size) == 0;
+        if (!same && !tg_key_edits_want(edits, pair->key) && !tg_private_content(pair) &&
+            !tg_glob_matches("{togguf.*,quantize.*,comfy.gguf.*," TG_KEY_FILE_TYPE
+                             "," TG_KEY_ROTATION_MAP "}",
+                             pair->key))
+            return true;
+    }
+    return false;
+}
+
 // The default name of an output includes neither its component nor its input's folder, so another
 // run may have taken it for something else. A damaged file stays stale.
-static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_source *source,
-                             const tg_layout *layout, tg_existing_output *existing, tg_error *err) {
-    const tg_checkpoint *file = tg_checkpoint_of_source(scratch, source, err);
+static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_target *target,
+                             tg_existing_output *existing, tg_error *err) {
+    const tg_layout *layout = &target->layout;
+    const tg_source *source = tg_source_open(scratch, NULL, target->path, err);
+    const tg_checkpoint *file = source ? tg_checkpoint_of_source(scratch, source, err) : NULL;
     if (!file)
         return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
+    const tg_metadata *planned = &layout->plan->metadata;
+    existing->edited = !existing->ownership.as_written &&
+                       (has_other_keys(&file->metadata, planned, &target->request.edits) ||
+                        has_other_keys(planned, &file->metadata, &target->request.edits));
     const char *holds;
     if (is_other_component(file, layout)) {
         existing->state = TG_OUTPUT_OTHER_COMPONENT;
@@ -83,32 +123,25 @@ static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_source
     return existing->holds != NULL;
 }
 
-static bool examine_file(tg_arena *arena, tg_arena *scratch, const tg_target *target,
-                         uint64_t recipe, tg_existing_output *existing, tg_error *err) {
-    char start[FINGERPRINT_WITHIN];
-    const tg_source *file = tg_source_open(scratch, NULL, target->path, err);
-    size_t size = file ? (size_t)tg_min(sizeof start, file->size) : 0;
-    if (!file || !tg_source_read(file, 0, start, size, err))
-        return false;
-    existing->bytes = file->size;
-    if (!contains(start, size, TG_KEY_FINGERPRINT, strlen(TG_KEY_FINGERPRINT)))
-        return true;
-    tg_fingerprint expected = tg_fingerprint_of(recipe, 0);
-    if (contains(start, size, expected.text, strlen(expected.text) / 2)) {
-        existing->state = TG_OUTPUT_SAME_RECIPE;
-        return true;
-    }
-    existing->state = TG_OUTPUT_STALE;
-    return find_other_owner(arena, scratch, file, &target->layout, existing, err);
-}
-
-bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe,
-                       tg_existing_output *existing, tg_error *err) {
+bool tg_output_examine(tg_arena *arena, const tg_target *target, const char *input, uint64_t recipe,
+                       tg_hash_fn *hash, tg_existing_output *existing, tg_error *err) {
     tg_path_kind kind = tg_path_probe(target->path);
     *existing = (tg_existing_output){.state = kind == TG_PATH_MISSING ? TG_OUTPUT_ABSENT
                                                                       : TG_OUTPUT_FOREIGN};
+    if (kind == TG_PATH_FILE &&
+        !tg_output_fingerprint(target->path, &existing->fingerprint, &existing->bytes, err))
+        return false;
+    const char *held = existing->fingerprint.text;
+    if (!*held)
+        return true;
+    if (!tg_ownership_find(target, input, held, hash, &existing->ownership, err))
+        return false;
+    tg_fingerprint expected = tg_fingerprint_of(recipe, 0);
+    bool same_recipe = strncmp(held, expected.text, strlen(expected.text) / 2) == 0;
+    existing->state = same_recipe ? TG_OUTPUT_SAME_RECIPE : TG_OUTPUT_STALE;
     tg_arena scratch = {0};
-    bool ok = kind != TG_PATH_FILE || examine_file(arena, &scratch, target, recipe, existing, err);
+    bool ok = (same_recipe && existing->ownership.as_written) ||
+              find_other_owner(arena, &scratch, target, existing, err);
     tg_arena_free(&scratch);
     return ok;
 }
@@ -122,8 +155,7 @@ static bool compare_header(tg_arena *scratch, const tg_target *target, const tg_
     if (!held || !tg_file_read(file, 0, held, size, err))
         return false;
     if (memcmp(held, header->bytes, size) != 0)
-        existing->edited = contains(held, (size_t)tg_min(size, FINGERPRINT_WITHIN),
-                                    fingerprint->text, strlen(fingerprint->text));
+        existing->edited |= strcmp(existing->fingerprint.text, fingerprint->text) == 0;
     else if (file->size == target->layout.size)
         existing->state = TG_OUTPUT_CURRENT;
     return true;

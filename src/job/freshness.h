@@ -2,7 +2,7 @@
 #ifndef TG_JOB_FRESHNESS_H
 #define TG_JOB_FRESHNESS_H
 
-#include "run/run.h"
+#include "job/ownership.h"
 
 typedef enum {
     TG_OUTPUT_ABSENT,
@@ -17,14 +17,20 @@ typedef enum {
 typedef struct {
     tg_output_state state;
     uint64_t bytes;
-    bool edited;       // stale only because its header was changed after togguf wrote it
+    tg_fingerprint fingerprint; // empty unless it is ours
+    tg_ownership ownership;
+    bool edited; // it has keys that are neither those on record nor those that it would get now
     const char *holds; // for the two states of other things: its --component, or its family
 } tg_existing_output;
 
+// The fingerprint of the file at `path`, which is empty unless togguf wrote that.
+bool tg_output_fingerprint(const char *path, tg_fingerprint *fingerprint, uint64_t *size,
+                           tg_error *err);
+
 // Examines the file at the path of a target that has its first plan. The state is never
 // TG_OUTPUT_CURRENT yet.
-bool tg_output_examine(tg_arena *arena, const tg_target *target, uint64_t recipe,
-                       tg_existing_output *existing, tg_error *err);
+bool tg_output_examine(tg_arena *arena, const tg_target *target, const char *input, uint64_t recipe,
+                       tg_hash_fn *hash, tg_existing_output *existing, tg_error *err);
 
 // Settles TG_OUTPUT_SAME_RECIPE, once the target has been run. The file is current if it has the
 // size and the header, fingerprint included, that would be written now.

@@ -70,20 +70,14 @@ static bool add_setting(const reader *r, tg_setting_list *list, const togguf_opt
     return setting != NULL;
 }
 
-// A list repeats an option that adds up, and is joined by commas for "type".
+// A list repeats an option that adds up.
 static bool add_list(const reader *r, tg_setting_list *list, tg_option which, const cJSON *values) {
     const togguf_option_info *option = togguf_option_at(which);
-    if (which != TG_OPTION_TYPE && which != TG_OPTION_TENSOR_TYPE && which != TG_OPTION_LORA &&
-        which != TG_OPTION_SET && which != TG_OPTION_UNSET)
+    if (!tg_option_adds_up(which))
         return tg_fail(r->err, TG_ERROR_POLICY, "\"%s\" takes one value, not a list", option->name);
-    const char *joined = "";
-    for (const cJSON *value = values->child; value; value = value->next) {
-        const char *text = text_of(r, option->name, value);
-        if (text && which == TG_OPTION_TYPE)
-            text = joined = tg_arena_format(r->arena, r->err, "%s,%s", joined, text);
-        if (!add_setting(r, list, option, text))
+    for (const cJSON *value = values->child; value; value = value->next)
+        if (!add_setting(r, list, option, text_of(r, option->name, value)))
             return false;
-    }
     return values->child || which != TG_OPTION_TYPE ||
            tg_fail(r->err, TG_ERROR_POLICY, "\"type\" is an empty list; name a type such as q8_0");
 }

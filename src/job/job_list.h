@@ -8,10 +8,15 @@ typedef struct {
     const char *input;
     const tg_settings *settings;
 } tg_job;
-typedef TG_LIST(tg_job) tg_job_list;
+typedef struct {
+    tg_job *items;
+    size_t count, capacity;
+    tg_notices notices; // of what was passed over
+} tg_job_list;
 
 // Adds a job for each model among `inputs`. A folder that is not itself a model stands for the
-// checkpoints and model folders in it. The shards of one model make one job.
+// checkpoints and model folders in it. The shards of one model make one job. What togguf wrote into
+// the folder of the outputs is no input, unless there is no other.
 bool tg_job_list_add(tg_arena *arena, tg_job_list *jobs, const char *const *inputs, size_t count,
                      const tg_settings *settings, tg_error *err);
 

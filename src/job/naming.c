@@ -3,29 +3,13 @@
 #include "base/buffer.h"
 #include "base/pattern.h"
 #include "base/text.h"
-#include "checkpoint/shards.h"
+#include "job/destination.h"
+#include "job/model_name.h"
 #include "os/file.h"
 #include "os/path.h"
-#include "source/remote.h"
 
+#include <inttypes.h>
 #include <string.h>
-
-// A version such as the ".5" of "model-v1.5" is no extension.
-static size_t without_extension(const char *name, size_t length) {
-    size_t dot = length;
-    while (dot > 0 && (name[dot - 1] | 0x20) >= 'a' && (name[dot - 1] | 0x20) <= 'z')
-        dot--;
-    return dot > 1 && dot < length && name[dot - 1] == '.' ? dot - 1 : length;
-}
-
-size_t tg_stem_length(const char *name) {
-    tg_shard_number shard;
-    if (tg_shard_number_find(name, &shard) && shard.start > 1)
-        return shard.start - 1;
-    size_t length =
-        tg_is_index_name(name) ? (size_t)(strstr(name, ".index.") - name) : strlen(name);
-    return without_extension(name, length);
-}
 
 static bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(tg_path_name(path), '.');
@@ -51,12 +35,17 @@ static bool has_field(const tg_output_pattern *pattern, const char *field) {
     return strstr(pattern->path + pattern->literal_length, field) != NULL;
 }
 
-static const char *name_of(tg_arena *arena, const char *input, bool is_folder, tg_error *err) {
-    const char *name = tg_path_name(input);
-    const char *stem =
-        tg_arena_text(arena, name, is_folder ? strlen(name) : tg_stem_length(name), err);
-    // In "{name}/model.gguf", the stem of "...ckpt" would lead to another folder.
-    return stem && tg_glob_matches("{.,..}", stem) ? name : stem;
+// The folder of the input, with its separator. It is empty, for the working folder, if the input is
+// an address or lies in a cache.
+static const char *default_folder(tg_arena *arena, const char *input, bool is_folder,
+                                  tg_error *err) {
+    if (tg_path_is_address(input))
+        return "";
+    const char *path = is_folder ? tg_folder_named_path(arena, input, err) : input;
+    bool cached;
+    if (!path || !tg_destination_is_in_cache(arena, path, &cached, err))
+        return NULL;
+    return cached ? "" : tg_path_beside(arena, path, "", err);
 }
 
 bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_settings *settings,
@@ -68,26 +57,25 @@ bool tg_output_pattern_make(tg_arena *arena, const char *input, const tg_setting
                        "--output can't be '-': an output is written out of order, so it can't go "
                        "to standard output; name a file");
     bool from_folder = tg_source_probe(input) == TG_PATH_FOLDER;
-    if (tg_path_is_address(input)) {
-        // It is named as if it had been downloaded to the working folder.
-        input = tg_remote_local_path(arena, input, err);
-        input = input ? tg_path_name(input) : NULL;
-    } else if (from_folder) {
-        input = tg_folder_named_path(arena, input, err);
-    }
-    if (!input)
+    const char *name = tg_model_name(arena, input, from_folder, err);
+    if (!name)
         return false;
 
     *pattern =
         (tg_output_pattern){.path = output, .literal_length = settings->output_literal_length};
     if (!output) {
-        pattern->path = tg_path_beside(arena, input, usual_name, err);
-        pattern->literal_length = (size_t)(tg_path_name(input) - input);
+        const char *folder = default_folder(arena, input, from_folder, err);
+        if (!folder)
+            return false;
+        pattern->path = tg_arena_format(arena, err, "%s%s", folder, usual_name);
+        pattern->literal_length = strlen(folder);
     } else if (means_folder(output, prefer_folder)) {
         pattern->path = tg_path_join(arena, output, usual_name, err);
     }
     pattern->adds_extension = pattern->path != output;
-    pattern->name = name_of(arena, input, from_folder, err);
+    bool replaces_type = pattern->adds_extension && !settings->keeps_type_in_name;
+    pattern->name =
+        replaces_type ? tg_arena_text(arena, name, tg_length_without_type(name), err) : name;
     if (!pattern->path || !pattern->name)
         return false;
     pattern->makes_folders =
@@ -134,4 +122,22 @@ const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pat
     if (pattern->adds_extension)
         tg_buffer_text(&path, container == TG_GGUF ? ".gguf" : ".safetensors");
     return tg_buffer_finish(&path, arena, err);
+}
+
+// The first unit that gives the size exactly with two decimals, so that no two sizes share a label.
+const char *tg_budget_label(tg_arena *arena, uint64_t bytes, tg_error *err) {
+    static const struct {
+        uint64_t size;
+        const char *name;
+    } units[] = {{1000000000, "GB"}, {1 << 30, "GiB"}, {1000000, "MB"},
+                 {1 << 20, "MiB"},   {1000, "kB"},     {1, "B"}};
+    size_t i = 0;
+    while (units[i].size > 1 &&
+           (bytes < units[i].size || bytes % units[i].size * 100 % units[i].size != 0))
+        i++;
+    unsigned hundredths = (unsigned)(bytes % units[i].size * 100 / units[i].size);
+    char decimals[] = {'.', (char)('0' + hundredths / 10), (char)('0' + hundredths % 10)};
+    int length = hundredths % 10 ? 3 : hundredths ? 2 : 0;
+    return tg_arena_format(arena, err, "%" PRIu64 "%.*s%s", bytes / units[i].size, length, decimals,
+                           units[i].name);
 }

@@ -4,10 +4,6 @@
 
 #include "options/settings.h"
 
-// The length of a file name without its extension, a shard's "-00001-of-00003" or an index's
-// ".safetensors.index.json".
-size_t tg_stem_length(const char *name);
-
 bool tg_names_safetensors(const char *path);
 bool tg_names_gguf(const char *path);
 
@@ -34,5 +30,8 @@ bool tg_output_pattern_for_component(tg_arena *arena, tg_output_pattern *pattern
 bool tg_output_pattern_has_type(const tg_output_pattern *pattern);
 const char *tg_output_pattern_fill(tg_arena *arena, const tg_output_pattern *pattern,
                                    const char *type_name, tg_container container, tg_error *err);
+
+// What "{type}" stands for under --max-size, such as "7.5GB".
+const char *tg_budget_label(tg_arena *arena, uint64_t bytes, tg_error *err);
 
 #endif

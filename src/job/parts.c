@@ -23,6 +23,9 @@ static const char *usual_name(const tg_submodel *submodel) {
             return *submodel->name ? submodel->name : "text_encoder";
         return submodel->family->name;
     }
+    if (submodel->component == TG_DENOISER && *submodel->name &&
+        tg_starts_with(submodel->prefix, "denoisers."))
+        return submodel->name;
     if (submodel->component == TG_VISION_ENCODER)
         return "clip_vision";
     return tg_ends_with(submodel->name, "_vae") ? submodel->name
@@ -54,8 +57,10 @@ static const char *choose_selection(const splitter *s, const tg_submodel *submod
     bool only = tg_outline_count_selected(s->survey, submodel->component) == 1;
     if (only && strcmp(submodel->name, TG_AUDIO_VAE) != 0)
         return component;
-    return tg_arena_format(s->arena, s->err, "%s:%s", component,
-                           *submodel->name ? submodel->name : submodel->family->name);
+    const char *name = submodel->component == TG_DENOISER ? tg_denoiser_name(submodel)
+                       : *submodel->name                  ? submodel->name
+                                                          : submodel->family->name;
+    return tg_arena_format(s->arena, s->err, "%s:%s", component, name);
 }
 
 // How the submodel's matrices and kernels are stored.
@@ -122,7 +127,7 @@ static bool choose_type(const splitter *s, const tg_component_file *file, tg_set
     request->vae_mix = component == TG_VAE ? mix : NULL;
     request->max_size = 0;
     request->tensor_types.count = 0;
-    request->rotation = TG_ROTATION_AUTO;
+    request->rotation = TG_ROTATION_UNDO;
     if (!as_gguf)
         request->runtimes = tg_runtimes_for_scaled_layers();
     return as_gguf;
@@ -145,11 +150,32 @@ static bool add_part(splitter *s, const tg_component_file *file) {
     if (!added)
         return false;
     *added = part;
-    return !file->unloadable ||
-           tg_notice_add(s->arena, s->notices, s->err, TG_WARNING, "no-loader-node",
-                         "no node loads the file of the %s, since %s; take that component from "
-                         "ComfyUI's own release of the model",
-                         part.name, file->unloadable);
+    return true;
+}
+
+// Takes the components that no node loads off the list, unless the user allows them.
+static bool leave_out_unloadable(splitter *s) {
+    bool allowed = s->whole->settings.gate.allowed[TG_NOTICE_NO_LOADER_NODE];
+    size_t kept = 0;
+    const char *cause = NULL;
+    for (size_t i = 0; i < s->files.count; i++) {
+        tg_component_file file = s->files.items[i];
+        if (!file.unloadable || allowed)
+            s->files.items[kept++] = file;
+        cause = file.unloadable ? file.unloadable : cause;
+        if (file.unloadable &&
+            !tg_notice_add(s->arena, s->notices, s->err, TG_NOTICE_NO_LOADER_NODE,
+                           "no node loads the %s, since %s; take that component from ComfyUI's own "
+                           "release of the model%s",
+                           usual_name(file.submodel), file.unloadable,
+                           allowed ? "" : ". It is not written without --allow no-loader-node"))
+            return false;
+    }
+    s->files.count = kept;
+    return kept > 0 || tg_fail(s->err, TG_ERROR_REFUSED,
+                               "%s: no node of ComfyUI loads it, since %s; take ComfyUI's own "
+                               "release of the model, or pass --allow no-loader-node",
+                               s->survey->model->checkpoint->path, cause);
 }
 
 static void choose_nodes(const splitter *s) {
@@ -171,7 +197,7 @@ bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outl
     splitter s = {arena, whole, survey, NULL, {0}, parts, notices, err};
     const tg_settings *settings = &whole->settings;
     if (!tg_component_files_runtimes(survey, settings->request.runtimes, &s.runtimes, err) ||
-        !tg_component_files_list(arena, survey, &s.files, err))
+        !tg_component_files_list(arena, survey, &s.files, err) || !leave_out_unloadable(&s))
         return false;
     const tg_mix *vae_mix = settings->request.vae_mix;
     if (vae_mix && tg_type_of(vae_mix->base)->kind != TG_KIND_FLOAT)
@@ -189,7 +215,7 @@ bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outl
     choose_nodes(&s);
     bool typed = settings->mixes[0] || settings->mix_count > 1 || settings->request.max_size > 0;
     return !typed || !parts->items[0].beside_denoiser ||
-           tg_notice_add(arena, notices, err, TG_NOTE, "text-encoder-kept",
+           tg_notice_add(arena, notices, err, TG_NOTICE_TEXT_ENCODER_KEPT,
                          "--type and --max-size are the denoiser's, and there is none; pass "
                          "--text-encoder-type or --vae-type");
 }

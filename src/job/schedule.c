@@ -60,12 +60,44 @@ static bool plan_job(scheduler *s, tg_scheduled_job *job, const tg_kernels *kern
     tg_conversion c = {
         .input = job->job.input, .settings = job->job.settings, .batch = &s->schedule->batch};
     bool ok = (tg_conversion_prepare(&c, kernels, false, s->err) || refuse(s, job)) &&
+              (job->refusal != TG_ERROR_REFUSED ||
+               tg_notices_merge(s->arena, &job->notices, &c.notices, s->err)) &&
               add_inputs(s, &c) && (!c.planned || keep_summary(s, job, &c));
     tg_conversion_free(&c);
     return ok;
 }
 
-static bool refuse_clashes(const scheduler *s) {
+typedef bool clash_handler(const scheduler *s, tg_scheduled_job *job, tg_scheduled_job *other,
+                           const char *path);
+
+// Inputs that differ only by the type in their names, such as m-F16 and m-F32, keep it.
+static bool keep_types_in_names(const scheduler *s, tg_scheduled_job *job, tg_scheduled_job *other,
+                                const char *path) {
+    (void)s, (void)path;
+    job->clashed = other->clashed = true;
+    return true;
+}
+
+static bool plan_again(scheduler *s, tg_scheduled_job *job, const tg_kernels *kernels) {
+    tg_settings *settings = TG_NEW(s->arena, tg_settings, 1, s->err);
+    if (!settings)
+        return false;
+    *settings = *job->job.settings;
+    settings->keeps_type_in_name = true;
+    *job = (tg_scheduled_job){.job = {job->job.input, settings}};
+    return plan_job(s, job, kernels);
+}
+
+static bool refuse_both(const scheduler *s, tg_scheduled_job *job, tg_scheduled_job *other,
+                        const char *path) {
+    tg_error_set(s->err, TG_ERROR_EXISTS,
+                 "%s: both %s and %s would be written to this name; rename one, or give "
+                 "each an \"output\" in a job file",
+                 path, other->job.input, job->job.input);
+    return refuse(s, other) && refuse(s, job);
+}
+
+static bool find_clashes(const scheduler *s, clash_handler *handle) {
     tg_index claimed = {0};
     for (size_t i = 0; i < s->schedule->count; i++) {
         tg_scheduled_job *job = &s->schedule->jobs[i];
@@ -75,14 +107,7 @@ static bool refuse_clashes(const scheduler *s) {
             size_t owner = key ? tg_index_find(&claimed, key) : TG_NOT_FOUND;
             if (!key || !tg_index_put(s->arena, &claimed, key, i, s->err))
                 return false;
-            if (owner == TG_NOT_FOUND)
-                continue;
-            tg_scheduled_job *other = &s->schedule->jobs[owner];
-            tg_error_set(s->err, TG_ERROR_EXISTS,
-                         "%s: both %s and %s would be written to this name; rename one, or give "
-                         "each an \"output\" in a job file",
-                         path, other->job.input, job->job.input);
-            if (!refuse(s, other) || !refuse(s, job))
+            if (owner != TG_NOT_FOUND && !handle(s, job, &s->schedule->jobs[owner], path))
                 return false;
         }
     }
@@ -189,7 +214,13 @@ bool tg_schedule_make(tg_arena *arena, const tg_job_list *jobs, const tg_setting
             !plan_job(&s, &schedule->jobs[i], pool->kernels))
             return false;
     }
-    if (!refuse_clashes(&s) || !assign_shards(&s, settings->shard, settings->shard_count))
+    if (!find_clashes(&s, keep_types_in_names))
+        return false;
+    for (size_t i = 0; i < jobs->count; i++)
+        if (schedule->jobs[i].clashed && !plan_again(&s, &schedule->jobs[i], pool->kernels))
+            return false;
+    if (!find_clashes(&s, refuse_both) ||
+        !assign_shards(&s, settings->shard, settings->shard_count))
         return false;
     // Other shards may be writing to the same folder from machines whose locks this one can't see.
     if (settings->shard_count == 1 && !settings->dry_run && !clean_folders(&s))

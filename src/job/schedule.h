@@ -17,9 +17,11 @@ typedef struct {
     tg_job job;
     uint64_t input_bytes; // 0 if it could not be planned
     TG_LIST(tg_scheduled_output) outputs;
+    bool clashed; // another job wanted one of its names
     bool in_shard;
     tg_error_code refusal; // TG_OK, or why it can't run
     const char *refusal_message;
+    tg_notices notices; // if one of them is the refusal
 } tg_scheduled_job;
 
 typedef struct {

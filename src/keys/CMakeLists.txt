@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE edits.c needed.c private.c value.c)
+target_sources(togguf PRIVATE edits.c needed.c private.c sensitive.c value.c)

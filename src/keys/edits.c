@@ -3,7 +3,6 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "keys/needed.h"
-#include "keys/private.h"
 #include "keys/value.h"
 
 #include <string.h>
@@ -38,6 +37,14 @@ bool tg_key_edits_unset(tg_arena *arena, tg_key_edits *edits, const char *patter
     return tg_strings_add(arena, &edits->unset, pattern, err);
 }
 
+bool tg_key_edits_keep(tg_arena *arena, tg_key_edits *edits, const char *pattern, tg_error *err) {
+    const char *problem = tg_pattern_problem(pattern);
+    if (problem)
+        return tg_fail(err, TG_ERROR_USAGE, "--keep-key can't use the pattern '%s': %s", pattern,
+                       problem);
+    return tg_strings_add(arena, &edits->kept, pattern, err);
+}
+
 static bool pattern_matches(const char *pattern, const char *key) {
     return strcmp(pattern, key) == 0 || tg_glob_matches(pattern, key);
 }
@@ -47,6 +54,10 @@ static bool matches_any(const tg_strings *patterns, const char *key) {
         if (pattern_matches(patterns->items[i], key))
             return true;
     return false;
+}
+
+bool tg_key_edits_want(const tg_key_edits *edits, const char *key) {
+    return tg_metadata_find(&edits->set, key) || matches_any(&edits->kept, key);
 }
 
 bool tg_key_edits_inherit(tg_arena *arena, tg_key_edits *edits, const tg_key_edits *earlier,
@@ -59,6 +70,9 @@ bool tg_key_edits_inherit(tg_arena *arena, tg_key_edits *edits, const tg_key_edi
     }
     for (size_t i = 0; i < earlier->unset.count; i++)
         if (!tg_strings_add(arena, &edits->unset, earlier->unset.items[i], err))
+            return false;
+    for (size_t i = 0; i < earlier->kept.count; i++)
+        if (!tg_strings_add(arena, &edits->kept, earlier->kept.items[i], err))
             return false;
     if (!tg_metadata_set_all(arena, &set, &edits->set, err))
         return false;
@@ -138,13 +152,13 @@ static bool set_key(editor *e, const char *key, const char *typed, bool as_text)
     return tg_metadata_set(e->arena, &e->after, pair, e->err);
 }
 
-static bool note_keys(editor *e, key_count keys, tg_notice_level level, const char *action,
+static bool note_keys(editor *e, key_count keys, tg_notice_kind kind, const char *action,
                       const char *consequence) {
     const char *more =
         keys.count > 1 ? tg_arena_format(e->arena, e->err, " and %zu more", keys.count - 1) : "";
     return keys.count == 0 ||
-           (more && tg_notice_add(e->arena, e->notices, e->err, level, "needed-key",
-                                  "%s '%s'%s, %s", action, keys.first, more, consequence));
+           (more && tg_notice_add(e->arena, e->notices, e->err, kind, "%s '%s'%s, %s", action,
+                                  keys.first, more, consequence));
 }
 
 static bool note_idle_pattern(editor *e, const char *pattern) {
@@ -157,11 +171,11 @@ static bool note_idle_pattern(editor *e, const char *pattern) {
             containing = key;
     }
     if (containing)
-        return tg_notice_add(e->arena, e->notices, e->err, TG_NOTE, "no-such-key",
+        return tg_notice_add(e->arena, e->notices, e->err, TG_NOTICE_NO_SUCH_KEY,
                              "--unset '%s' removes nothing, since it must match a whole key; "
                              "'*%s*' would match '%s'",
                              pattern, pattern, containing);
-    return tg_notice_add(e->arena, e->notices, e->err, TG_NOTE, "no-such-key",
+    return tg_notice_add(e->arena, e->notices, e->err, TG_NOTICE_NO_SUCH_KEY,
                          "--unset '%s' matches no key that it could remove", pattern);
 }
 
@@ -185,10 +199,9 @@ bool tg_key_edits_apply(tg_arena *arena, const tg_key_edits *edits, bool as_text
         if (!note_idle_pattern(&e, edits->unset.items[i]))
             return false;
     *metadata = e.after;
-    return note_keys(&e, e.kept, TG_NOTE, "--unset keeps",
+    return note_keys(&e, e.kept, TG_NOTICE_KEY_KEPT, "--unset keeps",
                      "which the file needs in order to be read rightly") &&
-           note_keys(&e, e.harmed, TG_WARNING, "--set or --unset changes",
+           note_keys(&e, e.harmed, TG_NOTICE_NEEDED_KEY, "--set or --unset changes",
                      "on which the file's readers depend; check the result with togguf verify, and "
-                     "in its loader") &&
-           tg_note_private_keys(arena, metadata, &edits->set, notices, err);
+                     "in its loader");
 }

@@ -14,7 +14,7 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_OUTPUT] = {"output", 'o', WRITING | TOGGUF_EDIT, "PATH", NULL,
         "A file or a folder. In a conversion, {name} and {type} are filled in, and a .safetensors name writes plain floats, int8 or fp8"},
     [TG_OPTION_TYPE] = {"type", 't', WRITING, "T[,T...]", TYPES,
-        "The type of the weights; several give several files from one read. The default, auto, quantizes nothing. "
+        "The type of the weights; several give several files from one read. Repeatable. The default, auto, quantizes nothing. "
         "int8, int8-convrot and fp8 are ComfyUI's own safetensors formats"},
     [TG_OPTION_MAX_SIZE] = {"max-size", 0, WRITING, "SIZE", NULL,
         "In place of --type: the best file no larger than SIZE, such as 7.5G, 900M or 6GiB. "
@@ -35,13 +35,15 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "One part of an all-in-one checkpoint; text-encoder:NAME picks one encoder. "
         "each writes a file for every part, as ComfyUI loads them"},
     [TG_OPTION_RUNTIME] = {"runtime", 0, STREAMING, "R", TG_RUNTIME_CHOICES,
-        "The loader to suit. The default, any, is one file for comfyui and sdcpp"},
+        "The loader to suit; any is one file for comfyui and sdcpp. "
+        "The default is llamacpp for a model that generates text, and otherwise any"},
     [TG_OPTION_ARCH] = {"arch", 0, STREAMING | TOGGUF_INSPECT, "NAME", NULL,
         "A model family to use instead of the detected one, or generic"},
     [TG_OPTION_DONOR] = {"donor", 0, STREAMING, "FILE", NULL,
         "A GGUF file to take metadata and missing tensors from, and to check shapes against"},
-    [TG_OPTION_ROTATION] = {"rotation", 0, WRITING, "MODE", "auto|keep|undo",
-        "What to do with ConvRot. The default, auto, keeps it only for ACE-Step"},
+    [TG_OPTION_ROTATION] = {"rotation", 0, WRITING, "MODE", "undo|auto|keep",
+        "What to do with ConvRot. The default is undo; auto keeps it where an ACE-Step engine can apply it, "
+        "and keep insists on that"},
     [TG_OPTION_NO_RUNTIME_ROTATION] = {"no-runtime-rotation", 0, WRITING, NULL, NULL,
         "The same as --rotation undo"},
     [TG_OPTION_SAFE_ACTIVATIONS] = {"safe-activations", 0, WRITING, NULL, NULL,
@@ -60,6 +62,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "or one of u8 i8 u16 i16 u32 i32 u64 i64 f32 f64. Repeatable"},
     [TG_OPTION_UNSET] = {"unset", 0, WRITING | TOGGUF_EDIT, "PATTERN", NULL,
         "Leave out the metadata key of that name, or those that match a glob. Repeatable"},
+    [TG_OPTION_KEEP_KEY] = {"keep-key", 0, WRITING, "PATTERN", NULL,
+        "Copy the private metadata keys that match, such as workflow, which are otherwise left out. Repeatable"},
     [TG_OPTION_JOBS] = {"jobs", 0, TOGGUF_BATCH, "FILE", NULL,
         "A JSON file of jobs, each with options of its own"},
     [TG_OPTION_SHARD] = {"shard", 0, TOGGUF_BATCH, "I/N", NULL,
@@ -74,6 +78,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "Verify, and fail if a tensor's relative RMSE is above E, such as 0.01"},
     [TG_OPTION_STRICT] = {"strict", 0, STREAMING | TOGGUF_EDIT, NULL, NULL,
         "A warning fails the run and leaves no output"},
+    [TG_OPTION_ALLOW] = {"allow", 0, STREAMING | TOGGUF_EDIT, "CODE[,CODE...]", NULL,
+        "Go on in spite of the notice with that code: a refusal becomes a warning, and --strict lets it pass. Repeatable"},
     [TG_OPTION_FORCE] = {"force", 'f', WRITING | TOGGUF_EDIT, NULL, NULL,
         "Replace an existing output"},
     [TG_OPTION_THREADS] = {"threads", 'j', STREAMING, "N", NULL,

@@ -125,25 +125,60 @@ bool tg_parse_mix(tg_option_value value, const tg_mix **mix, tg_error *err) {
     return *mix || tg_parse_choice(value, &position, err);
 }
 
+// Splits a list at commas and spaces. An empty one is an error, which asks for `example`.
+static bool split_list(tg_arena *arena, tg_option_value value, const char *example,
+                       tg_strings *words, tg_error *err) {
+    static const char separators[] = ", ";
+    for (const char *at = value.text; *(at += strspn(at, separators));
+         at += strcspn(at, separators))
+        if (!tg_strings_add(arena, words, tg_arena_text(arena, at, strcspn(at, separators), err),
+                            err))
+            return false;
+    return words->count > 0 || fail_value(value, example, err);
+}
+
 bool tg_parse_mixes(tg_arena *arena, tg_option_value value, const tg_mix **mixes, size_t *count,
                     tg_error *err) {
-    static const char separators[] = ", ";
-    *count = 0;
-    for (const char *at = value.text; *(at += strspn(at, separators));
-         at += strcspn(at, separators)) {
-        tg_option_value word = {value.option,
-                                tg_arena_text(arena, at, strcspn(at, separators), err)};
+    tg_strings words = {0};
+    if (!split_list(arena, value, "a type such as q8_0", &words, err))
+        return false;
+    for (size_t i = 0; i < words.count; i++) {
         const tg_mix *mix;
-        if (!word.text || !tg_parse_mix(word, &mix, err))
+        if (!tg_parse_mix((tg_option_value){value.option, words.items[i]}, &mix, err))
             return false;
-
         size_t place = 0;
         while (place < *count && mixes[place] != mix)
             place++;
         mixes[place] = mix;
         *count += place == *count;
     }
-    return *count > 0 || fail_value(value, "a type such as q8_0", err);
+    return true;
+}
+
+static bool allow(const char *code, tg_gate *gate, tg_error *err) {
+    tg_suggestion suggestion = {.typed = code};
+    for (tg_notice_kind kind = 0; kind < TG_NOTICE_KIND_COUNT; kind++) {
+        if (tg_equal_ignoring_case(code, tg_notice_of(kind)->code)) {
+            gate->allowed[kind] = true;
+            return true;
+        }
+        tg_suggestion_offer(&suggestion, tg_notice_of(kind)->code);
+    }
+    if (suggestion.best)
+        return tg_fail(err, TG_ERROR_USAGE, "--allow can't be '%s'; did you mean %s?", code,
+                       suggestion.best);
+    return tg_fail(
+        err, TG_ERROR_USAGE,
+        "--allow can't be '%s'; give the code that the refusal names, or one of docs/notices.md",
+        code);
+}
+
+bool tg_parse_allowed(tg_arena *arena, tg_option_value value, tg_gate *gate, tg_error *err) {
+    tg_strings codes = {0};
+    bool ok = split_list(arena, value, "a notice's code, such as incomplete-model", &codes, err);
+    for (size_t i = 0; ok && i < codes.count; i++)
+        ok = allow(codes.items[i], gate, err);
+    return ok;
 }
 
 bool tg_parse_type_rule(tg_arena *arena, tg_option_value value, tg_request *request,

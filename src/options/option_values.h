@@ -20,9 +20,13 @@ bool tg_parse_shard(tg_option_value value, unsigned *number, unsigned *total, tg
 
 // "auto" gives a NULL mix.
 bool tg_parse_mix(tg_option_value value, const tg_mix **mix, tg_error *err);
-// A list, without repeats. `mixes` must have room for every mix and "auto".
+// Adds a list to the `*count` that are there, without repeats. `mixes` must have room for every mix
+// and "auto".
 bool tg_parse_mixes(tg_arena *arena, tg_option_value value, const tg_mix **mixes, size_t *count,
                     tg_error *err);
+
+// A list of notices' codes, which the gate then allows.
+bool tg_parse_allowed(tg_arena *arena, tg_option_value value, tg_gate *gate, tg_error *err);
 
 // The colon before the strength in FILE[:STRENGTH], or the end of the text if it has none.
 const char *tg_find_strength(const char *text, double *strength);

@@ -35,6 +35,14 @@ tg_option tg_option_find(const char *name, unsigned command, tg_error *err) {
     return TG_OPTION_COUNT;
 }
 
+bool tg_option_adds_up(tg_option option) {
+    static const bool adds_up[TG_OPTION_COUNT] = {
+        [TG_OPTION_TYPE] = true, [TG_OPTION_TENSOR_TYPE] = true, [TG_OPTION_LORA] = true,
+        [TG_OPTION_SET] = true,  [TG_OPTION_UNSET] = true,       [TG_OPTION_KEEP_KEY] = true,
+        [TG_OPTION_ALLOW] = true};
+    return adds_up[option];
+}
+
 bool tg_option_takes_path(const togguf_option_info *option) {
     return option->value && tg_glob_matches("{FILE*,PATH}", option->value);
 }
@@ -44,7 +52,7 @@ static bool *switch_of(tg_settings *settings, tg_option option) {
         [TG_OPTION_SAFE_ACTIVATIONS] = &settings->request.safe_activations,
         [TG_OPTION_DRY_RUN] = &settings->dry_run,
         [TG_OPTION_VERIFY] = &settings->verify,
-        [TG_OPTION_STRICT] = &settings->strict,
+        [TG_OPTION_STRICT] = &settings->gate.strict,
         [TG_OPTION_FORCE] = &settings->force,
         [TG_OPTION_BRIEF] = &settings->brief,
     };
@@ -65,7 +73,7 @@ static bool apply_component(tg_option_value value, tg_settings *settings, tg_err
     static const char *const components[] = {NULL, NULL, "denoiser", "text-encoder", "vae"};
     unsigned choice;
     settings->each_component = tg_equal_ignoring_case(value.text, "each");
-    if (tg_starts_with(value.text, "text-encoder:"))
+    if (tg_glob_matches("{text-encoder,denoiser}:*", value.text))
         settings->request.component = value.text;
     else if (tg_parse_choice(value, &choice, err))
         settings->request.component = components[choice];
@@ -83,6 +91,7 @@ static bool apply_choice(tg_settings *settings, tg_option option, tg_option_valu
     unsigned choice;
     if (!tg_parse_choice(value, &choice, err))
         return false;
+    settings->names_runtime |= option == TG_OPTION_RUNTIME;
     if (option == TG_OPTION_RUNTIME)
         settings->request.runtimes = tg_runtimes_find(value.text);
     else if (option == TG_OPTION_ROTATION)
@@ -123,6 +132,10 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         return tg_key_edits_set(arena, &request->edits, text, err);
     case TG_OPTION_UNSET:
         return tg_key_edits_unset(arena, &request->edits, text, err);
+    case TG_OPTION_KEEP_KEY:
+        return tg_key_edits_keep(arena, &request->edits, text, err);
+    case TG_OPTION_ALLOW:
+        return tg_parse_allowed(arena, value, &settings->gate, err);
     case TG_OPTION_LORA:
         return tg_parse_adapter(arena, value, request, err);
     case TG_OPTION_IMATRIX:
@@ -151,7 +164,6 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
     case TG_OPTION_SHARD:
         return tg_parse_shard(value, &settings->shard, &settings->shard_count, err);
     case TG_OPTION_MAX_ERROR:
-        settings->verify = true;
         return tg_parse_fraction(value, &settings->max_error, err);
     case TG_OPTION_THREADS:
         return tg_parse_count(value, TG_MAX_THREADS, &settings->threads, err);
@@ -176,11 +188,14 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     bool given[TG_OPTION_COUNT] = {0};
     for (size_t i = 0; i < list->count; i++) {
         tg_option option = tg_option_find(list->items[i].name, command, err);
+        if (option == TG_OPTION_TYPE && !given[option])
+            settings->mix_count = 0;
         if (option == TG_OPTION_COUNT ||
             !apply_option(arena, settings, option, list->items[i].value, err))
             return false;
         given[option] = true;
     }
+    settings->verify |= given[TG_OPTION_MAX_ERROR];
     if (!given[TG_OPTION_LORA])
         request->adapters = earlier.adapters;
     if (given[TG_OPTION_TYPE] && given[TG_OPTION_MAX_SIZE])
@@ -196,11 +211,26 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     return tg_key_edits_inherit(arena, &request->edits, &earlier.edits, err);
 }
 
+// A file that has only metadata, such as a vocabulary. NULL, with `err` as it was, for any other.
+static const tg_model *open_metadata(tg_arena *arena, tg_source_log *log, const char *path,
+                                     tg_error *err) {
+    tg_error other = {0};
+    const tg_source *file = tg_source_open(arena, log, path, &other);
+    const tg_checkpoint *checkpoint = file ? tg_checkpoint_of_source(arena, file, &other) : NULL;
+    if (other.code == TG_ERROR_MEMORY)
+        *err = other;
+    return checkpoint && checkpoint->container == TG_GGUF && checkpoint->tensors.count == 0
+               ? tg_model_as_stored(arena, checkpoint, err)
+               : NULL;
+}
+
 static bool open_gguf(tg_arena *arena, tg_source_log *log, const char *option, const char *path,
                       const tg_kernels *kernels, const tg_model **model, tg_error *err) {
     if (!path)
         return true;
     *model = tg_model_open(arena, log, path, kernels, err);
+    if (!*model && err->code == TG_ERROR_NOT_A_MODEL)
+        *model = open_metadata(arena, log, path, err);
     return *model && ((*model)->checkpoint->container == TG_GGUF ||
                       tg_fail(err, TG_ERROR_UNSUPPORTED,
                               "%s: it is a %s checkpoint, but %s must be a GGUF file; check the "

@@ -23,7 +23,10 @@ typedef struct {
     unsigned threads;
     unsigned shard, shard_count; // from 1
     bool each_component;         // in place of `request.component`
-    bool dry_run, verify, strict, force, brief;
+    bool names_runtime;          // --runtime was given, if only as "any"
+    bool keeps_type_in_name;     // of the input, in an output's default name
+    tg_gate gate;
+    bool dry_run, verify, force, brief;
 } tg_settings;
 
 tg_settings tg_settings_default(void);
@@ -33,6 +36,9 @@ bool tg_imatrix_is_file(const char *value);
 
 // The option of that name, or TG_OPTION_COUNT with a usage error that suggests the nearest.
 tg_option tg_option_find(const char *name, unsigned command, tg_error *err);
+
+// Whether a repeat of the option adds to its earlier values, rather than replacing them.
+bool tg_option_adds_up(tg_option option);
 
 bool tg_option_takes_path(const togguf_option_info *option);
 

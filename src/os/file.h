@@ -25,6 +25,9 @@ bool tg_path_identify(const char *path, tg_file_id *id);
 // Appends the names in a folder, without "." and "..", in strcmp order.
 bool tg_folder_list(tg_arena *arena, const char *path, tg_strings *names, tg_error *err);
 
+// The absolute path of a folder that exists, with links followed and '/' as the separator.
+char *tg_folder_resolve(tg_arena *arena, const char *folder, tg_error *err);
+
 // A path whose last component is the folder's real name. If `folder` ends in "." or "..", the name
 // is found by listing the parent folder. If that fails, as it does for a root, the last component
 // is "model".

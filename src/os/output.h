@@ -20,7 +20,8 @@ bool tg_output_check_replaceable(const char *path, tg_error *err);
 // another run has it locked. Unless it was committed, the file is removed when `arena` is freed.
 tg_output *tg_output_create(tg_arena *arena, const char *path, tg_error *err);
 
-// Gives the partial file the permissions of the file at PATH, and its owner where that is allowed.
+// Gives the partial file the permissions of the file at PATH, and its owner and its extended
+// attributes where that is allowed.
 bool tg_output_keep_permissions(tg_output *output, tg_error *err);
 
 // Any thread may write, at any offset.
@@ -45,6 +46,10 @@ bool tg_output_commit(tg_output *output, bool replace, tg_error *err);
 
 // Removes a partial file unless a run has it locked.
 void tg_output_clear_partial(const char *partial_path);
+
+// Writes a small hidden file in place of any other of that name, without waiting for the disk. It
+// is for what can be done without, so a failure is not reported.
+void tg_output_leave_note(const char *path, const char *text);
 
 // Makes one folder; true also if it is already there.
 bool tg_folder_make(const char *path, tg_error *err);

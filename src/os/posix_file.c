@@ -5,6 +5,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -102,4 +104,12 @@ bool tg_system_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
     }
     closedir(folder);
     return ok;
+}
+
+char *tg_folder_resolve(tg_arena *arena, const char *folder, tg_error *err) {
+    char path[PATH_MAX];
+    if (realpath(*folder ? folder : ".", path))
+        return tg_arena_text(arena, path, strlen(path), err);
+    fail_open(err, folder);
+    return NULL;
 }

@@ -20,6 +20,9 @@
 #else
 #include <sys/mount.h>
 #endif
+#ifdef __APPLE__
+#include <copyfile.h>
+#endif
 
 static bool fail_output(tg_error *err, const char *path, const char *verb) {
     const char *remedy = "check the disk, or choose another place with -o";
@@ -98,11 +101,35 @@ static bool keep_access_list(const tg_output *output) {
     return true;
 }
 
+// Download tools and file managers keep a file's origin and tags in these.
+static void keep_attributes(const tg_output *output) {
+#ifdef __linux__
+    char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+    ssize_t length = listxattr(output->path, names, sizeof names);
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        ssize_t size = tg_starts_with(names + at, "user.")
+                           ? getxattr(output->path, names + at, value, sizeof value)
+                           : -1;
+        if (size >= 0)
+            fsetxattr((int)output->handle, names + at, value, (size_t)size, 0);
+    }
+#elif defined __APPLE__
+    int old = open(output->path, O_RDONLY | O_CLOEXEC);
+    if (old >= 0) {
+        fcopyfile(old, (int)output->handle, NULL, COPYFILE_XATTR);
+        close(old);
+    }
+#else
+    (void)output;
+#endif
+}
+
 bool tg_output_keep_permissions(tg_output *output, tg_error *err) {
     int descriptor = (int)output->handle;
     struct stat old, new;
     if (stat(output->path, &old) != 0 || fstat(descriptor, &new) != 0)
         return fail_output(err, output->path, "replace");
+    keep_attributes(output);
     // Only root may give a file away. In another group, that group gets no more than anyone.
     mode_t mode = old.st_mode & 0777;
     if (fchown(descriptor, old.st_uid, old.st_gid) != 0 && new.st_gid != old.st_gid &&
@@ -236,4 +263,14 @@ bool tg_folder_volume(const char *path, tg_volume *volume) {
 uint64_t tg_file_size_limit(void) {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? (uint64_t)limit.rlim_cur : UINT64_MAX;
+}
+
+void tg_output_leave_note(const char *path, const char *text) {
+    unlink(path); // so as not to write through a link
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return;
+    if (write(descriptor, text, strlen(text)) < 0)
+        unlink(path);
+    close(descriptor);
 }

@@ -118,3 +118,26 @@ bool tg_system_list(tg_arena *arena, const char *path, tg_strings *names, tg_err
     FindClose(search);
     return ok;
 }
+
+// Some drives, such as RAM disks, can't give a final path. There the absolute one has to do.
+char *tg_folder_resolve(tg_arena *arena, const char *folder, tg_error *err) {
+    tg_wide_path wide;
+    const char *given = *folder ? folder : ".";
+    HANDLE handle = tg_windows_open_to_query(given);
+    DWORD length =
+        handle ? GetFinalPathNameByHandleW(handle, wide.text, TG_COUNT(wide.text), 0) : 0;
+    if (handle)
+        CloseHandle(handle);
+    if (length == 0 && !tg_windows_path(given, &wide)) {
+        fail_open(err, given);
+        return NULL;
+    }
+    int size = WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, NULL, 0, NULL, NULL);
+    char *path = TG_NEW(arena, char, (size_t)size + 1, err);
+    if (path)
+        WideCharToMultiByte(CP_UTF8, 0, wide.text, -1, path, size, NULL, NULL);
+    for (char *at = path; at && *at; at++)
+        if (*at == '\\')
+            *at = '/';
+    return path;
+}

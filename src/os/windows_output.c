@@ -237,3 +237,16 @@ bool tg_folder_volume(const char *path, tg_volume *volume) {
     *volume = (tg_volume){info.dwVolumeSerialNumber, available.QuadPart, is_fat(path)};
     return true;
 }
+
+void tg_output_leave_note(const char *path, const char *text) {
+    tg_wide_path wide;
+    if (tg_windows_path(path, &wide))
+        DeleteFileW(wide.text); // so as not to write through a link
+    HANDLE file =
+        tg_windows_open(path, GENERIC_WRITE, TG_SHARE_ALL, CREATE_NEW, FILE_ATTRIBUTE_HIDDEN);
+    if (!file)
+        return;
+    DWORD written;
+    WriteFile(file, text, (DWORD)strlen(text), &written, NULL);
+    CloseHandle(file);
+}

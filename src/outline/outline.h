@@ -32,6 +32,11 @@ typedef struct {
 // `name` without the submodel's prefix.
 const char *tg_submodel_local_name(const tg_submodel *submodel, const char *name);
 
+// What tells a pipeline's denoisers apart. The first has no name of its own.
+static inline const char *tg_denoiser_name(const tg_submodel *denoiser) {
+    return *denoiser->name ? denoiser->name : "transformer";
+}
+
 #define TG_AUDIO_VAE "audio_vae"
 
 // Whether `submodel` belongs in the file of `owner`, as a vocoder does in that of an audio VAE.
@@ -101,6 +106,15 @@ typedef struct {
 
 static inline bool tg_outline_has(const tg_outline *outline, const char *name) {
     return tg_index_find(&outline->index, name) != TG_NOT_FOUND;
+}
+
+// `refusal`, which says that the output would not load. A few tensors that someone has cut out for
+// a test would load in no form, so those get only a warning.
+static inline tg_notice_kind tg_outline_refusal(const tg_outline *outline, tg_notice_kind refusal) {
+    enum {
+        FEW_TENSORS = 4
+    };
+    return outline->model->tensors.count > FEW_TENSORS ? refusal : TG_NOTICE_RUNTIME_CONFLICT;
 }
 
 // A count such as TG_KEY_HEAD_COUNT, or 0.

@@ -7,9 +7,9 @@
 #include "outline/outline.h"
 
 typedef enum {
+    TG_ROTATION_UNDO,
     TG_ROTATION_AUTO,
-    TG_ROTATION_KEEP,
-    TG_ROTATION_UNDO
+    TG_ROTATION_KEEP
 } tg_rotation_choice;
 
 typedef struct {
@@ -42,8 +42,10 @@ typedef struct {
     const tg_runtimes *runtimes; // NULL for the family's usual ones
     tg_rotation_choice rotation;
     bool safe_activations;
-    const char *name;   // general.name
-    tg_key_edits edits; // applied last
+    bool floats_only;      // a safetensors file keeps none of the source's codes
+    bool dithers_adapters; // see encode/dither.h
+    const char *name;      // general.name
+    tg_key_edits edits;    // applied last
 } tg_request;
 
 // The first type of that kind among the request's mixes and --tensor-type rules, or TG_TYPE_NONE.

@@ -152,7 +152,9 @@ static choice as_mix(const tg_planner *p, const chooser *c, const tg_mix *mix) {
 static choice as_plain_float(const chooser *c, const tg_mix *mix) {
     if (mix)
         return (choice){mix->base, "the requested type"};
-    return c->stored == TG_F32 && c->tensor->shape.rank < 2
+    // A GGUF file holds as F32 what its runtimes take in no narrower type, and that may have been
+    // F16.
+    return c->stored == TG_F32 && (c->tensor->shape.rank < 2 || c->from_gguf)
                ? (choice){TG_F32, "the source's own type"}
                : as_16_bits(c);
 }

@@ -35,14 +35,14 @@ static bool report_submodel(tg_planner *p, const tg_submodel *submodel) {
     bool asked = p->request->estimate == TG_ESTIMATE_ALWAYS;
     if (estimated > 0)
         return tg_planner_notice(
-            p, TG_NOTE, "imatrix-estimated",
+            p, TG_NOTICE_IMATRIX_ESTIMATED,
             "the importance of columns is estimated from the weights, for %zu of the %zu quantized "
             "tensors of the family %s%s",
             estimated, quantized.count, family->name,
             asked ? "" : "; --imatrix none turns that off");
     return !asked || quantized.count == 0 ||
            tg_planner_notice(
-               p, p->plan->has_estimates ? TG_NOTE : TG_WARNING, "imatrix-unused",
+               p, p->plan->has_estimates ? TG_NOTICE_IMATRIX_PARTIAL : TG_NOTICE_IMATRIX_UNUSED,
                "--imatrix auto has no estimate for %s, quantized without one: %s %s; "
                "pass a calibrated matrix, or describe the layers under \"wirings\" in "
                "a --policy file",

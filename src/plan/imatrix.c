@@ -13,19 +13,18 @@ static bool has_right_size(const tg_imatrix_entry *importance, const tg_output_t
            (shape->rank == 3 && importance->count == shape->extents[0] * columns);
 }
 
-static bool report(tg_planner *p, const tg_name_list *list, tg_notice_level level,
+static bool report(tg_planner *p, const tg_name_list *list, tg_notice_kind kind,
                    const char *problem, const char *remedy) {
     return list->count == 0 ||
-           tg_planner_notice(p, level, "imatrix-unused",
-                             "the importance matrix has %s for %s, quantized without it%s", problem,
-                             tg_format_names(list).text, remedy);
+           tg_planner_notice(p, kind, "the importance matrix has %s for %s, quantized without it%s",
+                             problem, tg_format_names(list).text, remedy);
 }
 
 static bool report_scaled_output(tg_planner *p) {
     bool asked = p->request->imatrix || p->request->estimate == TG_ESTIMATE_ALWAYS;
     for (size_t i = 0; asked && i < p->plan->entry_count; i++)
         if (p->plan->entries[i].scale_span > 0)
-            return tg_planner_notice(p, TG_WARNING, "imatrix-unused",
+            return tg_planner_notice(p, TG_NOTICE_IMATRIX_UNUSED,
                                      "--imatrix has no effect on int8, int8-convrot or fp8; leave "
                                      "it out, or choose a GGUF type such as Q4_K_M");
     return true;
@@ -60,8 +59,8 @@ bool tg_attach_imatrix(tg_planner *p) {
     }
     const char *remedy = "; check that it was made for this model";
     return report_scaled_output(p) &&
-           report(p, &missing, any_found ? TG_NOTE : TG_WARNING, "no entry",
-                  any_found ? "" : remedy) &&
-           report(p, &empty, TG_NOTE, "only zeros or invalid values", "") &&
-           report(p, &wrong_size, TG_WARNING, "an entry of the wrong size", remedy);
+           report(p, &missing, any_found ? TG_NOTICE_IMATRIX_PARTIAL : TG_NOTICE_IMATRIX_UNUSED,
+                  "no entry", any_found ? "" : remedy) &&
+           report(p, &empty, TG_NOTICE_IMATRIX_PARTIAL, "only zeros or invalid values", "") &&
+           report(p, &wrong_size, TG_NOTICE_IMATRIX_UNUSED, "an entry of the wrong size", remedy);
 }

@@ -1,5 +1,6 @@
 #include "plan/make.h"
 
+#include "encode/dither.h"
 #include "plan/planner.h"
 
 static bool check_request(const tg_planner *p) {
@@ -56,6 +57,13 @@ static tg_type commonest_type(const tg_plan *plan) {
     return commonest;
 }
 
+static bool has_quantized_entry(const tg_plan *plan) {
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (tg_type_is_block(plan->entries[i].type) || plan->entries[i].scale_span > 0)
+            return true;
+    return false;
+}
+
 // The mix that the main submodel follows, or else the type of most weights.
 static const tg_mix *summarise(tg_planner *p) {
     const tg_output_tensor *tensor = p->outline->tensors.items;
@@ -65,6 +73,8 @@ static const tg_mix *summarise(tg_planner *p) {
     bool ignores_type;
     const tg_mix *mix = tg_mix_of(p, tensor, &ignores_type);
     bool follows = mix && p->request->max_size == 0 && tensor->use != TG_USE_ONLY_BF16;
+    if (follows && tg_type_bits(mix->base) < 16)
+        follows = has_quantized_entry(p->plan);
     p->plan->type_name = follows ? mix->name : tg_type_name(commonest_type(p->plan));
     return follows && tensor->submodel->component == TG_LANGUAGE_MODEL
                ? tg_language_mix(mix)
@@ -93,6 +103,8 @@ static bool build(tg_planner *p, const tg_range *ranges) {
         if ((ranges && !tg_entry_fit_range(p, &plan->entries[i], ranges[i])) ||
             !check_decodable(p, &plan->entries[i]))
             return false;
+    for (size_t i = 0; p->request->dithers_adapters && i < plan->entry_count; i++)
+        plan->entries[i].dithered = tg_entry_may_erase(&plan->entries[i]);
     return tg_add_plan_notices(p) && tg_attach_imatrix(p) && tg_choose_estimates(p) &&
            tg_set_plan_metadata(p, summary);
 }

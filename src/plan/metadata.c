@@ -1,6 +1,8 @@
 // The metadata of an output.
 #include "base/buffer.h"
 #include "base/text.h"
+#include "keys/private.h"
+#include "os/path.h"
 #include "plan/planner.h"
 
 #include <string.h>
@@ -83,6 +85,19 @@ static bool set_file_type(tg_planner *p, const tg_mix *summary, bool copied) {
     return !summary || set_count(p, TG_KEY_FILE_TYPE, summary->file_type);
 }
 
+// Under llama-quantize's keys, but with no folder.
+static bool record_imatrix(tg_planner *p) {
+    const tg_imatrix *imatrix = p->request->imatrix;
+    bool used = false;
+    for (size_t i = 0; i < p->plan->entry_count; i++)
+        used |= p->plan->entries[i].importance != NULL;
+    if (!used)
+        return true;
+    const char *name = tg_path_name(imatrix->path);
+    return (!tg_utf8_valid(name, strlen(name)) || set_text(p, "quantize.imatrix.file", name)) &&
+           set_count(p, "quantize.imatrix.entries_count", (uint32_t)imatrix->entries.count);
+}
+
 static bool set_gguf_keys(tg_planner *p, const tg_mix *summary) {
     const tg_request *request = p->request;
     bool copied = !request->mix && !request->max_size && !request->text_encoder_mix &&
@@ -92,7 +107,7 @@ static bool set_gguf_keys(tg_planner *p, const tg_mix *summary) {
            set_file_type(p, summary, copied) &&
            set_count(p, TG_KEY_QUANTIZATION_VERSION, QUANTIZATION_VERSION) && set_origin(p) &&
            set_all(p, &p->outline->metadata, copied ? NULL : "quantize.imatrix.") &&
-           set_true_shapes(p) && set_rotation_map(p);
+           record_imatrix(p) && set_true_shapes(p) && set_rotation_map(p);
 }
 
 static bool set_safetensors_keys(tg_planner *p) {
@@ -106,5 +121,7 @@ bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary) {
     bool to_gguf = tg_runtimes_container(p->outline->runtimes) == TG_GGUF;
     return (to_gguf ? set_gguf_keys(p, summary) : set_safetensors_keys(p)) &&
            tg_key_edits_apply(p->arena, &p->request->edits, !to_gguf, &p->plan->metadata,
-                              &p->plan->notices, p->err);
+                              &p->plan->notices, p->err) &&
+           tg_remove_private_keys(p->arena, &p->plan->metadata, &p->request->edits,
+                                  &p->plan->notices, p->err);
 }

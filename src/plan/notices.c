@@ -61,7 +61,7 @@ static bool report_kept_encoder(tg_planner *p) {
     const char *growth = describe_growth(p);
     return growth &&
            tg_planner_notice(
-               p, TG_NOTE, "text-encoder-kept", "%s; --text-encoder-type sets its type%s",
+               p, TG_NOTICE_TEXT_ENCODER_KEPT, "%s; --text-encoder-type sets its type%s",
                p->outline->main->component == TG_DENOISER
                    ? "the text encoder keeps its precision, whatever type the denoiser has"
                    : "the text encoder keeps its precision, since below 8 bits it would lose part "
@@ -76,19 +76,19 @@ static bool report_components(tg_planner *p) {
         return false;
     if (skipped.count > 0 &&
         !tg_planner_notice(
-            p, TG_NOTE, "text-encoder-kept",
+            p, TG_NOTICE_TEXT_ENCODER_KEPT,
             "a rule was passed over for %s, since it would take a text encoder below 8 bits; "
             "only --text-encoder-type does that",
             tg_format_names(&skipped).text))
         return false;
     if (main_component > TG_TEXT_ENCODER && count(p, is_kept_vae).count > 0 &&
-        !tg_planner_notice(p, TG_NOTE, "vae-kept",
+        !tg_planner_notice(p, TG_NOTICE_VAE_KEPT,
                            "a %s is not quantized, since its errors show directly in the result",
                            main_component == TG_VAE ? "VAE" : tg_component_name(main_component)))
         return false;
     return count(p, is_low_bit_encoder).count == 0 ||
            tg_planner_notice(
-               p, TG_WARNING, "text-encoder-low-bits",
+               p, TG_NOTICE_TEXT_ENCODER_LOW_BITS,
                "the text encoder is quantized below 8 bits, which loses part of the prompt; "
                "--text-encoder-type q8_0 keeps it");
 }
@@ -109,7 +109,7 @@ static bool may_be_requantized(const tg_entry *entry) {
 static bool report_possible_requantizing(tg_planner *p) {
     tg_name_list list = count(p, may_be_requantized);
     return list.count == 0 ||
-           tg_planner_notice(p, TG_NOTE, "requantized",
+           tg_planner_notice(p, TG_NOTICE_REQUANTIZED,
                              "the source has a scale for each block or each fused layer of %s; its "
                              "codes are kept where those are equal, as in Q8_0 that was repacked "
                              "from int8, and elsewhere the errors add up",
@@ -134,25 +134,25 @@ static bool report_types(tg_planner *p) {
     tg_name_list widened = count(p, is_widened), adjusted = count(p, has_unloadable_rule);
     return (requantized == 0 ||
             tg_planner_notice(
-                p, TG_NOTE, "requantized",
+                p, TG_NOTICE_REQUANTIZED,
                 "the source is already quantized, so the errors of %zu tensor%s add up; a BF16 "
                 "or F16 source gives a better file",
                 requantized, requantized == 1 ? "" : "s")) &&
            (widened.count == 0 ||
             tg_planner_notice(
-                p, TG_WARNING, "widened",
+                p, TG_NOTICE_WIDENED,
                 "the planned type can't hold the values of %s, written as BF16 or F32 instead",
                 tg_format_names(&widened).text)) &&
            (adjusted.count == 0 ||
             tg_planner_notice(
-                p, TG_NOTE, "rule-adjusted",
+                p, TG_NOTICE_RULE_ADJUSTED,
                 "a rule asked for a type that can't be written or loaded for %s; --dry-run "
                 "shows what was chosen",
                 tg_format_names(&adjusted).text)) &&
            (tg_runtimes_all(p->outline->runtimes, TG_RESTORES_REGROUPED_ROWS) ||
             count(p, is_regrouped).count == 0 ||
             tg_planner_notice(
-                p, TG_NOTE, "runtime-conflict",
+                p, TG_NOTICE_COMFYUI_ONLY,
                 "blocks that the source regrouped are copied, and only ComfyUI-GGUF loads "
                 "those; --runtime sdcpp restores their shapes"));
 }
@@ -177,15 +177,13 @@ static bool report_risks(tg_planner *p) {
     return tg_describe_f16_activations(p->scratch, p->outline, &risks, &activations, p->err) &&
            tg_describe_rotation(p->scratch, p->outline, &risks, &rotation, p->err) &&
            (!activations ||
-            tg_planner_notice(p, TG_NOTE, "f16-activations",
+            tg_planner_notice(p, TG_NOTICE_F16_ACTIVATIONS,
                               "%s, giving black images; %s as BF16, for %s more", activations,
                               p->request->safe_activations
                                   ? "without your rule, --safe-activations would write them"
                                   : "--safe-activations writes them",
                               tg_format_size(cost).text)) &&
-           (!rotation ||
-            tg_planner_notice(p, p->request->rotation == TG_ROTATION_KEEP ? TG_NOTE : TG_WARNING,
-                              "rotation-kept", "%s", rotation));
+           (!rotation || tg_planner_notice(p, TG_NOTICE_ROTATION_KEPT, "%s", rotation));
 }
 
 static bool has_another_explanation(const tg_entry *entry) {
@@ -199,23 +197,53 @@ static bool report_unused_type(tg_planner *p) {
     return !mix || !(tg_type_is_block(mix->base) || tg_mix_is_scaled(mix)) ||
            count(p, has_another_explanation).count > 0 ||
            tg_planner_notice(
-               p, TG_NOTE, "nothing-quantized",
+               p, TG_NOTICE_NOTHING_QUANTIZED,
                "no tensor became %s; --dry-run gives the reason for each, and --tensor-type "
                "overrides a protection",
                mix->name);
 }
 
-static bool report_ignored_scales(tg_planner *p) {
-    const char *caveat = NULL;
-    for (size_t i = 0; i < p->plan->entry_count && !caveat; i++) {
+static bool is_rounded_f32(const tg_entry *entry) {
+    return tg_values_stored_form(&entry->tensor->values).type == TG_F32 &&
+           tg_type_bits(entry->type) == 16;
+}
+
+// With a --type, the user expects the values to change.
+static bool report_rounding(tg_planner *p) {
+    size_t rounded =
+        p->request->mix || p->request->max_size > 0 ? 0 : count(p, is_rounded_f32).count;
+    return rounded == 0 ||
+           tg_planner_notice(p, TG_NOTICE_ROUNDED,
+                             "%zu F32 tensor%s rounded to 16 bits; -t f32 keeps every value",
+                             rounded, rounded == 1 ? " is" : "s are");
+}
+
+// An unknown model's stacks of experts look like convolutions or bare parameters.
+static bool report_unquantized_stacks(tg_planner *p) {
+    tg_name_list stacks = {0};
+    uint64_t bytes = 0, total = 0;
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_entry *entry = &p->plan->entries[i];
-        if (entry->scale_span > 0)
-            caveat = tg_runtimes_scale_caveat(p->outline->runtimes, entry->tensor);
+        const tg_output_tensor *tensor = entry->tensor;
+        total += tg_entry_bytes(entry);
+        if (tensor->shape.rank == 3 && tensor->submodel == p->outline->main &&
+            tg_type_of(entry->type)->kind == TG_KIND_FLOAT) {
+            tg_name_list_add(&stacks, tensor->name);
+            bytes += tg_entry_bytes(entry);
+        }
     }
-    return !caveat || tg_planner_notice(p, TG_WARNING, "unsupported-model", "%s", caveat);
+    const tg_mix *mix = p->request->mix;
+    bool quantizing = p->request->max_size > 0 || (mix && tg_type_bits(mix->base) < 16);
+    return !quantizing || p->outline->main->component == TG_VAE || 4 * bytes <= total ||
+           tg_planner_notice(p, TG_NOTICE_PARTLY_QUANTIZED,
+                             "%s of the file stays in floats, in %s with three dimensions; if "
+                             "those are stacks of experts that your runtime takes quantized, list "
+                             "them under \"stacks\" in a --policy file",
+                             tg_format_size(bytes).text, tg_format_names(&stacks).text);
 }
 
 bool tg_add_plan_notices(tg_planner *p) {
     return report_components(p) && report_types(p) && report_possible_requantizing(p) &&
-           report_risks(p) && report_unused_type(p) && report_ignored_scales(p);
+           report_risks(p) && report_unused_type(p) && report_rounding(p) &&
+           report_unquantized_stacks(p);
 }

@@ -17,7 +17,7 @@ typedef struct {
     unsigned *language_facts; // for each tensor of a language model; see language_mixes.c
 } tg_planner;
 
-// Adds a notice to the plan, from a level, a code, a format and its arguments.
+// Adds a notice to the plan, from its kind, a format and its arguments.
 #define tg_planner_notice(p, ...)                                                                  \
     tg_notice_add((p)->arena, &(p)->plan->notices, (p)->err, __VA_ARGS__)
 

@@ -64,7 +64,7 @@ static bool apply_policy(const tg_planner *p, tg_override *overrides) {
     for (size_t i = 0; policy && i < policy->rules.count; i++)
         if (!apply_rule(p, &policy->rules.items[i], "a rule of --policy", overrides) &&
             !tg_planner_notice(
-                p, TG_WARNING, "unmatched-rule",
+                p, TG_NOTICE_UNMATCHED_RULE,
                 "the policy's rule for '%s' matches no tensor; --dry-run lists the names",
                 policy->rules.items[i].pattern))
             return false;

@@ -57,6 +57,8 @@ static choice by_default(const tg_planner *p, const tg_output_tensor *tensor, co
         return (choice){mix->base, "the requested type"};
     // A plain cast needs no layer that applies scales, so it loads wherever its source did.
     tg_type stored = tg_values_stored_form(&tensor->values).type;
+    if (!mix && p->request->floats_only)
+        return as_float(tensor, "auto writes floats");
     if (!mix && (stored == TG_F8_E4M3 || stored == TG_F8_E5M2))
         return (choice){stored, "the source's own type"};
     if (!loads(p, tensor, TG_INT8))

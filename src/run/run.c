@@ -1,9 +1,11 @@
 #include "run/run.h"
 
 #include "base/bytes.h"
+#include "base/name_list.h"
 #include "run/budget.h"
 #include "run/encoder_states.h"
 #include "run/estimate.h"
+#include "scheme/unscaled.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -32,6 +34,7 @@ typedef struct {
     const float **estimates;               // by tensor; NULL until some target needs them
     tg_value_stats *stats[TG_MAX_TARGETS]; // by target and tensor
     tg_range *ranges[TG_MAX_TARGETS];      // of the tensors that did not fit, for the planner
+    bool *holds_codes;                     // by tensor; see tg_holds_widened_codes
     bool measuring;                        // reading only
     size_t stopped_at;                     // the first tensor that ended the pass, or tensor_count
 } run;
@@ -75,6 +78,14 @@ static bool encode_and_write(const tg_target *target, size_t tensor, const tg_en
     return true;
 }
 
+// Only the worker that has a tensor's first chunk writes its flag.
+static bool look_for_codes(const run *r, unsigned worker, size_t tensor, tg_error *err) {
+    tg_piece piece = tg_values_locate(&r->outline->tensors.items[tensor].values, 0, 1);
+    const tg_tensor *source = piece.tensor->unmerged ? piece.tensor->unmerged : piece.tensor;
+    return tg_holds_widened_codes(r->encoders.workspaces[worker]->decoder, source, piece.first,
+                                  &r->holds_codes[tensor], err);
+}
+
 static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_error *err) {
     const run *r = context;
     worker_state *state = &r->workers[worker];
@@ -91,7 +102,8 @@ static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
              !encode_and_write(r->targets[i], claimed.tensor, &chunk, err)))
             return false;
     }
-    return true;
+    return claimed.first > 0 || claimed.count == 0 ||
+           look_for_codes(r, worker, claimed.tensor, err);
 }
 
 static bool fits(const run *r, size_t target, size_t tensor) {
@@ -284,18 +296,33 @@ static bool warn_of_non_finite(tg_arena *arena, const run *r, tg_notices *notice
         if (r->stats[0][tensor].non_finite_count == 0)
             continue;
         const char *found = describe_non_finite(arena, r, tensor, err);
-        if (!found ||
-            !tg_notice_add(arena, notices, err, TG_WARNING, "non-finite", "%s; %s", found, outcome))
+        if (!found || !tg_notice_add(arena, notices, err, TG_NOTICE_NON_FINITE_SOURCE, "%s; %s",
+                                     found, outcome))
             return false;
     }
     return true;
+}
+
+static bool refuse_widened_codes(tg_arena *arena, const run *r, tg_notices *notices,
+                                 tg_error *err) {
+    tg_name_list found = {0};
+    for (size_t i = 0; i < r->tensor_count; i++)
+        if (r->holds_codes[i])
+            tg_name_list_add(&found, tg_values_origin(&r->outline->tensors.items[i].values)->name);
+    return found.count == 0 ||
+           tg_notice_add(arena, notices, err, TG_NOTICE_UNSCALED_CODES,
+                         "%s: the values of %s are int8 or fp8 codes whose scales were dropped, "
+                         "and so are far too large; convert the quantized checkpoint that it was "
+                         "made from, or a BF16 release",
+                         r->outline->model->checkpoint->path, tg_format_names(&found).text);
 }
 
 static bool allocate(tg_arena *scratch, run *r, tg_error *err) {
     r->workloads = TG_NEW(scratch, tg_workload, r->tensor_count, err);
     r->workers = TG_NEW(scratch, worker_state, r->pool->threads, err);
     tg_workspace **workspaces = TG_NEW(scratch, tg_workspace *, r->pool->threads, err);
-    if (!r->workloads || !r->workers || !workspaces)
+    r->holds_codes = TG_NEW(scratch, bool, r->tensor_count, err);
+    if (!r->workloads || !r->workers || !r->holds_codes || !workspaces)
         return false;
     r->encoders =
         (tg_encoder_states){r->targets, r->target_count, r->workloads, r->pool, workspaces, {0}};
@@ -333,7 +360,8 @@ bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encodin
              .pool = pool};
     tg_arena scratch = {0};
     bool ok = allocate(&scratch, &r, err) && write_tensors(&scratch, &r, err) &&
-              warn_of_non_finite(arena, &r, notices, err);
+              warn_of_non_finite(arena, &r, notices, err) &&
+              refuse_widened_codes(arena, &r, notices, err);
     tg_arena_free(&scratch);
     return ok;
 }

@@ -40,13 +40,23 @@ static const char *rotation_caveat(uint32_t group) {
                : NULL;
 }
 
+// The sizes of the text encoder and of the VAE are built into the engines.
+static bool reads_config(const tg_engine *engine) {
+    bool reads = false;
+    for (size_t i = 0; i < engine->config_keys.count; i++)
+        reads |= engine->config_keys.items[i].needed;
+    return reads;
+}
+
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_engine *engine = review->outline->engine;
+    tg_notice_kind kind = reads_config(engine)
+                              ? tg_outline_refusal(review->outline, TG_NOTICE_MISSING_METADATA)
+                              : TG_NOTICE_RUNTIME_CONFLICT;
     return (!engine->config || tg_review_has_key(review, engine->config) ||
-            tg_review_missing(
-                review,
-                "there is no config, which ACE-Step's engines read; put config.json beside the "
-                "input, or pass --donor")) &&
+            tg_review_notice(review, kind,
+                             "there is no config, which ACE-Step's engines read; put config.json "
+                             "beside the input, or pass --donor")) &&
            (!engine->bpe_vocabulary || tg_review_has_key(review, TG_KEY_TOKENS) ||
             tg_review_missing(
                 review, "there is no tokenizer, which ACE-Step's engines need; put vocab.json and "

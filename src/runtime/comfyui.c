@@ -124,13 +124,26 @@ bool tg_comfyui_warn_of_missing_tokenizer(const tg_review *review) {
         tokenizer->tensor, family->name, tokenizer->file);
 }
 
+static bool report_unsupported_model(const tg_review *review) {
+    const tg_family *family = review->outline->main->family;
+    if (review->sole || !family->sdcpp_lacks)
+        return tg_review_notice(
+            review,
+            tg_review_refusal(review, TG_NOTICE_UNSUPPORTED_MODEL, TG_NOTICE_RUNTIME_CONFLICT),
+            "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the original file",
+            family->name, family->comfyui_lacks);
+    return tg_review_notice(review,
+                            tg_outline_refusal(review->outline, TG_NOTICE_UNSUPPORTED_MODEL),
+                            "no runtime would load this file of %s: ComfyUI-GGUF lacks %s, and "
+                            "stable-diffusion.cpp lacks %s; give ComfyUI the original file, and "
+                            "stable-diffusion.cpp one from llama.cpp's converter",
+                            family->name, family->comfyui_lacks, family->sdcpp_lacks);
+}
+
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_family *family = review->outline->main->family;
     if (family->comfyui_lacks) // no metadata would help
-        return tg_review_notice(review, TG_WARNING, "unsupported-model",
-                                "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the "
-                                "original file",
-                                family->name, family->comfyui_lacks);
+        return report_unsupported_model(review);
     const tg_tokenizer *tokenizer = &family->tokenizer;
     return tg_comfyui_warn_of_missing_keys(review) &&
            (!tokenizer->tensor || tg_review_has_key(review, TG_KEY_TOKENS) ||
@@ -141,6 +154,10 @@ static bool warn_of_missing_metadata(const tg_review *review) {
 static bool note_unread_submodels(const tg_review *review) {
     const tg_outline *outline = review->outline;
     tg_component component = outline->main->component;
+    if (review->sole && component > TG_TEXT_ENCODER)
+        return tg_review_conflict(
+            review, "ComfyUI loads no %s from a GGUF file; give the output a .safetensors name",
+            component == TG_VAE ? "VAE" : tg_component_name(component));
     if (component == TG_TEXT_ENCODER && tg_outline_count_selected(outline, TG_TEXT_ENCODER) > 1)
         return tg_review_conflict(
             review, "ComfyUI-GGUF takes one text encoder from a file; write each with "
@@ -148,26 +165,9 @@ static bool note_unread_submodels(const tg_review *review) {
     return !review->sole || component != TG_DENOISER ||
            tg_outline_count_selected(outline, TG_COMPONENT_COUNT) == 1 ||
            tg_review_notice(
-               review, TG_NOTE, "runtime-conflict",
+               review, TG_NOTICE_RUNTIME_LIMIT,
                "ComfyUI-GGUF loads only the denoiser from this file; --component denoiser "
                "leaves the rest out");
-}
-
-// Where the denoiser has a prefix, it drops every tensor outside that prefix.
-static bool note_hidden_marker(const tg_review *review) {
-    const tg_outline *outline = review->outline;
-    const char *prefix = outline->main->output_prefix;
-    for (size_t i = 0; prefix && prefix[0] && i < outline->tensors.count; i++)
-        if (tg_patterns_match(&outline->main->family->prediction_markers,
-                              outline->tensors.items[i].name))
-            return tg_review_conflict(
-                review, "ComfyUI-GGUF does not see the marker of this model's prediction mode in "
-                        "a whole checkpoint; set the mode by hand, or pass --component denoiser");
-    return true;
-}
-
-static bool note_conflicts(const tg_review *review) {
-    return note_unread_submodels(review) && note_hidden_marker(review);
 }
 
 const tg_runtime tg_runtime_comfyui = {
@@ -178,5 +178,5 @@ const tg_runtime tg_runtime_comfyui = {
     .check_architecture = check_architecture,
     .check_key = check_key,
     .warn_of_missing_metadata = warn_of_missing_metadata,
-    .note_conflicts = note_conflicts,
+    .note_conflicts = note_unread_submodels,
 };

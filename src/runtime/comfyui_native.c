@@ -10,14 +10,15 @@ static bool has_quantized_layers(const tg_submodel *submodel) {
            (submodel->component == TG_TEXT_ENCODER && !submodel->family->comfyui_floats_only);
 }
 
-// Each smaller T5 that ComfyUI loads (base, ByT5 small and XL) shows by the width of its inputs.
-static const char *scale_caveat(const tg_output_tensor *tensor) {
-    static const char inputs[] = "*.{SelfAttention.{q,k,v},DenseReluDense.wi*}.weight";
-    uint64_t width = tg_shape_row_length(&tensor->shape);
-    return (width == 768 || width == 1472 || width == 2048) && tg_glob_matches(inputs, tensor->name)
-               ? "ComfyUI applies int8 and fp8 scales only in the XXL size of T5, and would get "
-                 "noise from this one; give it plain floats"
-               : NULL;
+// It applies scales only in the XXL size of T5. Each smaller one that it loads (base, ByT5 small
+// and XL) shows by the model's width, which is one side of every layer.
+static bool is_in_small_t5(const tg_output_tensor *tensor) {
+    static const char layers[] = "*.{SelfAttention.{q,k,v,o},DenseReluDense.w*}.weight";
+    bool writes = tg_glob_matches("*.{o,wo}.weight", tensor->name);
+    uint64_t width = writes ? tensor->shape.extents[0] : tg_shape_row_length(&tensor->shape);
+    return (width == 768 || width == 1472 || width == 2048) &&
+           (tg_glob_matches(layers, tensor->name) ||
+            tg_glob_matches("{*.,}shared.weight", tensor->name));
 }
 
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
@@ -25,7 +26,7 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
         return (tg_type_support){.cause = "a safetensors file has no ggml types"};
     if (!tg_type_is_scaled(type))
         return (tg_type_support){0};
-    if (!has_quantized_layers(tensor->submodel))
+    if (!has_quantized_layers(tensor->submodel) || is_in_small_t5(tensor))
         return (tg_type_support){.cause = "ComfyUI applies no scales in that network"};
     bool linear = tensor->use == TG_USE_LINEAR && tensor->shape.rank == 2 &&
                   tg_ends_with(tensor->name, ".weight");
@@ -50,7 +51,7 @@ static bool warn_of_missing_metadata(const tg_review *review) {
     // Under llama.cpp's names, the encoders that need their tokenizer look like those that don't.
     if (!tokenizer->tensor && tg_outline_count_selected(outline, TG_TEXT_ENCODER) > 0 &&
         tg_review_has_key(review, TG_KEY_TOKENIZER_MODEL))
-        return tg_review_notice(review, TG_NOTE, "missing-metadata",
+        return tg_review_notice(review, TG_NOTICE_RUNTIME_LIMIT,
                                 "a GGUF file's tokenizer can't be written to safetensors, where "
                                 "ComfyUI needs that of UMT5, Gemma and Mistral; for those, "
                                 "convert ComfyUI's release instead");
@@ -63,6 +64,6 @@ const tg_runtime tg_runtime_comfyui_native = {
     .title = "ComfyUI",
     .conventions = TG_LOADS_SCALED_LAYERS | TG_TAKES_TRAINED_ENCODERS | TG_TAKES_ANY_RANK,
     .type_support = type_support,
-    .scale_caveat = scale_caveat,
+
     .warn_of_missing_metadata = warn_of_missing_metadata,
 };

@@ -76,7 +76,7 @@ static const char *check_prefix(const tg_outline *file) {
 static bool warn_of_unsupported_model(const tg_review *review) {
     const tg_submodel *model = review->outline->main;
     return find_loader(review->outline) || is_broad(model->family) ||
-           tg_review_notice(review, TG_WARNING, "unsupported-model",
+           tg_review_notice(review, TG_NOTICE_RUNTIME_CONFLICT,
                             "diffusers can't load this %s model from a single file, as of version "
                             "0.43; use the source there, or leave out --runtime",
                             model->family->name);
@@ -105,7 +105,7 @@ static bool note_conflicts(const tg_review *review) {
 static bool note_own_file_needed(const tg_review *review) {
     const char *obstacle = find_loader(review->outline) ? find_obstacle(review->outline) : NULL;
     return !obstacle ||
-           tg_review_notice(review, TG_NOTE, "not-for-diffusers",
+           tg_review_notice(review, TG_NOTICE_NOT_FOR_DIFFUSERS,
                             "%s; for that runtime, pass --runtime diffusers", obstacle);
 }
 

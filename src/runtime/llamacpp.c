@@ -2,15 +2,18 @@
 // tensor by name and shape, and refuses a file that has any other. The family lists both.
 #include "base/bytes.h"
 #include "base/pattern.h"
+#include "base/text.h"
 #include "runtime/record.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
     LONGEST_NAME = 63,
     MOST_BLOCKS = 512,
-    MOST_EXPERTS = 512
+    MOST_EXPERTS = 1024
 };
 
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
@@ -130,18 +133,24 @@ static bool check_shape(search *s, const tg_config_shape *rule, const tg_output_
                  tg_format_shape(&shape).text);
 }
 
+// `pattern` with the block's number in place of its '#', if it has one.
+static const char *name_in_block(const search *s, const char *pattern, uint64_t block) {
+    const char *number = strchr(pattern, '#');
+    return number ? tg_arena_format(s->arena, s->err, "%.*s%" PRIu64 "%s", (int)(number - pattern),
+                                    pattern, block, number + 1)
+                  : pattern;
+}
+
 // A name with a '#' stands for a tensor of each block.
 static bool check_listed(search *s, const tg_config_shape *rule, uint64_t blocks) {
-    const char *number = strchr(rule->tensor, '#');
-    for (uint64_t block = 0; block < (number ? blocks : 1); block++) {
-        const char *name =
-            number ? tg_arena_format(s->arena, s->err, "%.*s%" PRIu64 "%s",
-                                     (int)(number - rule->tensor), rule->tensor, block, number + 1)
-                   : rule->tensor;
-        if (!name)
+    for (uint64_t block = 0; block < (strchr(rule->tensor, '#') ? blocks : 1); block++) {
+        const char *name = name_in_block(s, rule->tensor, block);
+        const char *fused = name && rule->fused_in ? name_in_block(s, rule->fused_in, block) : name;
+        if (!fused)
             return false;
         size_t position = tg_index_find(&s->outline->index, name);
-        if (position == TG_NOT_FOUND && !rule->optional && !s->missing)
+        if (position == TG_NOT_FOUND && !rule->optional && !s->missing &&
+            !tg_outline_has(s->outline, fused))
             s->missing = name;
         if (position == TG_NOT_FOUND)
             continue;
@@ -166,9 +175,33 @@ static bool check_experts(search *s) {
            found(s, "it has %" PRIu64 " experts, and llama.cpp takes %d", experts, MOST_EXPERTS);
 }
 
-// In every architecture, a block's layers may have the scales that NVFP4 needs.
+// In every architecture, a layer may have the scales that NVFP4 needs.
 static bool is_layer_scale(const tg_outline *outline, const char *name) {
-    return outline->as_is && tg_glob_matches("blk.*.{scale,input_scale}", name);
+    return outline->model->checkpoint->container == TG_GGUF &&
+           tg_glob_matches("{blk.*,output}.{scale,input_scale}", name);
+}
+
+// For an architecture whose tensors are not listed. Those with a decoder count its blocks apart.
+static bool check_every_block(search *s, uint64_t blocks) {
+    bool *present = TG_NEW(s->arena, bool, (size_t)blocks, s->err), any = false;
+    if (!present)
+        return false;
+    for (size_t i = 0; i < s->outline->tensors.count; i++) {
+        const char *name = s->outline->tensors.items[i].name;
+        uint64_t block =
+            tg_starts_with(name, "blk.") ? strtoull(name + strlen("blk."), NULL, 10) : blocks;
+        if (block < blocks)
+            any = present[block] = true;
+    }
+    // A pruned model has a count of heads for each block, and 0 for one that does nothing.
+    const tg_pair *heads = tg_metadata_find_hyperparameter(
+        &s->outline->metadata, s->outline->architecture, TG_KEY_HEAD_COUNT);
+    for (uint64_t block = 0; any && !(heads && heads->type == TG_VALUE_ARRAY) && block < blocks;
+         block++)
+        if (!present[block])
+            return found(s, "it counts %" PRIu64 " blocks, but has no tensor of 'blk.%" PRIu64 "'",
+                         blocks, block);
+    return true;
 }
 
 static bool check_tensors(search *s) {
@@ -177,7 +210,9 @@ static bool check_tensors(search *s) {
     uint64_t blocks = tg_outline_hyperparameter(outline, TG_KEY_BLOCK_COUNT);
     if (blocks > MOST_BLOCKS)
         return found(s, "it has %" PRIu64 " blocks, and llama.cpp takes %d", blocks, MOST_BLOCKS);
-    if (engine->shapes.count > 0 && !check_experts(s))
+    if (engine->shapes.count == 0)
+        return check_every_block(s, blocks);
+    if (!check_experts(s))
         return false;
     s->expected = TG_NEW(s->arena, bool, outline->tensors.count, s->err);
     if (!s->expected)
@@ -186,7 +221,7 @@ static bool check_tensors(search *s) {
         if (!check_listed(s, &engine->shapes.items[i], blocks))
             return false;
     const char *stray = NULL;
-    for (size_t i = 0; engine->shapes.count > 0 && !stray && i < outline->tensors.count; i++)
+    for (size_t i = 0; !stray && i < outline->tensors.count; i++)
         if (!s->expected[i] && !is_layer_scale(outline, outline->tensors.items[i].name))
             stray = tg_values_origin(&outline->tensors.items[i].values)->name;
     // Both together show that the tensors are named in another way.
@@ -214,6 +249,28 @@ static bool check_contents(tg_arena *arena, const tg_outline *outline, const cha
     return sound || s.cause;
 }
 
+// If a model's name has one of these, llama.cpp changes how its special tokens are matched, and
+// fails unless the vocabulary has Phi-3's or ModernBERT's own. A space after the first word hides
+// it.
+static const char *neutral_name(tg_arena *arena, const char *name, tg_error *err) {
+    static const struct {
+        const char *text;
+        int first_word;
+    } marks[] = {{"phi-3", 3}, {"phi3", 3}, {"modern-bert", 6}};
+    for (size_t at = 0; name && name[at]; at++) {
+        for (size_t i = 0; name && i < TG_COUNT(marks); i++) {
+            char part[16];
+            (void)snprintf(part, strlen(marks[i].text) + 1, "%s", name + at);
+            if (!tg_equal_ignoring_case(part, marks[i].text))
+                continue;
+            const char *rest = name + at + marks[i].first_word;
+            name = tg_arena_format(arena, err, "%.*s %s", (int)(rest - name), name,
+                                   rest + (*rest == '-'));
+        }
+    }
+    return name;
+}
+
 const tg_runtime tg_runtime_llamacpp = {
     .title = "llama.cpp",
     .conventions = TG_RUNS_LANGUAGE_MODELS | TG_LOADS_BLOCKS | TG_USES_GGML |
@@ -222,4 +279,5 @@ const tg_runtime tg_runtime_llamacpp = {
     .check_tensor = check_tensor,
     .check_architecture = check_architecture,
     .check_contents = check_contents,
+    .neutral_name = neutral_name,
 };

@@ -37,7 +37,7 @@ typedef struct {
 
     const char *(*lone_prefix)(const tg_outline *outline); // may yield NULL for none
     const char *(*rotation_caveat)(uint32_t group);
-    const char *(*scale_caveat)(const tg_output_tensor *tensor);
+    const char *(*neutral_name)(tg_arena *arena, const char *name, tg_error *err);
     bool (*warn_of_missing_metadata)(const tg_review *review);
     bool (*note_conflicts)(const tg_review *review);
     bool (*note_own_file_needed)(const tg_review *review); // reviews a file for other runtimes
@@ -59,12 +59,22 @@ static inline bool tg_review_has_key(const tg_review *review, const char *key) {
     return tg_metadata_find(&review->outline->metadata, key) || tg_metadata_find(review->set, key);
 }
 
+// A file that another of its runtimes may still load is not refused, and gets `otherwise`.
+static inline tg_notice_kind tg_review_refusal(const tg_review *review, tg_notice_kind refusal,
+                                               tg_notice_kind otherwise) {
+    return review->sole ? tg_outline_refusal(review->outline, refusal) : otherwise;
+}
+
 // These take a format and its arguments.
 #define tg_review_notice(review, ...)                                                              \
     tg_notice_add((review)->arena, &(review)->outline->notices, (review)->err, __VA_ARGS__)
 #define tg_review_missing(review, ...)                                                             \
-    tg_review_notice(review, TG_WARNING, "missing-metadata", __VA_ARGS__)
+    tg_review_notice(                                                                              \
+        review, tg_review_refusal(review, TG_NOTICE_MISSING_METADATA, TG_NOTICE_RUNTIME_CONFLICT), \
+        __VA_ARGS__)
 #define tg_review_conflict(review, ...)                                                            \
-    tg_review_notice(review, (review)->sole ? TG_WARNING : TG_NOTE, "runtime-conflict", __VA_ARGS__)
+    tg_review_notice(review,                                                                       \
+                     tg_review_refusal(review, TG_NOTICE_UNLOADABLE, TG_NOTICE_RUNTIME_LIMIT),     \
+                     __VA_ARGS__)
 
 #endif

@@ -11,8 +11,15 @@
 
 // The set that a value of --runtime names, in any letter case. NULL for "any" or an unknown name.
 const tg_runtimes *tg_runtimes_find(const char *name);
-// The set for an output that is a safetensors file.
-const tg_runtimes *tg_runtimes_for_safetensors(void);
+// The set for a model that is run on its own, to generate text or embeddings.
+const tg_runtimes *tg_runtimes_for_language_models(void);
+
+// The set for a safetensors file of floats: ComfyUI's own loaders if `requested` is ComfyUI, and
+// otherwise any program. `requested` may be NULL.
+const tg_runtimes *tg_runtimes_for_safetensors(const tg_runtimes *requested);
+
+// Whether the outline's runtimes take its main submodel only from a safetensors file.
+bool tg_runtimes_need_safetensors(const tg_outline *outline);
 // The set for such a file that has int8 or fp8 layers.
 const tg_runtimes *tg_runtimes_for_scaled_layers(void);
 // Whether layers of that type load in what --runtime named. `requested` may be NULL.
@@ -82,8 +89,9 @@ const char *tg_runtimes_lone_prefix(const tg_outline *outline);
 // Whether `type` is a good one to write the tensor in. That is stricter than what loads, and does
 // not ask whether a row is a whole number of blocks.
 bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *tensor, tg_type type);
-// NULL, or a warning with its remedy if a runtime would ignore the tensor's int8 or fp8 scales.
-const char *tg_runtimes_scale_caveat(const tg_runtimes *runtimes, const tg_output_tensor *tensor);
+// A model's name, changed as far as it takes for no runtime to treat the model specially by it.
+const char *tg_runtimes_neutral_name(tg_arena *arena, const tg_runtimes *runtimes, const char *name,
+                                     tg_error *err);
 
 typedef struct {
     const char *cause; // NULL if all load it; else a clause that names a runtime that does not
@@ -135,10 +143,10 @@ const tg_loader_node *tg_component_file_node(const tg_component_files *files,
 
 // ---- Notices. Both add to `outline->notices`.
 
-// Warns of a config or a tokenizer that a runtime needs. `set` holds the keys of --set.
+// Reports a config or a tokenizer that a runtime needs. `set` holds the keys of --set.
 bool tg_runtimes_warn_of_missing_metadata(tg_arena *arena, tg_outline *outline,
                                           const tg_metadata *set, tg_error *err);
-// Notes what a runtime won't find or load in the outline; warns if the file is for it alone.
+// Notes what a runtime won't find or load in the outline; refuses if the file is for it alone.
 // The default file also gets a note if a runtime that it is not made for needs a file of its own.
 bool tg_runtimes_note_conflicts(tg_arena *arena, tg_outline *outline, tg_error *err);
 

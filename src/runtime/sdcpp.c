@@ -69,12 +69,14 @@ static bool note_misplaced_encoders(const tg_review *review) {
     return true;
 }
 
+// Never a refusal, since the CLIP can be joined to the file later.
 static bool note_missing_encoder(const tg_review *review) {
     return !review->outline->main->family->sdcpp_needs_text_encoder ||
            tg_outline_count_selected(review->outline, TG_TEXT_ENCODER) > 0 ||
-           tg_review_conflict(review,
-                              "stable-diffusion.cpp recognises this UNet only with its CLIP in the "
-                              "same file; for that runtime, convert the whole checkpoint");
+           tg_review_notice(review,
+                            review->sole ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_RUNTIME_LIMIT,
+                            "stable-diffusion.cpp recognises this UNet only with its CLIP in the "
+                            "same file; for that runtime, convert the whole checkpoint");
 }
 
 static bool note_long_names(const tg_review *review) {
@@ -95,11 +97,23 @@ static bool note_conflicts(const tg_review *review) {
            note_long_names(review);
 }
 
+// Beside ComfyUI-GGUF, that runtime's record reports on both.
+static bool report_unsupported_model(const tg_review *review) {
+    const tg_family *family = review->outline->main->family;
+    return !family->sdcpp_lacks || !review->sole ||
+           tg_review_notice(review,
+                            tg_outline_refusal(review->outline, TG_NOTICE_UNSUPPORTED_MODEL),
+                            "stable-diffusion.cpp can't load this file of %s, as it lacks %s; give "
+                            "it one from llama.cpp's converter",
+                            family->name, family->sdcpp_lacks);
+}
+
 const tg_runtime tg_runtime_sdcpp = {
     .title = "stable-diffusion.cpp",
     .conventions = TG_LOADS_BLOCKS | TG_USES_GGML | TG_F16_ACTIVATIONS | TG_IGNORES_OUTER_SHAPE |
                    TG_NEEDS_ENCODER_PREFIX,
     .type_support = type_support,
     .check_tensor = check_tensor,
+    .warn_of_missing_metadata = report_unsupported_model,
     .note_conflicts = note_conflicts,
 };

@@ -40,8 +40,20 @@ const tg_runtimes *tg_runtimes_find(const char *name) {
     return find(choices, TG_COUNT(choices), name);
 }
 
-const tg_runtimes *tg_runtimes_for_safetensors(void) {
-    return &pytorch;
+const tg_runtimes *tg_runtimes_for_language_models(void) {
+    return tg_runtimes_find("llamacpp");
+}
+
+static bool is_only_comfyui(const tg_runtimes *runtimes) {
+    return runtimes && runtimes->members[0] == &tg_runtime_comfyui && !runtimes->members[1];
+}
+
+const tg_runtimes *tg_runtimes_for_safetensors(const tg_runtimes *requested) {
+    return is_only_comfyui(requested) ? &native : &pytorch;
+}
+
+bool tg_runtimes_need_safetensors(const tg_outline *outline) {
+    return is_only_comfyui(outline->runtimes) && outline->main->component > TG_TEXT_ENCODER;
 }
 
 const tg_runtimes *tg_runtimes_for_scaled_layers(void) {
@@ -118,12 +130,12 @@ bool tg_runtimes_prefer(const tg_runtimes *runtimes, const tg_output_tensor *ten
     return true;
 }
 
-const char *tg_runtimes_scale_caveat(const tg_runtimes *runtimes, const tg_output_tensor *tensor) {
-    const char *caveat = NULL;
-    for (const tg_runtime *const *member = runtimes->members; *member && !caveat; member++)
-        if ((*member)->scale_caveat)
-            caveat = (*member)->scale_caveat(tensor);
-    return caveat;
+const char *tg_runtimes_neutral_name(tg_arena *arena, const tg_runtimes *runtimes, const char *name,
+                                     tg_error *err) {
+    for (const tg_runtime *const *member = runtimes->members; *member && name; member++)
+        if ((*member)->neutral_name)
+            name = (*member)->neutral_name(arena, name, err);
+    return name;
 }
 
 tg_load_failure tg_runtimes_check_tensor(const tg_outline *file, const tg_output_tensor *tensor,

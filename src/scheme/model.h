@@ -61,6 +61,8 @@ typedef struct {
     const char *name; // without its folder
     double strength;
     size_t unused_tensors;
+    const tg_checkpoint *checkpoint;
+    const char *folder; // NULL, or the one in which PEFT saved it alone
 } tg_merged_adapter;
 
 // A scale that no scheme claims, or codes that have no scale. Converting it would give a file that
@@ -82,6 +84,14 @@ typedef struct {
     tg_notices notices;                  // the checkpoint's and the schemes'
     TG_LIST(tg_merged_adapter) adapters; // see adapter/merge.h
 } tg_model;
+
+// A copy with tensors, metadata and notices of its own, and room for one more tensor.
+tg_model *tg_model_copy(tg_arena *arena, const tg_model *model, tg_error *err);
+
+// After the values have been read through a log with a hash: see tg_find_holes. The model's
+// adapters are included, and `model` may be NULL.
+bool tg_model_find_holes(tg_arena *arena, const tg_model *model, tg_notices *notices,
+                         tg_error *err);
 
 // Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);

@@ -4,6 +4,7 @@
 #include "checkpoint/open.h"
 #include "checkpoint/unmerged.h"
 #include "checkpoint/unwrap.h"
+#include "container/zeros.h"
 #include "scheme/unscaled.h"
 
 #include <string.h>
@@ -160,6 +161,23 @@ tg_model *tg_model_as_stored(tg_arena *arena, const tg_checkpoint *checkpoint, t
     return start_plain(arena, model, err) && index_tensors(arena, model, err) ? model : NULL;
 }
 
+tg_model *tg_model_copy(tg_arena *arena, const tg_model *model, tg_error *err) {
+    size_t count = model->tensors.count;
+    tg_model *copy = TG_NEW(arena, tg_model, 1, err);
+    tg_tensor *tensors = TG_NEW(arena, tg_tensor, count + 1, err);
+    if (!copy || !tensors)
+        return NULL;
+    *copy = *model;
+    copy->tensors.items = memcpy(tensors, model->tensors.items, count * sizeof *tensors);
+    copy->tensors.capacity = count + 1;
+    copy->metadata = (tg_metadata){0};
+    copy->notices = (tg_notices){0};
+    return tg_metadata_set_all(arena, &copy->metadata, &model->metadata, err) &&
+                   tg_notices_merge(arena, &copy->notices, &model->notices, err)
+               ? copy
+               : NULL;
+}
+
 tg_model *tg_model_open_with_leftovers(tg_arena *arena, tg_source_log *log, const char *path,
                                        const tg_kernels *kernels, tg_error *err) {
     const tg_checkpoint *checkpoint = tg_checkpoint_open(arena, log, path, err);
@@ -172,4 +190,12 @@ tg_model *tg_model_open(tg_arena *arena, tg_source_log *log, const char *path,
                         const tg_kernels *kernels, tg_error *err) {
     tg_model *model = tg_model_open_with_leftovers(arena, log, path, kernels, err);
     return model && refuse_leftovers(model, err) ? model : NULL;
+}
+
+bool tg_model_find_holes(tg_arena *arena, const tg_model *model, tg_notices *notices,
+                         tg_error *err) {
+    bool ok = !model || tg_find_holes(arena, &model->checkpoint->tensors, notices, err);
+    for (size_t i = 0; ok && model && i < model->adapters.count; i++)
+        ok = tg_find_holes(arena, &model->adapters.items[i].checkpoint->tensors, notices, err);
+    return ok;
 }

@@ -46,7 +46,7 @@ static bool join_map_of(tg_layer blank, const tg_file_header *header, tg_error *
     for (size_t i = 0; i < map->tensors.count; i++)
         if (!join_entry(blank, header, &map->tensors.items[i], err))
             return false;
-    return tg_notice_add(blank.arena, &blank.model->notices, err, TG_NOTE, "scale-map",
+    return tg_notice_add(blank.arena, &blank.model->notices, err, TG_NOTICE_SCALE_MAP,
                          "%s: the scales of its fp8 weights are read from %s", header->file->path,
                          path);
 }

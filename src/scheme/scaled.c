@@ -69,11 +69,9 @@ static bool join_unscaled(tg_layer *layer, tg_error *err) {
             tensor->name);
     tensor->scheme = &tg_plain_scheme;
     tensor->plain_type = type;
-    const tg_notices *notices = &layer->model->notices;
-    bool already_warned =
-        notices->count > 0 && strcmp(notices->items[notices->count - 1].code, "missing-scale") == 0;
-    return tg_type_bits(type) > 8 || already_warned ||
-           tg_notice_add(layer->arena, &layer->model->notices, err, TG_WARNING, "missing-scale",
+    return tg_type_bits(type) > 8 ||
+           tg_notices_have(&layer->model->notices, TG_NOTICE_MISSING_SCALE) ||
+           tg_notice_add(layer->arena, &layer->model->notices, err, TG_NOTICE_MISSING_SCALE,
                          "%s: layers that are declared as scaled fp8 but have no scale, such as "
                          "'%s', are read with a scale of 1",
                          tensor->raw->file->path, tensor->name);

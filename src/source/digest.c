@@ -2,6 +2,8 @@
 
 #include "base/bytes.h"
 
+#include <string.h>
+
 enum {
     WORD_BITS = 64
 };
@@ -16,9 +18,32 @@ tg_digest *tg_digest_new(tg_arena *arena, tg_hash_fn *hash, uint64_t file_size, 
         return NULL;
     digest->hash = hash;
     digest->file_size = file_size;
-    digest->claimed = tg_arena_alloc(arena, (size_t)(blocks_in(file_size) / WORD_BITS + 1),
-                                     sizeof *digest->claimed, err);
-    return digest->claimed ? digest : NULL;
+    size_t words = (size_t)(blocks_in(file_size) / WORD_BITS + 1);
+    digest->claimed = tg_arena_alloc(arena, words, sizeof *digest->claimed, err);
+    digest->zero = tg_arena_alloc(arena, words, sizeof *digest->zero, err);
+    return digest->claimed && digest->zero ? digest : NULL;
+}
+
+static bool is_zero_block(const tg_digest *digest, uint64_t block) {
+    return digest->zero[block / WORD_BITS] >> block % WORD_BITS & 1;
+}
+
+bool tg_digest_find_zeros(const tg_digest *digest, uint64_t *start, uint64_t *end) {
+    uint64_t block = blocks_in(*start), count = blocks_in(digest->file_size);
+    while (block < count && !is_zero_block(digest, block))
+        block += digest->zero[block / WORD_BITS] ? 1 : WORD_BITS - block % WORD_BITS;
+    *start = block * TG_DIGEST_BLOCK;
+    while (block < count && is_zero_block(digest, block))
+        block++;
+    *end = tg_min(block * TG_DIGEST_BLOCK, digest->file_size);
+    return *start < *end;
+}
+
+static uint64_t add_block(tg_digest *digest, uint64_t block, const uint8_t *bytes, size_t length) {
+    if (bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0)
+        atomic_fetch_or_explicit(&digest->zero[block / WORD_BITS], UINT64_C(1) << block % WORD_BITS,
+                                 memory_order_relaxed);
+    return digest->hash(bytes, length, block);
 }
 
 // Claims those of the blocks from `first` to before `end` that one word of the bitmap holds.
@@ -45,9 +70,9 @@ bool tg_digest_add(tg_digest *digest, uint64_t offset, const void *bytes, size_t
             size_t length = (size_t)tg_min(TG_DIGEST_BLOCK, digest->file_size - start);
             _Alignas(16) uint8_t whole[TG_DIGEST_BLOCK];
             if (start >= offset && start + length <= offset + size)
-                sum += digest->hash((const uint8_t *)bytes + (start - offset), length, block);
+                sum += add_block(digest, block, (const uint8_t *)bytes + (start - offset), length);
             else if (read(file, start, whole, length, err))
-                sum += digest->hash(whole, length, block);
+                sum += add_block(digest, block, whole, length);
             else
                 return false;
         }

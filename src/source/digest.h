@@ -2,7 +2,8 @@
 // whatever threads. It costs no pass of its own over the file.
 //
 // The file is cut into blocks of TG_DIGEST_BLOCK bytes. The digest is the sum, modulo 2^64, of the
-// hashes of the blocks that any read has touched, each with its number as the seed.
+// hashes of the blocks that any read has touched, each with its number as the seed. The blocks that
+// hold only zeros are noted on the way, since an unfinished download leaves such holes.
 #ifndef TG_SOURCE_DIGEST_H
 #define TG_SOURCE_DIGEST_H
 
@@ -21,10 +22,15 @@ typedef struct {
     tg_hash_fn *hash;
     uint64_t file_size;
     _Atomic uint64_t *claimed; // a bit for each block that some thread has added, or is adding
+    _Atomic uint64_t *zero;    // a bit for each of those that holds only zeros
     _Atomic uint64_t sum;
 } tg_digest;
 
 tg_digest *tg_digest_new(tg_arena *arena, tg_hash_fn *hash, uint64_t file_size, tg_error *err);
+
+// Finds the first run of blocks, from the byte `*start` on, that have been read and hold only
+// zeros. Sets `*start` and `*end` to its bytes. No thread may be adding.
+bool tg_digest_find_zeros(const tg_digest *digest, uint64_t *start, uint64_t *end);
 
 // Reads bytes of the file without adding them.
 typedef bool tg_digest_reader(const void *file, uint64_t offset, void *bytes, size_t size,

@@ -121,6 +121,26 @@ static void prefetch_remote(const tg_source *source, uint64_t offset, uint64_t s
     tg_cache_prefetch(file->cache, file->resource, offset, size);
 }
 
+// The file if the server says that it has none to give, or else NULL.
+static const tg_resource *find_absent(const char *name) {
+    tg_error ignored;
+    tg_resource *file = find_file(name, &ignored);
+    return file && !tg_cache_open(current->cache, file, name, &ignored) && file->absent &&
+                   !file->known
+               ? file
+               : NULL;
+}
+
+// Whether the server refuses files that are missing too, as S3 does.
+static bool hides_absence(const char *name) {
+    tg_arena arena = {0};
+    tg_error ignored;
+    const char *other = tg_path_beside(&arena, name, "no-such-file.json", &ignored);
+    const tg_resource *file = other ? find_absent(other) : NULL;
+    tg_arena_free(&arena);
+    return !file || file->forbidden;
+}
+
 // What can't be told for a failure counts as a file, so that opening it reports the failure.
 // Otherwise a config or a shard would be left out because the network was down.
 static tg_path_kind probe_remote(const char *name) {
@@ -128,10 +148,8 @@ static tg_path_kind probe_remote(const char *name) {
     tg_path_kind kind;
     if (is_at_hub(name))
         return tg_hub_probe(&current->hub, name, &kind, &ignored) ? kind : TG_PATH_FILE;
-    tg_resource *file = find_file(name, &ignored);
-    bool absent = file && !tg_cache_open(current->cache, file, name, &ignored) && file->absent &&
-                  !file->known;
-    return absent ? TG_PATH_MISSING : TG_PATH_FILE;
+    const tg_resource *file = find_absent(name);
+    return file && (!file->forbidden || hides_absence(name)) ? TG_PATH_MISSING : TG_PATH_FILE;
 }
 
 static bool list_remote(tg_arena *arena, const char *folder, tg_strings *names, tg_error *err) {

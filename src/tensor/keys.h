@@ -17,6 +17,7 @@ enum {
 #define TG_KEY_CONTEXT_LENGTH ".context_length"
 #define TG_KEY_EMBEDDING_LENGTH ".embedding_length"
 #define TG_KEY_EXPERT_COUNT ".expert_count"
+#define TG_KEY_EXTRA_BLOCKS ".nextn_predict_layers"
 #define TG_KEY_HEAD_COUNT ".attention.head_count"
 #define TG_KEY_HEAD_COUNT_KV ".attention.head_count_kv"
 #define TG_KEY_KEY_LENGTH ".attention.key_length"

@@ -95,11 +95,23 @@ static bool read_templates(const tg_tokenizer_reader *r, tg_array *names) {
            read_member(r, tg_json_member(processor, "chat_template"), names);
 }
 
+// A folder's templates are all in one of its files, so no other folder's files may be mixed in.
+static bool read_folder(const tg_tokenizer_reader *r, const char *folder, tg_array *names) {
+    tg_tokenizer_reader alone = *r;
+    alone.folder = folder;
+    alone.adapter_folder = NULL;
+    return (!r->adapter_folder ||
+            tg_load_tokenizer_object(&alone, "tokenizer_config.json", &alone.config)) &&
+           read_templates(&alone, names);
+}
+
 bool tg_set_chat_templates(const tg_tokenizer_reader *r) {
     tg_array names = tg_array_of(TG_VALUE_STRING);
-    bool ok = read_templates(r, &names) &&
-              (names.count == 0 ||
-               tg_metadata_set_array(r->arena, r->keys, TEMPLATE_KEY "s", &names, r->err));
+    bool ok = !r->adapter_folder || read_folder(r, r->adapter_folder, &names);
+    if (ok && names.count == 0 && !tg_metadata_find(r->keys, TEMPLATE_KEY))
+        ok = read_folder(r, r->folder, &names);
+    ok = ok && (names.count == 0 ||
+                tg_metadata_set_array(r->arena, r->keys, TEMPLATE_KEY "s", &names, r->err));
     tg_buffer_free(&names.bytes);
     return ok;
 }

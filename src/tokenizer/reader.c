@@ -8,11 +8,13 @@ enum {
 };
 
 bool tg_find_tokenizer_file(const tg_tokenizer_reader *r, const char *name, const char **path) {
-    *path = tg_path_join(r->scratch, r->folder, name, r->err);
-    if (!*path)
-        return false;
-    if (tg_source_probe(*path) != TG_PATH_FILE)
-        *path = NULL;
+    const char *const folders[] = {r->adapter_folder, r->folder};
+    for (size_t i = !r->adapter_folder; i < TG_COUNT(folders); i++) {
+        *path = tg_path_join(r->scratch, folders[i], name, r->err);
+        if (!*path || tg_source_probe(*path) == TG_PATH_FILE)
+            return *path != NULL;
+    }
+    *path = NULL;
     return true;
 }
 
@@ -34,7 +36,7 @@ bool tg_fail_damaged(const tg_tokenizer_reader *r, const char *path, const char 
 }
 
 bool tg_warn_of_difference(const tg_tokenizer_reader *r, const char *cause) {
-    return tg_notice_add(r->arena, r->notices, r->err, TG_WARNING, "tokenizer-differs",
+    return tg_notice_add(r->arena, r->notices, r->err, TG_NOTICE_TOKENIZER_DIFFERS,
                          "%s: llama.cpp will not tokenize every text as this tokenizer does, "
                          "because %s",
                          r->path, cause);

@@ -46,17 +46,20 @@ typedef struct {
     tg_arena *scratch; // for everything else
     tg_source_log *log;
     const char *folder, *model_folder; // of the tokenizer, and of the weights and their configs
-    const char *path;                  // of the file that holds the vocabulary
+    const char *adapter_folder; // NULL, or a folder whose files come before those of `folder`
+    bool generates_text;
+    const char *path; // of the file that holds the vocabulary
     tg_metadata *keys;
     tg_notices *notices;
     tg_error *err;
 
     const cJSON *config; // tokenizer_config.json, or NULL
     tg_algorithm algorithm;
-    tg_token *tokens; // by id
-    size_t rows;      // how many of them there are
-    tg_index ids;     // by text, after tg_index_tokens
-    tg_array merges;  // each is two tokens with a space between them
+    tg_token *tokens;     // by id
+    size_t ends_left_out; // end tokens that no key can name
+    size_t rows;          // how many of them there are
+    tg_index ids;         // by text, after tg_index_tokens
+    tg_array merges;      // each is two tokens with a space between them
     bool adds_space_prefix, removes_extra_spaces, adds_bos, adds_eos;
     // Ids, or TG_NOT_FOUND. The configs fill the roles that the tokenizer itself leaves open, and
     // `default_roles` those that are still open then.
@@ -86,6 +89,9 @@ bool tg_put_token(tg_tokenizer_reader *r, uint64_t id, tg_token token);
 bool tg_put_added_token(tg_tokenizer_reader *r, uint64_t id, const char *text, bool special);
 // Gives each id without a token a placeholder, and fills `ids`.
 bool tg_index_tokens(tg_tokenizer_reader *r);
+// Makes control tokens of the added tokens that look like markers but are not called special.
+bool tg_mark_markers(tg_tokenizer_reader *r);
+
 // Sets the keys that list the tokens.
 bool tg_set_token_keys(tg_tokenizer_reader *r);
 

@@ -55,8 +55,9 @@ static size_t mark_special(tg_tokenizer_reader *r, const cJSON *named) {
 // A config's own member, or that of its text model.
 static const cJSON *model_member(const cJSON *config, const char *key) {
     const cJSON *own = tg_json_member(config, key);
-    return own && !cJSON_IsNull(own) ? own
-                                     : tg_json_member(tg_json_member(config, "text_config"), key);
+    if (!own || cJSON_IsNull(own))
+        own = tg_json_member(tg_json_member(config, "text_config"), key);
+    return cJSON_IsNull(own) ? NULL : own;
 }
 
 static size_t id_of(const tg_tokenizer_reader *r, const cJSON *number) {
@@ -82,7 +83,7 @@ static bool set_id(const tg_tokenizer_reader *r, const char *key, size_t id) {
 }
 
 // Makes llama.cpp stop at the token.
-static bool add_end(const tg_tokenizer_reader *r, size_t id) {
+static bool add_end(tg_tokenizer_reader *r, size_t id) {
     if (id == TG_NOT_FOUND || id == r->roles[TG_EOS] ||
         tg_is_one_of(r->tokens[id].text, known_ends, TG_COUNT(known_ends)))
         return true;
@@ -91,14 +92,16 @@ static bool add_end(const tg_tokenizer_reader *r, size_t id) {
         if (!taken || tg_load_le(taken->bytes, 4) == id)
             return set_id(r, end_keys[i], id);
     }
-    return tg_notice_add(r->arena, r->notices, r->err, TG_WARNING, "end-token",
-                         "%s: llama.cpp may not stop at the end token '%.200s', because a GGUF "
-                         "file can name only three; give it to llama.cpp as a stop word",
-                         r->path, r->tokens[id].text);
+    return r->ends_left_out++ > 0 ||
+           tg_notice_add(
+               r->arena, r->notices, r->err, TG_NOTICE_END_TOKEN_LIMIT,
+               "%s: llama.cpp may not stop at the end token '%.200s' or any after it, because a "
+               "GGUF file can name only three; give them to llama.cpp as stop words",
+               r->path, r->tokens[id].text);
 }
 
 // `ids` is one id, a list of them, or NULL.
-static bool add_ends(const tg_tokenizer_reader *r, const cJSON *ids) {
+static bool add_ends(tg_tokenizer_reader *r, const cJSON *ids) {
     if (!ids || cJSON_IsNull(ids))
         return true;
     if (!cJSON_IsArray(ids))
@@ -119,11 +122,25 @@ static bool set_flag(const tg_tokenizer_reader *r, const char *key, bool value) 
     return tg_metadata_set_integer(r->arena, r->keys, key, TG_VALUE_BOOL, value, r->err);
 }
 
+// A prompt that ends in EOS is a finished text, and llama.cpp's programs for generating stop on a
+// model that asks for one.
+static bool keep_prompts_open(tg_tokenizer_reader *r) {
+    if (!r->generates_text || !r->adds_eos)
+        return true;
+    r->adds_eos = false;
+    return tg_notice_add(
+        r->arena, r->notices, r->err, TG_NOTICE_ADD_EOS_TOKEN,
+        "%s: it puts an EOS token after every text, as for training, and the file does not; for "
+        "embeddings, pass --set tokenizer.ggml.add_eos_token=bool:true",
+        r->path);
+}
+
 bool tg_set_special_keys(tg_tokenizer_reader *r) {
     static const char *const lists[] = {"additional_special_tokens", "extra_special_tokens"};
     const cJSON *map, *model, *generation, *named;
     tg_tokenizer_reader of_model = *r;
     of_model.folder = r->model_folder;
+    of_model.adapter_folder = NULL;
     if (!tg_load_tokenizer_object(r, "special_tokens_map.json", &map) ||
         !tg_load_tokenizer_object(&of_model, "config.json", &model) ||
         !tg_load_tokenizer_object(&of_model, "generation_config.json", &generation))
@@ -136,7 +153,8 @@ bool tg_set_special_keys(tg_tokenizer_reader *r) {
     }
     size_t configured[TG_ROLE_COUNT];
     for (tg_token_role role = 0; role < TG_ROLE_COUNT; role++) {
-        configured[role] = find_role(r, role, map, model);
+        configured[role] = find_role(
+            r, role, map, model_member(model, roles[role].id_member) ? model : generation);
         if (r->roles[role] == TG_NOT_FOUND)
             r->roles[role] = configured[role];
         if (!set_id(r, roles[role].key, r->roles[role]))
@@ -145,14 +163,14 @@ bool tg_set_special_keys(tg_tokenizer_reader *r) {
     if (r->roles[TG_UNKNOWN] != TG_NOT_FOUND && r->algorithm != TG_BYTE_LEVEL_BPE &&
         r->roles[TG_UNKNOWN] != r->roles[TG_EOS])
         r->tokens[r->roles[TG_UNKNOWN]].type = TG_TOKEN_UNKNOWN;
-    if (r->roles[TG_EOS] == TG_NOT_FOUND &&
-        !tg_notice_add(r->arena, r->notices, r->err, TG_WARNING, "end-token",
+    if (r->generates_text && r->roles[TG_EOS] == TG_NOT_FOUND &&
+        !tg_notice_add(r->arena, r->notices, r->err, TG_NOTICE_END_TOKEN,
                        "%s: no config beside it names an EOS token, so llama.cpp will stop at a "
                        "wrong one; put the model's tokenizer_config.json there",
                        r->path))
         return false;
     const cJSON *ends = model_member(generation, roles[TG_EOS].id_member);
-    return add_end(r, configured[TG_EOS]) &&
+    return keep_prompts_open(r) && add_end(r, configured[TG_EOS]) &&
            add_ends(r, ends ? ends : model_member(model, roles[TG_EOS].id_member)) &&
            set_flag(r, "tokenizer.ggml.add_bos_token",
                     r->adds_bos && r->roles[TG_BOS] != TG_NOT_FOUND) &&

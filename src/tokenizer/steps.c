@@ -49,6 +49,8 @@ enum {
     ADDS_PREFIX = 8,
     JOINS_SPACES = 16,
     SPLITS_WORDS = 32,
+    SPLITS_AT_NEWLINES = 64,
+    MAPS_CHARACTERS = 128, // such as a newline, to a space
     FOR_BOTH = FOR_BPE | FOR_UNIGRAM,
 };
 
@@ -65,9 +67,9 @@ static const struct {
     {"Metaspace(prefix)", FOR_BOTH | MARKS_SPACES | ADDS_PREFIX},
     {"Metaspace(split)", FOR_BOTH | MARKS_SPACES | SPLITS_WORDS},
     {"Metaspace(prefix, split)", FOR_BOTH | MARKS_SPACES | ADDS_PREFIX | SPLITS_WORDS},
-    {"Precompiled", FOR_UNIGRAM},
+    {"Precompiled", FOR_UNIGRAM | MAPS_CHARACTERS},
     {"Strip", FOR_UNIGRAM | JOINS_SPACES},
-    {"WhitespaceSplit", FOR_UNIGRAM | JOINS_SPACES},
+    {"WhitespaceSplit", FOR_UNIGRAM | JOINS_SPACES | SPLITS_AT_NEWLINES},
     {"Replace(/ {2,}/, ' ')", FOR_UNIGRAM | JOINS_SPACES},
     {"Replace(/ {2,}/, '" TG_SPACE_MARK "')", FOR_UNIGRAM | JOINS_SPACES},
 };
@@ -262,6 +264,10 @@ static bool read_sentencepiece_steps(tg_tokenizer_reader *r, const step_list *st
     }
     r->adds_space_prefix = flags & ADDS_PREFIX;
     r->removes_extra_spaces = flags & JOINS_SPACES;
+    if ((flags & SPLITS_AT_NEWLINES) && !(flags & MAPS_CHARACTERS) &&
+        !tg_warn_of_difference(
+            r, "it reads a newline or a tab as an unknown token, and not as a space"))
+        return false;
     return !(flags & SPLITS_WORDS) || !has_token_across_words(r) ||
            tg_warn_of_difference(r, "it does not split text at spaces first, and some tokens reach "
                                     "across a space");
@@ -292,10 +298,10 @@ static bool read_template(tg_tokenizer_reader *r, const cJSON *step) {
 }
 
 // As in transformers, the post-processor decides. `flag` is named alike in the config and in GGUF.
-static bool note_other_flag(const tg_tokenizer_reader *r, const char *flag, const char *code,
+static bool note_other_flag(const tg_tokenizer_reader *r, const char *flag, tg_notice_kind kind,
                             const char *token, bool adds) {
     return tg_flag_member(r->config, flag, adds) == adds ||
-           tg_notice_add(r->arena, r->notices, r->err, TG_NOTE, code,
+           tg_notice_add(r->arena, r->notices, r->err, kind,
                          "%s: it %s %s a text, although tokenizer_config.json says otherwise; to "
                          "follow the config, pass --set tokenizer.ggml.%s=bool:%s",
                          r->path, adds ? "puts" : "does not put", token, flag,
@@ -316,9 +322,10 @@ static bool read_post_processor(tg_tokenizer_reader *r, const cJSON *processor) 
         if (!read_template(r, step))
             return false;
     }
-    return note_other_flag(r, "add_bos_token", "add-bos-token", "a BOS token before",
+    return note_other_flag(r, "add_bos_token", TG_NOTICE_ADD_BOS_TOKEN, "a BOS token before",
                            r->adds_bos) &&
-           note_other_flag(r, "add_eos_token", "add-eos-token", "an EOS token after", r->adds_eos);
+           note_other_flag(r, "add_eos_token", TG_NOTICE_ADD_EOS_TOKEN, "an EOS token after",
+                           r->adds_eos);
 }
 
 bool tg_read_steps(tg_tokenizer_reader *r, const cJSON *root) {

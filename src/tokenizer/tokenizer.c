@@ -56,8 +56,36 @@ static bool set_names(const tg_tokenizer_reader *r) {
             tg_metadata_set_string(r->arena, r->keys, TG_KEY_PRE_TOKENIZER, "default", r->err));
 }
 
-bool tg_tokenizer_load(tg_arena *arena, const tg_checkpoint *checkpoint, uint64_t embedding_rows,
-                       tg_metadata *keys, tg_notices *notices, tg_error *err) {
+bool tg_tokenizer_is_in(tg_arena *arena, const char *folder, bool *found, tg_error *err) {
+    *found = false;
+    for (size_t i = 0; !*found && i < TG_COUNT(vocabulary_files); i++) {
+        const char *path = tg_path_join(arena, folder, vocabulary_files[i].name, err);
+        if (!path)
+            return false;
+        *found = tg_source_probe(path) == TG_PATH_FILE;
+    }
+    return true;
+}
+
+bool tg_tokenizer_load_templates(tg_arena *arena, const tg_checkpoint *checkpoint,
+                                 const char *folder, tg_metadata *keys, tg_error *err) {
+    tg_arena scratch = {0};
+    tg_tokenizer_reader r = {.arena = arena,
+                             .scratch = &scratch,
+                             .log = checkpoint->log,
+                             .folder = folder,
+                             .keys = keys,
+                             .err = err};
+    bool ok = tg_load_tokenizer_object(&r, "tokenizer_config.json", &r.config) &&
+              tg_set_chat_templates(&r);
+    tg_arena_free(&scratch);
+    return ok;
+}
+
+bool tg_tokenizer_load(tg_arena *arena, const tg_checkpoint *checkpoint,
+                       const tg_tokenizer_request *request, tg_metadata *keys, tg_notices *notices,
+                       tg_error *err) {
+    uint64_t embedding_rows = request->embedding_rows;
     if (embedding_rows > MOST_TOKENS)
         return tg_fail(err, TG_ERROR_LIMIT,
                        "%s: its embedding has %" PRIu64 " rows, past the limit of %d tokens; check "
@@ -67,6 +95,8 @@ bool tg_tokenizer_load(tg_arena *arena, const tg_checkpoint *checkpoint, uint64_
     tg_tokenizer_reader r = {.arena = arena,
                              .scratch = &scratch,
                              .log = checkpoint->log,
+                             .adapter_folder = request->adapter_folder,
+                             .generates_text = request->generates_text,
                              .keys = keys,
                              .notices = notices,
                              .err = err,
@@ -79,7 +109,7 @@ bool tg_tokenizer_load(tg_arena *arena, const tg_checkpoint *checkpoint, uint64_
     r.folder = r.tokens && r.model_folder ? find_folder(&r, checkpoint) : NULL;
     bool ok = r.folder && tg_load_tokenizer_object(&r, "tokenizer_config.json", &r.config) &&
               read_vocabulary(&r, checkpoint->path) && set_names(&r) && tg_set_special_keys(&r) &&
-              tg_set_token_keys(&r) && tg_set_chat_templates(&r);
+              tg_mark_markers(&r) && tg_set_token_keys(&r) && tg_set_chat_templates(&r);
     tg_buffer_free(&r.merges.bytes);
     tg_arena_free(&scratch);
     return ok;

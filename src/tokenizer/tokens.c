@@ -1,4 +1,5 @@
 // The table of tokens: one for each row of the embedding, no two with the same text.
+#include "base/pattern.h"
 #include "base/text.h"
 #include "tokenizer/reader.h"
 
@@ -25,18 +26,39 @@ bool tg_put_token(tg_tokenizer_reader *r, uint64_t id, tg_token token) {
 bool tg_put_added_token(tg_tokenizer_reader *r, uint64_t id, const char *text, bool special) {
     if (id >= r->rows) {
         tg_notices one = {0};
-        return tg_notice_add(r->scratch, &one, r->err, TG_NOTE, "tokens-left-out",
+        return tg_notice_add(r->scratch, &one, r->err, TG_NOTICE_TOKENS_LEFT_OUT,
                              "%s: added tokens with ids from %zu on are left out, because the "
                              "model's embedding has no rows for them",
                              r->path, r->rows) &&
                tg_notices_merge(r->arena, r->notices, &one, r->err);
     }
-    // Many models don't call their markers special, and llama.cpp would print them in replies.
-    special |= (tg_starts_with(text, "<|") && tg_ends_with(text, "|>")) ||
-               (tg_starts_with(text, "<｜") && tg_ends_with(text, "｜>"));
+
     r->tokens[id].text = text;
     r->tokens[id].type = special ? TG_TOKEN_CONTROL : TG_TOKEN_USER_DEFINED;
     return true;
+}
+
+// Many models don't call their markers special, and llama.cpp would print them in replies. But
+// numbered ones, such as "<|speech_12|>", are what the model has to say.
+static bool looks_like_marker(const char *text) {
+    return tg_glob_matches("{<|*|>,<｜*｜>}", text) && !strpbrk(text, "0123456789");
+}
+
+bool tg_mark_markers(tg_tokenizer_reader *r) {
+    size_t count = 0;
+    const char *example = NULL;
+    for (tg_token *token = r->tokens; token < r->tokens + r->rows; token++) {
+        if (token->type != TG_TOKEN_USER_DEFINED || !looks_like_marker(token->text))
+            continue;
+        token->type = TG_TOKEN_CONTROL;
+        if (count++ == 0)
+            example = token->text;
+    }
+    return count == 0 ||
+           tg_notice_add(r->arena, r->notices, r->err, TG_NOTICE_CONTROL_TOKENS,
+                         "%s: added tokens that look like markers (%zu, such as '%.200s') become "
+                         "control tokens, which llama.cpp prints only with --special",
+                         r->path, count, example);
 }
 
 // llama.cpp matches and prints a user-defined token as it stands, so it needs real spaces.

@@ -1,6 +1,7 @@
 #include "verify/erasure.h"
 
 #include "base/bytes.h"
+#include "encode/dither.h"
 #include "encode/encoder.h"
 
 #include <math.h>
@@ -18,35 +19,6 @@ typedef struct {
     double change_squares, error_squares, products, count;
     tg_error *err;
 } sampler;
-
-static bool is_narrow(tg_type type) {
-    return type == TG_TYPE_NONE || tg_type_bits(type) < 16;
-}
-
-// Whether it is quantized, from a quantized tensor that an adapter has changed without padding it.
-static bool is_at_risk(const tg_entry *entry) {
-    const tg_values *values = &entry->tensor->values;
-    bool quantized = false;
-    for (size_t i = 0; i < values->piece_count; i++) {
-        const tg_tensor *merged = values->pieces[i].tensor, *base = merged->unmerged;
-        if (base && !tg_shape_equal(&base->shape, &merged->shape))
-            return false;
-        quantized |= base && is_narrow(base->plain_type);
-    }
-    return quantized && entry->encoder->rounds && is_narrow(entry->type);
-}
-
-static bool without_adapters(sampler *s, const tg_values *merged, tg_values *base) {
-    tg_piece *pieces = TG_NEW(&s->arena, tg_piece, merged->piece_count, s->err);
-    for (size_t i = 0; pieces && i < merged->piece_count; i++) {
-        pieces[i] = merged->pieces[i];
-        if (pieces[i].tensor->unmerged)
-            pieces[i].tensor = pieces[i].tensor->unmerged;
-    }
-    *base = *merged;
-    base->pieces = pieces;
-    return pieces != NULL;
-}
 
 // An encoder hands over its scales only with a tensor's last chunk, so each is fitted to the codes.
 static void scale_to_fit(const tg_kernels *kernels, float *codes, const float *values,
@@ -113,7 +85,8 @@ static bool sample_entry(sampler *s, const tg_entry *entry) {
     tg_entry_chunk chunk = {.workspace = s->workspace, .entry = entry};
     uint64_t total = tg_shape_count(&entry->tensor->shape);
     tg_values base;
-    if (!without_adapters(s, &entry->tensor->values, &base) || !prepare(s, &chunk, total))
+    if (!tg_values_unmerged(&s->arena, &entry->tensor->values, &base, s->err) ||
+        !prepare(s, &chunk, total))
         return false;
     // A sample holds all the values of each of its scales, or values of one scale only.
     uint64_t span = tg_max(entry->scale_span, 1);
@@ -130,17 +103,18 @@ static bool sample_entry(sampler *s, const tg_entry *entry) {
 static bool sample_plan(sampler *s, const tg_plan *plan, size_t at_risk) {
     size_t every = (at_risk + SAMPLED_TENSORS - 1) / SAMPLED_TENSORS;
     for (size_t i = 0, seen = 0; i < plan->entry_count; i++)
-        if (is_at_risk(&plan->entries[i]) && seen++ % every == 0 &&
+        if (tg_entry_may_erase(&plan->entries[i]) && seen++ % every == 0 &&
             !sample_entry(s, &plan->entries[i]))
             return false;
     return true;
 }
 
-bool tg_check_erasure(tg_arena *arena, const tg_plan *plan, const tg_kernels *kernels,
-                      tg_encoding encoding, tg_notices *notices, tg_error *err) {
+bool tg_measure_erasure(const tg_plan *plan, const tg_kernels *kernels, tg_encoding encoding,
+                        tg_kept_change *kept, tg_error *err) {
+    *kept = (tg_kept_change){1, 1};
     size_t at_risk = 0;
     for (size_t i = 0; i < plan->entry_count; i++)
-        at_risk += is_at_risk(&plan->entries[i]);
+        at_risk += tg_entry_may_erase(&plan->entries[i]);
     if (at_risk == 0)
         return true;
     sampler s = {.err = err};
@@ -153,13 +127,7 @@ bool tg_check_erasure(tg_arena *arena, const tg_plan *plan, const tg_kernels *ke
     if (!ok || s.count == 0)
         return ok;
     // Errors that have nothing to do with the change leave all of it, and only blur this estimate.
-    double kept = 1 + s.products / s.change_squares;
-    double standard_error = sqrt(s.error_squares / s.change_squares / s.count);
-    return !(kept + 3 * standard_error < 0.5) ||
-           tg_notice_add(arena, notices, err, TG_WARNING, "adapter-erased",
-                         "%s: its weights are quantized already, and rounding them to %s again "
-                         "keeps only about %.0f%% of the adapter's change; merge into the model's "
-                         "BF16 or F16 release, or choose a wider type",
-                         plan->outline->model->checkpoint->path, plan->type_name,
-                         100 * fmax(kept, 0));
+    kept->share = 1 + s.products / s.change_squares;
+    kept->at_most = kept->share + 3 * sqrt(s.error_squares / s.change_squares / s.count);
+    return true;
 }

@@ -1,14 +1,17 @@
-// A check of a plan that merges adapters into quantized weights. Those already lie on a grid, and
-// rounding them onto the same grid again undoes a change that is small beside its steps.
+// How much of an adapter's change is left once the weights are rounded.
 #ifndef TG_VERIFY_ERASURE_H
 #define TG_VERIFY_ERASURE_H
 
 #include "encode/workspace.h"
 #include "plan/plan.h"
 
-// Encodes samples of a few such tensors, and adds an `adapter-erased` warning if less than half of
-// the adapters' change is left in them.
-bool tg_check_erasure(tg_arena *arena, const tg_plan *plan, const tg_kernels *kernels,
-                      tg_encoding encoding, tg_notices *notices, tg_error *err);
+typedef struct {
+    double share;   // 1 if all of it is left
+    double at_most; // allowing for the size of the samples
+} tg_kept_change;
+
+// Encodes samples of a few of the entries whose source lies on a grid no finer than their own.
+bool tg_measure_erasure(const tg_plan *plan, const tg_kernels *kernels, tg_encoding encoding,
+                        tg_kept_change *kept, tg_error *err);
 
 #endif

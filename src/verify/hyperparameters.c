@@ -5,7 +5,7 @@
 #include <string.h>
 
 // Only a warning, since --set may have changed the key on purpose.
-static const tg_finding other_value = {TG_WARNING, "config-mismatch",
+static const tg_finding other_value = {TG_NOTICE_KEY_DIFFERS,
                                        "unless that is intended, convert the model again"};
 
 bool tg_compare_hyperparameters(tg_verifier *v, const tg_outline *source) {

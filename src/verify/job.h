@@ -25,7 +25,7 @@ typedef struct {
     uint64_t bytes;         // of the file
     double bits_per_weight; // of the tensors alone
     tg_file_error error;
-    tg_notices notices;              // the file fails if any is a TG_FAULT
+    tg_notices notices;              // the file fails if any is a TG_REFUSAL
     TG_LIST(tg_tensor_error) errors; // with a source only; the worst first
 } tg_verify_result;
 
@@ -40,6 +40,7 @@ typedef struct {
     const tg_model *source;
     const tg_request *request; // never NULL
     double max_error;          // the largest relative RMSE allowed; negative for no limit
+    bool names_runtime;        // --runtime was given, if only as "any"
 } tg_verify_job;
 
 #endif

@@ -120,7 +120,7 @@ bool tg_check_k_norms(tg_arena *arena, const tg_outline *outline, const tg_kerne
     tg_arena_free(&scratch);
     if (!ok || !largest.output || count == 0)
         return ok;
-    return tg_notice_add(arena, notices, err, TG_WARNING, "large-k-norm",
+    return tg_notice_add(arena, notices, err, TG_NOTICE_LARGE_K_NORM,
                          "tensor '%s': the %s of head %zu gives attention keys a norm of %.0f "
                          "(%zu layer%s above %d), and such keys have given NaN in an 8-bit KV "
                          "cache; the weights are sound, so run the model with a wider KV cache "

@@ -12,34 +12,33 @@
 
 #define CONVERT_AGAIN "convert the original checkpoint again"
 
-static const tg_finding bad_layout = {TG_NOTICE_ERROR, "bad-layout",
+static const tg_finding bad_layout = {TG_NOTICE_BAD_LAYOUT,
                                       "ggml refuses such a file, so " CONVERT_AGAIN};
-static const tg_finding unpadded = {TG_WARNING, "bad-layout",
+static const tg_finding unpadded = {TG_NOTICE_UNUSUAL_LAYOUT,
                                     "the values are whole, but some of ggml's readers refuse it"};
-static const tg_finding trailing_bytes = {TG_WARNING, "trailing-bytes", "no runtime reads them"};
+static const tg_finding trailing_bytes = {TG_NOTICE_TRAILING_BYTES, "no runtime reads them"};
 static const tg_finding many_dimensions = {
-    TG_WARNING, "bad-layout", "both runtimes load it, but other tools built on ggml don't"};
-static const tg_finding incomplete = {TG_NOTICE_ERROR, "unloadable", CONVERT_AGAIN " with --donor"};
-static const tg_finding refused = {TG_NOTICE_ERROR, "unloadable",
-                                   CONVERT_AGAIN
+    TG_NOTICE_UNUSUAL_LAYOUT, "both runtimes load it, but other tools built on ggml don't"};
+static const tg_finding incomplete = {TG_NOTICE_UNLOADABLE, CONVERT_AGAIN " with --donor"};
+static const tg_finding refused = {TG_NOTICE_UNLOADABLE, CONVERT_AGAIN
                                    ", or pass --runtime if the file is for another one"};
-static const tg_finding other_names = {TG_WARNING, "runtime-conflict",
+static const tg_finding other_names = {TG_NOTICE_RUNTIME_CONFLICT,
                                        "convert the file again to use it in the other runtimes"};
 static const tg_finding unapplied_rotation = {
-    TG_NOTICE_ERROR, "unloadable", "it would give noise, so convert it with --rotation undo"};
+    TG_NOTICE_UNLOADABLE, "it would give noise, so convert it with --rotation undo"};
 static const tg_finding separate_scales = {
-    TG_NOTICE_ERROR, "unloadable",
+    TG_NOTICE_UNLOADABLE,
     "molbal's fork of ComfyUI-GGUF loads its own Q8_CR and Q4_CR files; for any other loader, "
     "convert this file with togguf"};
-static const tg_finding regrouped = {TG_WARNING, "comfyui-only",
+static const tg_finding regrouped = {TG_NOTICE_COMFYUI_ONLY,
                                      "convert the file again to use it in stable-diffusion.cpp"};
-static const tg_finding not_checked = {TG_NOTE, "not-checked", "its layout and its values were"};
-static const tg_finding slow_type = {TG_WARNING, "slow-type",
+static const tg_finding not_checked = {TG_NOTICE_NOT_CHECKED, "its layout and its values were"};
+static const tg_finding slow_type = {TG_NOTICE_SLOW_TYPE,
                                      "convert the original checkpoint to a K type or to IQ4_XS"};
 static const tg_finding leftover_scale = {
-    TG_NOTICE_ERROR, "leftover-scale",
+    TG_NOTICE_LEFTOVER_SCALE,
     "no runtime applies such a scale, so the weights are probably wrong; " CONVERT_AGAIN};
-static const tg_finding leftover_marker = {TG_WARNING, "leftover-scale",
+static const tg_finding leftover_marker = {TG_NOTICE_LEFTOVER_MARKER,
                                            "it is harmless if the weights' scales were applied"};
 
 // The data must follow the header's order, with nothing but padding between tensors.

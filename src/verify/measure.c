@@ -1,6 +1,8 @@
 #include "verify/measure.h"
 
+#include "adapter/merge.h"
 #include "base/bytes.h"
+#include "scheme/unscaled.h"
 #include "verify/scaled.h"
 
 #include <math.h>
@@ -143,8 +145,9 @@ static bool compare_values(const span *s, tg_error *err) {
         return false;
     tg_difference difference = tg_difference_measure(s->kernels, s->tensor->raw, s->first,
                                                      b->source_values, b->values, s->count);
-    if (s->tensor->code_type && !tg_judge_scaled(b->decoder, s->tensor, s->first, b->source_values,
-                                                 b->values, s->count, &difference, err))
+    if (s->tensor->code_type &&
+        !tg_judge_scaled(b->decoder, s->tensor, s->first, b->source_values, b->values, s->count,
+                         tg_adapters_of(s->source) != 0, &difference, err))
         return false;
     if (s->tensor->rotation > 0 && difference.non_finite.count == 0)
         difference.peak_error = unrotated_peak_error(s);
@@ -178,6 +181,9 @@ static bool measure_span(const span *s, tg_error *err) {
     s->measured->non_zero = s->measured->non_zero ||
                             !starts_with_zeros(s, tg_type_of(type)->block_values) ||
                             !starts_with_zeros(s, s->count);
+    if (s->first == 0 &&
+        !tg_holds_widened_codes(s->buffers->decoder, s->tensor, 0, &s->measured->holds_codes, err))
+        return false;
     switch (tg_comparability_of(s->tensor, s->source, s->kernels)) {
     case TG_BY_VALUES:
         decode_stored(s);
@@ -252,6 +258,7 @@ static tg_measurements add_up(const measurer *m, size_t tensor) {
         const tg_measurements *chunk = &m->chunks[i];
         tg_occurrences_add(&sum.non_finite, chunk->non_finite);
         sum.non_zero |= chunk->non_zero;
+        sum.holds_codes |= chunk->holds_codes;
         sum.bytes_differ |= chunk->bytes_differ;
         tg_difference_add(&sum.difference, &chunk->difference);
     }

@@ -9,6 +9,7 @@
 // What the pass found in one tensor. Zeroed, it describes no values.
 typedef struct {
     tg_occurrences non_finite; // a bad scale counts for its whole block
+    bool holds_codes;          // see tg_holds_widened_codes
     bool non_zero;
     bool bytes_differ; // TG_BY_BYTES only
     tg_difference difference;

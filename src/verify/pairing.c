@@ -14,14 +14,15 @@
 
 #include <string.h>
 
-static const tg_finding missing = {TG_NOTICE_ERROR, "missing-tensor", TG_CHECK_SOURCE};
-static const tg_finding unrelated = {TG_NOTICE_ERROR, "missing-tensor",
+static const tg_finding missing = {TG_NOTICE_MISSING_TENSOR, TG_CHECK_SOURCE};
+static const tg_finding unrelated = {TG_NOTICE_MISSING_TENSOR,
                                      "pass the checkpoint that it was converted from"};
-static const tg_finding wrong_shape = {TG_NOTICE_ERROR, "differs", TG_CHECK_SOURCE};
-static const tg_finding extra = {TG_WARNING, "not-compared", "its values are unchecked"};
-static const tg_finding absent_submodel = {TG_NOTE, "not-compared", "it may be a file of its own"};
+static const tg_finding wrong_shape = {TG_NOTICE_DIFFERS, TG_CHECK_SOURCE};
+static const tg_finding extra = {TG_NOTICE_NOT_COMPARED, "its values are unchecked"};
+static const tg_finding absent_submodel = {TG_NOTICE_COMPONENT_ABSENT,
+                                           "it may be a file of its own"};
 
-static const tg_finding other_adapters = {TG_WARNING, "adapter-mismatch",
+static const tg_finding other_adapters = {TG_NOTICE_ADAPTER_MISMATCH,
                                           "give verify each --lora that convert was given"};
 
 // An outline, and which of its tensors the file has.

@@ -5,13 +5,12 @@
 #include "verify/verifier.h"
 
 static const tg_finding low_bits = {
-    TG_WARNING, "text-encoder-low-bits",
+    TG_NOTICE_TEXT_ENCODER_LOW_BITS,
     "prompts lose detail below 8 bits, so use a Q8_0 or BF16 text encoder"};
 static const tg_finding f16_activations = {
-    TG_WARNING, "f16-activations",
+    TG_NOTICE_F16_ACTIVATIONS,
     "if images come out black, convert the original checkpoint with --safe-activations"};
-static const tg_finding rotation_kept = {TG_WARNING, "rotation-kept",
-                                         "that works from this file too"};
+static const tg_finding rotation_kept = {TG_NOTICE_ROTATION_KEPT, "that works from this file too"};
 
 bool tg_check_risks(tg_verifier *v) {
     tg_risks risks = {0};

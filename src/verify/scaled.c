@@ -12,10 +12,13 @@ typedef struct {
     float step, share, largest;
 } limits;
 
-static limits limits_of(tg_type type, float scale) {
+static limits limits_of(tg_type type, float scale, bool adapted) {
     scale = fabsf(scale);
-    return type == TG_I8 ? (limits){0.75F * scale + FLT_MIN, 0, 126.5F * scale}
-                         : (limits){0x1.8p-10F * scale + FLT_MIN, 0x1.8p-4F, 447 * scale};
+    // An adapter's change may have been dithered, which moves a value by up to a whole step more.
+    float room = adapted ? 2.5F : 1;
+    return type == TG_I8
+               ? (limits){0.75F * room * scale + FLT_MIN, 0, 126.5F * scale}
+               : (limits){0x1.8p-10F * room * scale + FLT_MIN, 0x1.8p-4F * room, 447 * scale};
 }
 
 // False for NaN, which is reported apart. It has no branches, so that the compiler vectorizes it.
@@ -38,7 +41,7 @@ static tg_occurrences find_too_far(limits allowed, const float *source, const fl
 }
 
 bool tg_judge_scaled(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
-                     const float *source, const float *file, size_t count,
+                     const float *source, const float *file, size_t count, bool adapted,
                      tg_difference *difference, tg_error *err) {
     tg_type type = tensor->code_type;
     uint64_t span =
@@ -50,7 +53,8 @@ bool tg_judge_scaled(tg_decoder *decoder, const tg_tensor *tensor, uint64_t firs
         float scale;
         if (!tg_tensor_shared_scale(decoder, tensor, first + at, length, &scale, err))
             return false;
-        tg_occurrences found = find_too_far(limits_of(type, scale), source + at, file + at, length);
+        tg_occurrences found =
+            find_too_far(limits_of(type, scale, adapted), source + at, file + at, length);
         found.first += first + at;
         tg_occurrences_add(&difference->past_loose_limit, found);
     }

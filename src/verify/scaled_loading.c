@@ -3,8 +3,7 @@
 #include "scheme/scheme.h"
 #include "verify/verifier.h"
 
-static const tg_finding refused = {TG_NOTICE_ERROR, "unloadable",
-                                   "convert the original checkpoint again"};
+static const tg_finding refused = {TG_NOTICE_UNLOADABLE, "convert the original checkpoint again"};
 
 // NULL if ComfyUI applies the layer's scale as togguf does.
 static const char *find_fault(const tg_verifier *v, const tg_output_tensor *output,

@@ -3,6 +3,7 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
+#include "container/zeros.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,29 +11,25 @@
 #include <string.h>
 
 static const tg_finding non_finite = {
-    TG_NOTICE_ERROR, "non-finite",
-    "the output would be black or NaN, so convert or download it again"};
-static const tg_finding non_finite_source = {TG_WARNING, "non-finite", "each was compared as zero"};
+    TG_NOTICE_NON_FINITE, "the output would be black or NaN, so convert or download it again"};
+static const tg_finding non_finite_source = {TG_NOTICE_NON_FINITE_SOURCE,
+                                             "each was compared as zero"};
 static const tg_finding all_zero = {
-    TG_WARNING, "all-zero", "trained weights rarely are, so compare the file with --source"};
-static const tg_finding differs = {TG_NOTICE_ERROR, "differs", TG_CHECK_SOURCE};
-static const tg_finding past_limit = {TG_NOTICE_ERROR, "max-error",
+    TG_NOTICE_ALL_ZERO, "trained weights rarely are, so compare the file with --source"};
+static const tg_finding bare_codes = {TG_NOTICE_UNSCALED_CODES,
+                                      "convert the checkpoint that still has the scales"};
+static const tg_finding differs = {TG_NOTICE_DIFFERS, TG_CHECK_SOURCE};
+static const tg_finding past_limit = {TG_NOTICE_MAX_ERROR,
                                       "convert to a wider type, or raise the limit"};
-static const tg_finding not_compared = {TG_WARNING, "not-compared", "only its scales were checked"};
+static const tg_finding not_compared = {TG_NOTICE_NOT_COMPARED, "only its scales were checked"};
 
 enum {
     SMALLEST_SUSPICIOUS_ZERO = 1024
 };
 
-// Layers that training starts at zero, and may leave so: those that join a new branch to a model,
-// and those that modulate or end a block.
-#define STARTS_AT_ZERO                                                                             \
-    "*{zero,control,before_proj,after_proj,proj_out,final_,adaLN,adaln,modulation,_mod.,.gate.,"   \
-    "gate_logits,lora_up,lora_B}*"
-
 static bool is_suspicious_zero(const tg_output_tensor *output) {
     return output->shape.rank >= 2 && tg_shape_count(&output->shape) >= SMALLEST_SUSPICIOUS_ZERO &&
-           tg_ends_with(output->name, ".weight") && !tg_glob_matches(STARTS_AT_ZERO, output->name);
+           tg_ends_with(output->name, ".weight") && !tg_starts_at_zero(output->name);
 }
 
 static tg_shape_text position_in(const tg_tensor *tensor, uint64_t index) {
@@ -108,6 +105,10 @@ static bool check_tensor(tg_verifier *v, size_t index, const tg_measurements *me
     if (measured->non_finite.count > 0 &&
         !report_non_finite(v, &non_finite, tensor, measured->non_finite,
                            tg_type_is_block(type) ? " through a block's scale" : ""))
+        return false;
+    if (measured->holds_codes &&
+        !tg_verifier_report(v, &bare_codes, tensor->name,
+                            "it holds int8 or fp8 codes without their scales"))
         return false;
     if (tg_comparability_of(tensor, source, v->pool->kernels) != TG_INCOMPARABLE)
         return check_comparison(v, tensor, measured);

@@ -24,9 +24,9 @@ bool tg_verifier_report(tg_verifier *v, const tg_finding *finding, const char *t
     const char *cause = tg_arena_vformat(v->scratch, v->err, format, arguments);
     va_end(arguments);
     return cause &&
-           tg_notice_add(v->arena, &v->result->notices, v->err, finding->level, finding->code,
-                         "%s: %s%s%s%s; %s", v->path, tensor ? "tensor '" : "",
-                         tensor ? tensor : "", tensor ? "': " : "", cause, finding->remedy);
+           tg_notice_add(v->arena, &v->result->notices, v->err, finding->kind, "%s: %s%s%s%s; %s",
+                         v->path, tensor ? "tensor '" : "", tensor ? tensor : "",
+                         tensor ? "': " : "", cause, finding->remedy);
 }
 
 bool tg_verifier_finish(tg_verifier *v) {
@@ -34,9 +34,9 @@ bool tg_verifier_finish(tg_verifier *v) {
         const tg_finding_count *counted = &v->counts.items[i];
         const tg_finding *finding = counted->finding;
         if (counted->count > MOST_NAMED &&
-            !tg_notice_add(v->arena, &v->result->notices, v->err, finding->level, finding->code,
+            !tg_notice_add(v->arena, &v->result->notices, v->err, finding->kind,
                            "%s: '%s' applies to %zu tensors, the first %d as above", v->path,
-                           finding->code, counted->count, MOST_NAMED))
+                           tg_notice_of(finding->kind)->code, counted->count, MOST_NAMED))
             return false;
     }
     return true;

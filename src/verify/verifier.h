@@ -7,8 +7,7 @@
 
 // A kind of finding that many tensors may share.
 typedef struct {
-    tg_notice_level level;
-    const char *code; // listed in docs/numerical-safety.md
+    tg_notice_kind kind;
     const char *remedy;
 } tg_finding;
 
@@ -48,7 +47,7 @@ bool tg_verifier_finish(tg_verifier *v);
 bool tg_check_loading(tg_verifier *v);
 // ComfyUI's rules for the int8 and fp8 layers of a safetensors file.
 bool tg_check_scaled_layers(tg_verifier *v);
-// What loads but may give bad output. A conversion's plan has its own notices for these.
+// What loads but may give bad output.
 bool tg_check_risks(tg_verifier *v);
 // Fills `sources`, and reports tensors that only one side has or whose shapes differ.
 bool tg_pair_with_source(tg_verifier *v);

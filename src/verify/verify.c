@@ -3,6 +3,8 @@
 #include "adapter/merge.h"
 #include "arrange/arrange.h"
 #include "checkpoint/open.h"
+#include "run/head_order.h"
+#include "run/purpose.h"
 #include "runtime/runtime.h"
 #include "scheme/open.h"
 #include "verify/verifier.h"
@@ -15,7 +17,7 @@ static bool is_damage(const tg_error *err) {
            err->code != TG_ERROR_INTERRUPTED;
 }
 
-// Of the safetensors files, only those with int8 or fp8 layers record a runtime.
+// Of the safetensors files, only those for ComfyUI's own loaders record a runtime.
 static bool has_scaled_layers(const tg_checkpoint *file) {
     return file->container == TG_SAFETENSORS && tg_metadata_find(&file->metadata, TG_KEY_RUNTIME);
 }
@@ -27,10 +29,12 @@ static bool open_file(tg_verifier *v) {
         v->job->file ? tg_checkpoint_of_source(v->scratch, v->job->file, err)
                      : tg_checkpoint_open(v->scratch, v->job->log, v->job->path, err);
     if (checkpoint && !v->job->plan &&
-        (!(checkpoint->container == TG_GGUF || has_scaled_layers(checkpoint)) ||
+        (!(checkpoint->container == TG_GGUF ||
+           tg_metadata_find(&checkpoint->metadata, TG_KEY_FINGERPRINT) ||
+           has_scaled_layers(checkpoint)) ||
          checkpoint->headers.count != 1))
         return tg_fail(err, TG_ERROR_UNSUPPORTED,
-                       "%s: it is not a single GGUF file, nor an int8 or fp8 file that togguf "
+                       "%s: it is not a single GGUF file, nor a safetensors file that togguf "
                        "wrote; verify the converted file, and name its checkpoint with --source",
                        v->path);
     if (checkpoint) {
@@ -38,8 +42,8 @@ static bool open_file(tg_verifier *v) {
         if (v->file || err->code == TG_ERROR_NOT_A_MODEL)
             return v->file != NULL;
     }
-    return is_damage(err) && tg_notice_add(v->arena, &v->result->notices, err, TG_NOTICE_ERROR,
-                                           "damaged", "%s", err->message);
+    return is_damage(err) &&
+           tg_notice_add(v->arena, &v->result->notices, err, TG_NOTICE_DAMAGED, "%s", err->message);
 }
 
 // Fills in what the file records of the request that made it, wherever the user gave no option, so
@@ -62,8 +66,17 @@ static bool recall_request(tg_verifier *v) {
     bool ignored = recorded && recorded->engine.runtime && recorded->component != TG_LANGUAGE_MODEL;
     if (!request->runtimes && runtime && !ignored)
         request->runtimes = tg_runtimes_find(runtime);
-    if (has_scaled_layers(v->file->checkpoint))
-        request->runtimes = tg_runtimes_for_scaled_layers();
+    if (v->file->checkpoint->container == TG_SAFETENSORS)
+        request->runtimes = has_scaled_layers(v->file->checkpoint)
+                                ? tg_runtimes_for_scaled_layers()
+                                : tg_runtimes_for_safetensors(NULL);
+    if (request->runtimes || family || v->job->names_runtime)
+        return true;
+    tg_purpose purpose;
+    if (!tg_find_purpose(v->file, request, &purpose, v->err))
+        return false;
+    if (purpose == TG_FOR_GENERATION)
+        request->runtimes = tg_runtimes_for_language_models();
     return true;
 }
 
@@ -100,7 +113,10 @@ static bool merge_into_source(const tg_verifier *v, tg_verify_job *job) {
         return true;
     tg_request request = *job->request;
     request.runtimes = v->request.runtimes;
-    job->source = tg_merge_adapters(v->scratch, job->source, &request, v->pool->kernels, v->err);
+    request.policy = v->request.policy;
+    const tg_model *source = tg_restore_head_order(v->scratch, job->source, &request, v->err);
+    job->source =
+        source ? tg_merge_adapters(v->scratch, source, &request, v->pool->kernels, v->err) : NULL;
     return job->source != NULL;
 }
 
@@ -113,7 +129,9 @@ static bool check_file(tg_verifier *v) {
     const tg_measurements *measurements =
         tg_measure_tensors(v->scratch, v->file, v->sources, v->pool, v->err);
     return measurements && tg_check_values(v, measurements) && tg_verifier_finish(v) &&
-           (v->job->plan || tg_check_risks(v));
+           tg_model_find_holes(v->arena, v->file, &v->result->notices, v->err) &&
+           tg_model_find_holes(v->arena, v->job->source, &v->result->notices, v->err) &&
+           tg_check_risks(v);
 }
 
 bool tg_verify(tg_arena *arena, const tg_verify_job *job, const tg_pool *pool,

@@ -1,6 +1,8 @@
 #include "write/layout.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
+#include "container/limits.h"
 #include "runtime/runtime.h"
 #include "write/format.h"
 
@@ -18,7 +20,7 @@ void tg_layout_header(const tg_layout *layout, const tg_fingerprint *fingerprint
 
 static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_layout *layout, tg_error *err) {
     tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
-        {entry->tensor->name, entry->stored_shape, entry->type, false}};
+        {entry->tensor->name, entry->stored_shape, entry->type}};
     size_t extra = 0;
     if (entry->encoder->extra_outputs &&
         !entry->encoder->extra_outputs(arena, entry, outputs + 1, &extra, err))
@@ -47,12 +49,24 @@ static bool list_outputs(tg_arena *arena, tg_layout *layout, tg_error *err) {
     return true;
 }
 
-static void place_outputs(tg_layout *layout, bool last) {
+// Programs map a safetensors file in place, and it has no padding. So a tensor whose size would
+// spoil the alignment of a wider type comes after all the others.
+static void place_outputs(tg_layout *layout) {
+    uint64_t widest = 1;
     for (size_t i = 0; i < layout->outputs.count; i++) {
-        if (layout->outputs.items[i].comes_last != last)
-            continue;
-        layout->offsets[i] = layout->size;
-        layout->size += tg_round_up(tg_stored_bytes(&layout->outputs.items[i]), layout->alignment);
+        tg_type type = layout->outputs.items[i].type;
+        if (!tg_type_is_block(type))
+            widest = tg_max(widest, tg_type_of(type)->block_bytes);
+    }
+    for (uint64_t width = widest; width > 0; width /= 2) {
+        for (size_t i = 0; i < layout->outputs.count; i++) {
+            uint64_t size =
+                tg_round_up(tg_stored_bytes(&layout->outputs.items[i]), layout->alignment);
+            if (size % width != 0 || (width < widest && size % (2 * width) == 0))
+                continue;
+            layout->offsets[i] = layout->size;
+            layout->size += size;
+        }
     }
 }
 
@@ -71,13 +85,19 @@ bool tg_layout_make(tg_arena *arena, const tg_plan *plan, tg_layout *layout, tg_
         return false;
 
     // The header holds the offsets from its own end, so it is measured once those are known.
-    place_outputs(layout, false);
-    place_outputs(layout, true);
+    place_outputs(layout);
     tg_buffer header = {0};
     tg_layout_header(layout, NULL, &header);
     bool measured = !header.failed;
     layout->header_size = header.size;
     layout->size += header.size;
     tg_buffer_free(&header);
-    return measured || tg_fail_memory(err);
+    if (!measured)
+        return tg_fail_memory(err);
+    return layout->header_size <= TG_MAX_HEADER_BYTES ||
+           tg_fail(err, TG_ERROR_LIMIT,
+                   "%s: the output's header would take %s, and togguf reads none over %s; check "
+                   "the size of the vocabulary, or leave large keys out with --unset",
+                   plan->outline->model->checkpoint->path, tg_format_size(layout->header_size).text,
+                   tg_format_size(TG_MAX_HEADER_BYTES).text);
 }
