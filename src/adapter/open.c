@@ -144,6 +144,8 @@ static bool check_is_adapter(const tg_adapter *adapter, tg_error *err) {
         tg_adapter_part part = tg_adapter_key_parse(tensors->items[i].name).part;
         weights += part == TG_PART_NONE && tensors->items[i].shape.rank > 1;
         parts += part < TG_PART_NORM_SCALE;
+        if (part == TG_PART_UNSUPPORTED) // which is refused by the name of its method
+            return true;
     }
     return (parts > 0 && (parts >= weights || adapter->config)) || fail_not_adapter(adapter, err);
 }

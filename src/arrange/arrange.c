@@ -3,6 +3,7 @@
 #include "arrange/arranger.h"
 #include "base/buffer.h"
 #include "base/text.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 
@@ -108,6 +109,23 @@ tg_outline *tg_outline_begin(tg_arena *arena, const tg_model *model, const tg_re
     return begin(arena, model, request, as_is, early, needed, err);
 }
 
+// No file of a fragment would load, so that is no reason to refuse one.
+static void excuse_fragment(tg_outline *outline) {
+    enum {
+        FEW_TENSORS = 4
+    };
+    static const tg_notice_kind unloadable[] = {
+        TG_NOTICE_CONFIG_MISMATCH, TG_NOTICE_INCOMPLETE_MODEL, TG_NOTICE_MISSING_METADATA,
+        TG_NOTICE_NOT_RENAMED,     TG_NOTICE_UNLOADABLE,       TG_NOTICE_UNSUPPORTED_MODEL};
+    outline->is_fragment |= outline->model->tensors.count <= FEW_TENSORS;
+    for (size_t i = 0; outline->is_fragment && i < outline->notices.count; i++) {
+        tg_notice *notice = &outline->notices.items[i];
+        for (size_t k = 0; k < TG_COUNT(unloadable); k++)
+            if (notice->kind == unloadable[k])
+                *notice = (tg_notice){TG_NOTICE_RUNTIME_CONFLICT, TG_WARNING, notice->message};
+    }
+}
+
 bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *request,
                        const tg_companions *companions, tg_error *err) {
     tg_arena scratch = {0};
@@ -116,6 +134,7 @@ bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *r
                                   tg_place_prediction_markers(&a, companions))) &&
               tg_classify_tensors(&a) && tg_add_outline_notices(&a) &&
               (outline->as_is || tg_note_language_model(&a, companions));
+    excuse_fragment(outline);
     tg_arena_free(&scratch);
     return ok;
 }

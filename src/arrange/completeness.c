@@ -177,6 +177,7 @@ static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
         return true;
     bool has_both_ends = c.in_blocks > 0 && c.in_blocks < c.tensor_count;
     bool has_most = lacks_required <= 1 || 2 * lacks_required <= family->required.count;
+    a->outline->is_fragment |= submodel == a->outline->main && !has_most;
     if (tg_is_fragment(c.tensor_count) || !has_both_ends || !has_most || c.is_relative)
         return tg_arranger_notice(
             a, TG_NOTICE_MODEL_FRAGMENT,

@@ -56,7 +56,7 @@ bool tg_rule_out_engines(tg_arranger *a, const tg_policy **policy, const tg_fami
 bool tg_warn_of_ignored_runtime(tg_arranger *a) {
     const tg_runtimes *requested = a->request->runtimes;
     return !requested || requested == a->outline->runtimes || !a->outline->engine->runtime ||
-           tg_arranger_notice(a, tg_outline_refusal(a->outline, TG_NOTICE_UNLOADABLE),
+           tg_arranger_notice(a, TG_NOTICE_UNLOADABLE,
                               "a file of the architecture %s is for its own engine, and does not "
                               "load in the runtime '%s'; leave out --runtime",
                               a->outline->architecture, tg_runtimes_name(requested));

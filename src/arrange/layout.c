@@ -54,7 +54,7 @@ bool tg_warn_of_near_miss(tg_arranger *a) {
         return true;
     tg_notice_kind kind = miss->layout->translated
                               ? TG_NOTICE_RUNTIME_CONFLICT
-                              : tg_outline_refusal(a->outline, TG_NOTICE_NOT_RENAMED);
+                              : TG_NOTICE_NOT_RENAMED;
     return tg_arranger_notice(
         a, kind,
         "it resembles %s in the %s layout, but that model has no '%s', and runtimes may not load "

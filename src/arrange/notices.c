@@ -56,7 +56,7 @@ static bool note_refused_architecture(tg_arranger *a) {
     tg_notice_kind kind = TG_NOTICE_RUNTIME_LIMIT;
     if (a->request->runtimes)
         kind =
-            set ? TG_NOTICE_RUNTIME_CONFLICT : tg_outline_refusal(a->outline, TG_NOTICE_UNLOADABLE);
+            set ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_UNLOADABLE;
     return !cause ||
            tg_arranger_notice(a, kind,
                               "general.architecture is '%s', and %s; for that runtime, convert the "

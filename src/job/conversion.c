@@ -138,8 +138,7 @@ static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtim
         open_inputs(c, &c->arena, &group->part->settings, kernels, hashing, inputs, request, err);
     if (!model || !tg_part_narrow_request(&c->arena, group->part, request, err))
         return false;
-    // Under `each`, the components keep the source's codes.
-    request->floats_only = runtimes == tg_runtimes_for_scaled_layers() && !group->part->name;
+
     request->runtimes = runtimes;
     if (!tg_choose_runtimes_by_input(&c->arena, group->part, model, request, &c->value_notices,
                                      err))
@@ -184,6 +183,9 @@ static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels
         tg_target *target = &c->targets[index];
         *target = (tg_target){.request = group->request};
         target->request.mix = part->settings.mixes[i];
+        // Under `each`, the components keep the source's codes.
+        target->request.floats_only =
+            !part->name && !tg_request_find_type(&target->request, TG_KIND_SCALED);
         if (!plan_target(c, group, target, err) || !keep_adapters(c, target, kernels, err) ||
             !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
             return false;

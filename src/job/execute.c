@@ -170,7 +170,7 @@ static bool commit_outputs(tg_conversion *c, tg_hash_fn *hash, tg_error *err) {
         tg_error failure;
         if (!target->file || tg_output_commit(target->file, replace, &failure)) {
             if (c->batch && !c->settings->dry_run &&
-                (target->file || existing->ownership.owner != TG_OWNER_SAME))
+                (target->file || existing->ownership.owner == TG_OWNER_UNKNOWN))
                 tg_ownership_record(target, c->input, &c->fingerprints[i], hash);
             continue;
         }

@@ -79,18 +79,25 @@ static bool is_other_model(const tg_checkpoint *file, const tg_layout *layout) {
            strlen(fingerprint) == strlen(tg_fingerprint_of(0, 0).text);
 }
 
-// Whether `other` lacks a key of `metadata` or has another value for it. Keys that follow from the
-// options, and private ones, which only earlier releases copied, don't count.
+// Whether a key may differ for another reason than an edit: it follows from the options, or is
+// private, and so was copied only by earlier releases.
+static bool may_differ(const tg_pair *pair, const tg_key_edits *edits) {
+    return tg_key_edits_want(edits, pair->key) || tg_private_content(pair) ||
+           tg_glob_matches("{togguf.*,quantize.*,comfy.gguf.*," TG_KEY_FILE_TYPE
+                           "," TG_KEY_ROTATION_MAP "}",
+                           pair->key);
+}
+
+// Whether `other` lacks a key of `metadata` or has another value for it. `edits` is NULL if both
+// were made with the same options.
 static bool has_other_keys(const tg_metadata *metadata, const tg_metadata *other,
                            const tg_key_edits *edits) {
     for (size_t i = 0; i < metadata->pairs.count; i++) {
         const tg_pair *pair = &metadata->pairs.items[i], *twin = tg_metadata_find(other, pair->key);
         bool same = twin && twin->type == pair->type && twin->size == pair->size &&
                     memcmp(twin->bytes, pair->bytes, pair->size) == 0;
-        if (!same && !tg_key_edits_want(edits, pair->key) && !tg_private_content(pair) &&
-            !tg_glob_matches("{togguf.*,quantize.*,comfy.gguf.*," TG_KEY_FILE_TYPE
-                             "," TG_KEY_ROTATION_MAP "}",
-                             pair->key))
+        if (!same && strcmp(pair->key, TG_KEY_FINGERPRINT) != 0 &&
+            !(edits && may_differ(pair, edits)))
             return true;
     }
     return false;
@@ -106,9 +113,10 @@ static bool find_other_owner(tg_arena *arena, tg_arena *scratch, const tg_target
     if (!file)
         return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY;
     const tg_metadata *planned = &layout->plan->metadata;
-    existing->edited = !existing->ownership.as_written &&
-                       (has_other_keys(&file->metadata, planned, &target->request.edits) ||
-                        has_other_keys(planned, &file->metadata, &target->request.edits));
+    const tg_key_edits *edits = existing->state == TG_OUTPUT_STALE ? &target->request.edits : NULL;
+    existing->edited =
+        !existing->ownership.as_written && (has_other_keys(&file->metadata, planned, edits) ||
+                                            has_other_keys(planned, &file->metadata, edits));
     const char *holds;
     if (is_other_component(file, layout)) {
         existing->state = TG_OUTPUT_OTHER_COMPONENT;
@@ -147,16 +155,13 @@ bool tg_output_examine(tg_arena *arena, const tg_target *target, const char *inp
 }
 
 static bool compare_header(tg_arena *scratch, const tg_target *target, const tg_buffer *header,
-                           const tg_fingerprint *fingerprint, tg_existing_output *existing,
-                           tg_error *err) {
+                           tg_existing_output *existing, tg_error *err) {
     const tg_file *file = tg_file_open(scratch, target->path, err);
     size_t size = file ? (size_t)tg_min(header->size, file->size) : 0;
     char *held = file ? tg_arena_alloc(scratch, size, 1, err) : NULL;
     if (!held || !tg_file_read(file, 0, held, size, err))
         return false;
-    if (memcmp(held, header->bytes, size) != 0)
-        existing->edited |= strcmp(existing->fingerprint.text, fingerprint->text) == 0;
-    else if (file->size == target->layout.size)
+    if (memcmp(held, header->bytes, size) == 0 && file->size == target->layout.size)
         existing->state = TG_OUTPUT_CURRENT;
     return true;
 }
@@ -168,7 +173,7 @@ bool tg_output_compare(const tg_target *target, const tg_fingerprint *fingerprin
     tg_layout_header(&target->layout, fingerprint, &header);
     existing->state = TG_OUTPUT_STALE;
     bool ok = header.failed ? tg_fail_memory(err)
-                            : compare_header(&scratch, target, &header, fingerprint, existing, err);
+                            : compare_header(&scratch, target, &header, existing, err);
     tg_buffer_free(&header);
     tg_arena_free(&scratch);
     return ok;

@@ -89,6 +89,7 @@ typedef struct {
 typedef struct {
     const tg_model *model;
     // The tensors keep the source's names and order, rather than being arranged for a runtime.
+    bool is_fragment; // one module or a few test tensors, which would load in no form
     bool as_is;
     const tg_runtimes *runtimes;
     const tg_engine *engine;  // the main family's if the file is for that engine, else all zero
@@ -106,15 +107,6 @@ typedef struct {
 
 static inline bool tg_outline_has(const tg_outline *outline, const char *name) {
     return tg_index_find(&outline->index, name) != TG_NOT_FOUND;
-}
-
-// `refusal`, which says that the output would not load. A few tensors that someone has cut out for
-// a test would load in no form, so those get only a warning.
-static inline tg_notice_kind tg_outline_refusal(const tg_outline *outline, tg_notice_kind refusal) {
-    enum {
-        FEW_TENSORS = 4
-    };
-    return outline->model->tensors.count > FEW_TENSORS ? refusal : TG_NOTICE_RUNTIME_CONFLICT;
 }
 
 // A count such as TG_KEY_HEAD_COUNT, or 0.

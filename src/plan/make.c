@@ -73,7 +73,8 @@ static const tg_mix *summarise(tg_planner *p) {
     bool ignores_type;
     const tg_mix *mix = tg_mix_of(p, tensor, &ignores_type);
     bool follows = mix && p->request->max_size == 0 && tensor->use != TG_USE_ONLY_BF16;
-    if (follows && tg_type_bits(mix->base) < 16)
+    // A fragment may lack just the tensors that the mix would quantize.
+    if (follows && tg_type_bits(mix->base) < 16 && !p->outline->is_fragment)
         follows = has_quantized_entry(p->plan);
     p->plan->type_name = follows ? mix->name : tg_type_name(commonest_type(p->plan));
     return follows && tensor->submodel->component == TG_LANGUAGE_MODEL

@@ -64,6 +64,5 @@ const tg_runtime tg_runtime_comfyui_native = {
     .title = "ComfyUI",
     .conventions = TG_LOADS_SCALED_LAYERS | TG_TAKES_TRAINED_ENCODERS | TG_TAKES_ANY_RANK,
     .type_support = type_support,
-
     .warn_of_missing_metadata = warn_of_missing_metadata,
 };

@@ -62,7 +62,7 @@ static inline bool tg_review_has_key(const tg_review *review, const char *key) {
 // A file that another of its runtimes may still load is not refused, and gets `otherwise`.
 static inline tg_notice_kind tg_review_refusal(const tg_review *review, tg_notice_kind refusal,
                                                tg_notice_kind otherwise) {
-    return review->sole ? tg_outline_refusal(review->outline, refusal) : otherwise;
+    return review->sole ? refusal : otherwise;
 }
 
 // These take a format and its arguments.

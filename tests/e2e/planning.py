@@ -4,7 +4,7 @@ import zlib
 
 import ml_dtypes
 import numpy as np
-from support import Gguf, json_blob, report, save_safetensors, weights
+from support import Gguf, json_blob, notice_codes, report, save_safetensors, weights
 
 BF16 = ml_dtypes.bfloat16
 DENOISER = "model.diffusion_model."
@@ -111,7 +111,7 @@ class Plan:
         self.entries = {entry["name"]: entry for entry in self.output["tensors"]}
         self.types = {name: entry["type"] for name, entry in self.entries.items()}
         self.dropped = {dropped["name"] for dropped in document["dropped"]}
-        self.codes = [notice["code"] for notice in document["notices"]]
+        self.codes = notice_codes(document)
 
     def notice(self, code):
         (found,) = (notice for notice in self.document["notices"] if notice["code"] == code)

@@ -80,7 +80,8 @@ def report(*arguments, **options):
 
 
 def notice_codes(document):
-    return [notice["code"] for notice in document["notices"]]
+    """Without the note that F32 is rounded, which nearly every small model here would get."""
+    return [notice["code"] for notice in document["notices"] if notice["code"] != "rounded"]
 
 
 def json_blob(value):
@@ -178,7 +179,17 @@ def save_sample(path, storage="bf16", blocks=1, seed=0):
     return make_checkpoint.write_checkpoint(Path(path), specs, seed=seed)
 
 
+def is_record(path):
+    """Whether it is what `batch` keeps beside an output."""
+    return path.name.startswith(".") and path.suffix == ".togguf"
+
+
+def listing(folder):
+    """The sorted names in a folder, without the records of `batch`."""
+    return sorted(path.name for path in Path(folder).iterdir() if not is_record(path))
+
+
 def snapshot(folder):
-    """Every file under a folder, with its bytes."""
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    """Every file under a folder but those records, with its bytes."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and not is_record(path))
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}

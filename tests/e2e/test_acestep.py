@@ -40,14 +40,15 @@ def assert_matches(ours, reference, bf16_in_source):
 @pytest.mark.parametrize(
     ("source", "options", "reference"),
     [
-        ("comfy-int8.safetensors", ["--name", "mini"], "expected-kept.gguf"),
+        ("comfy-int8.safetensors", ["--name", "mini", "--rotation", "keep"], "expected-kept.gguf"),
         (
             "comfy-int8.safetensors",
             ["--name", "mini", "--no-runtime-rotation"],
             "expected-unrotated.gguf",
         ),
+        ("comfy-int8.safetensors", ["--name", "mini"], "expected-unrotated.gguf"),
         ("original", ["--name", "acestep-v15-mini"], "donor.gguf"),
-        ("expected-kept.gguf", ["--name", "mini"], "expected-kept.gguf"),
+        ("expected-kept.gguf", ["--name", "mini", "--rotation", "keep"], "expected-kept.gguf"),
     ],
 )
 def test_the_reference_converters_files(tmp_path, source, options, reference):
@@ -74,7 +75,14 @@ def test_the_full_size_dit_has_the_reference_mixes(tmp_path):
         ("q5_k_m", "Q5_K", "Q6_K", spread),
         ("q5_k_s", "Q5_K", None, []),
     ]:
-        planned = plan(tmp_path, source, "-t", mix)
+        planned = plan(
+            tmp_path,
+            source,
+            "-t",
+            mix,
+            "--allow",
+            "missing-metadata,config-mismatch,incomplete-model",
+        )
         assert planned.document["architecture"] == "acestep-dit"
         for layer in range(24):
             names = ["cross_attn.v", "mlp.down", "self_attn.o", "self_attn.q"]
@@ -136,7 +144,7 @@ def donor(tmp_path):
     folder = tmp_path / "acestep-v15-test"
     folder.mkdir()
     write_config_and_latent(folder)
-    convert(folder, dit(), name="donor.gguf")
+    convert(folder, dit(), "--rotation", "keep", name="donor.gguf")
     return folder / "donor.gguf"
 
 
@@ -176,7 +184,7 @@ def test_a_folder_needs_no_donor(donor):
 )
 def test_rotation_stays_only_where_the_engine_applies_it(tmp_path, donor, groups, options, undone):
     model = dit(groups)
-    planned, file = convert(tmp_path, model, "--donor", donor, *options)
+    planned, file = convert(tmp_path, model, "--donor", donor, "--rotation", "auto", *options)
     kept = sorted(LAYERS - undone)
     assert file.metadata.get(MAP) == (";".join(f"{name}:64" for name in kept) or None)
     assert ("rotation-kept" in planned.codes) == bool(kept)
@@ -186,10 +194,12 @@ def test_rotation_stays_only_where_the_engine_applies_it(tmp_path, donor, groups
         assert relative_rmse(file.tensors[name].values, expected) < 0.1, name
 
 
-def test_keeping_the_rotation_on_purpose_is_only_a_note(tmp_path, donor):
-    for choice, level in [("auto", "warning"), ("keep", "note")]:
-        planned = plan(tmp_path, dit(), "--donor", donor, "--rotation", choice)
-        assert planned.notice("rotation-kept")["level"] == level
+def test_the_rotation_stays_only_on_request_or_in_the_reference_scripts_call(tmp_path, donor):
+    assert MAP not in convert(tmp_path, dit(), "--donor", donor)[1].metadata
+    planned = plan(tmp_path, dit(), "--donor", donor, "--rotation", "keep")
+    assert planned.notice("rotation-kept")["level"] == "warning"
+    togguf("convert", tmp_path / "model.safetensors", donor, tmp_path / "kept.gguf")
+    assert MAP in Gguf(tmp_path / "kept.gguf").metadata
 
 
 def test_a_rotated_gguf_can_be_undone(tmp_path, donor):
@@ -282,7 +292,9 @@ def test_any_other_folder_needs_arch(tmp_path):
     folder = model_folder(tmp_path, "download", tensors(QWEN3, prefix="model."))
     assert plan(tmp_path, folder).document["family"] == "qwen3"
     (folder / "merges.txt").unlink()
-    planned = plan(tmp_path, folder, "--arch", "acestep-lm", "-t", "q5_k_m")
+    planned = plan(
+        tmp_path, folder, "--arch", "acestep-lm", "-t", "q5_k_m", "--allow", "missing-metadata"
+    )
     assert list(planned.types.items())[0] == ("model.embed_tokens.weight", "Q6_K")
     assert "merges.txt" in planned.notice("missing-metadata")["message"]
 

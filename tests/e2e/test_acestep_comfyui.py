@@ -84,11 +84,10 @@ def test_an_engines_file_that_records_the_runtime_comfyui(tmp_path):
     for source in dit_folder(tmp_path), qwen3_folder(tmp_path, "Qwen3-Embedding-0.6B"):
         convert(tmp_path, source, "--set", "togguf.runtime=str:comfyui")
         togguf("verify", tmp_path / "out.gguf", "--strict", "--source", source)
-        notices = report("verify", tmp_path / "out.gguf", *COMFYUI, "--source", source)["notices"]
-        assert [notice["code"] for notice in notices] == ["runtime-conflict"]
+        document = report("verify", tmp_path / "out.gguf", *COMFYUI, "--source", source, status=3)
+        assert [notice["code"] for notice in document["notices"]] == ["unloadable"]
 
 
-def test_a_runtime_that_lacks_the_model_is_warned_of(tmp_path):
-    planned = plan(tmp_path, dit_folder(tmp_path), "--runtime", "sdcpp")
-    assert planned.document["architecture"] == "acestep-dit"
-    assert planned.notice("runtime-conflict")["level"] == "warning"
+def test_a_runtime_that_lacks_the_model_is_refused(tmp_path):
+    message = refusal(tmp_path, dit_folder(tmp_path), "--runtime", "sdcpp")["message"]
+    assert "its own engine" in message and "--allow unloadable" in message

@@ -23,12 +23,14 @@ def warnings(document):
     return " ".join(n["message"] for n in document["notices"] if n["level"] == "warning")
 
 
-def assert_warned(tmp_path, source, words, *options):
-    """`convert` warns in these words, and so does `verify` from the file alone."""
-    planned, _ = convert(tmp_path, source, *options)
+def assert_refused(tmp_path, source, words, *options):
+    """`convert` refuses in these words, and so does `verify` from the allowed file alone."""
+    assert words in refusal(tmp_path, source, *options)["message"]
+    allow = ["--allow", "missing-metadata,config-mismatch,incomplete-model"]
+    planned, _ = convert(tmp_path, source, *options, *allow)
     assert words in warnings(planned.document)
-    assert words in warnings(report("verify", tmp_path / "out.gguf"))
-    togguf("verify", tmp_path / "out.gguf", "--strict", status=3)
+    assert words in warnings(report("verify", tmp_path / "out.gguf", *allow))
+    assert words in togguf("verify", tmp_path / "out.gguf", status=3).stderr
 
 
 def without(config, key):
@@ -133,13 +135,13 @@ def test_rope_theta_as_transformers_5_saves_it(tmp_path):
 @pytest.mark.parametrize("key", ["num_hidden_layers", "sliding_window", "rope_theta", "head_dim"])
 def test_a_config_that_lacks_a_needed_key(tmp_path, key):
     for config in without(DIT_CONFIG, key), DIT_CONFIG | {key: None}, DIT_CONFIG | {key: 0}:
-        assert_warned(tmp_path, dit_folder(tmp_path, config), f"value for the config's {key},")
+        assert_refused(tmp_path, dit_folder(tmp_path, config), f"value for the config's {key},")
 
 
 def test_set_can_give_or_spoil_a_key(tmp_path):
     source = dit_folder(tmp_path, without(DIT_CONFIG, "patch_size"))
     convert(tmp_path, source, "--set", "acestep.patch_size=uint:2", "--verify", "--strict")
-    assert_warned(tmp_path, source, "patch_size", "--set", "acestep.patch_size=int:2")
+    assert_refused(tmp_path, source, "patch_size", "--set", "acestep.patch_size=int:2")
 
 
 @pytest.mark.parametrize(
@@ -149,18 +151,18 @@ def test_set_can_give_or_spoil_a_key(tmp_path):
     ),
 )
 def test_a_dit_config_that_does_not_fit(tmp_path, key):
-    assert_warned(tmp_path, dit_folder(tmp_path, DIT_CONFIG | {key: DIT_CONFIG[key] * 2}), key)
+    assert_refused(tmp_path, dit_folder(tmp_path, DIT_CONFIG | {key: DIT_CONFIG[key] * 2}), key)
 
 
 @pytest.mark.parametrize(
     "change", [{"num_hidden_layers": 1}, {"vocab_size": 9}, {"head_dim": None}]
 )
 def test_an_lm_config_that_does_not_fit(tmp_path, change):
-    assert_warned(tmp_path, qwen3_folder(tmp_path, LM, QWEN3_CONFIG | change), *change)
+    assert_refused(tmp_path, qwen3_folder(tmp_path, LM, QWEN3_CONFIG | change), *change)
 
 
 def test_a_short_silence_latent(tmp_path):
-    assert_warned(tmp_path, dit_folder(tmp_path, frames=14999), "15000 rows")
+    assert_refused(tmp_path, dit_folder(tmp_path, frames=14999), "15000 rows")
 
 
 @pytest.fixture
@@ -172,8 +174,7 @@ def donor(tmp_path):
 @pytest.mark.parametrize("lost", [("encoder.", "tokenizer.", "detokenizer."), "null_condition_emb"])
 def test_a_part_of_the_dit_with_a_donor(tmp_path, donor, lost):
     part = tensors({name: shape for name, shape in DIT.items() if not name.startswith(lost)})
-    assert plan(tmp_path, part, "--donor", donor).notice("only-in-donor")["level"] == "warning"
-    assert_warned(tmp_path, saved(tmp_path, part), "model lacks", "--donor", donor)
+    assert "lacks the donor's" in refusal(tmp_path, part, "--donor", donor)["message"]
 
 
 def test_every_tensor_outside_the_blocks_is_required(tmp_path):
@@ -181,7 +182,7 @@ def test_every_tensor_outside_the_blocks_is_required(tmp_path):
     spared = ("timbre_encoder.special_token", "time_embed.linear_1.weight")
     lost = [name for name in DIT if ".layers." not in name and not name.endswith(spared)]
     folder = dit_folder(tmp_path, shapes={name: DIT[name] for name in DIT if name not in lost})
-    message = plan(tmp_path, folder).notice("incomplete-model")["message"]
+    message = plan(tmp_path, folder).notice("model-fragment")["message"]
     assert f"lacks {len(lost)} tensors" in message
     assert "{" not in message
 
@@ -199,7 +200,7 @@ def test_every_tensor_outside_the_blocks_is_required(tmp_path):
 def test_the_models_own_config_wins_over_the_donors(tmp_path, donor, config, turbo):
     write_config(tmp_path, config)
     planned, file = convert(tmp_path, tensors(DIT), "--donor", donor, "--verify", "--strict")
-    assert planned.codes == (["config-mismatch"] if turbo else [])
+    assert planned.codes == (["config-ignored"] if turbo else [])
     _, again = convert(tmp_path, tmp_path / "out.gguf", "--donor", donor, name="again.gguf")
     for metadata in file.metadata, again.metadata:
         assert ("acestep.is_turbo" in metadata) == turbo
@@ -212,7 +213,9 @@ def test_the_limits_of_a_kept_rotation_are_told(tmp_path, donor):
         "decoder.condition_embedder.weight", 256, 256, convrot=True, convrot_groupsize=64
     )
     source = saved(tmp_path, tensors(DIT) | rotated)
-    assert_warned(tmp_path, source, "merge an adapter into such a file or train", "--donor", donor)
+    planned, _ = convert(tmp_path, source, "--donor", donor, "--rotation", "keep")
+    for document in planned.document, report("verify", tmp_path / "out.gguf"):
+        assert "merge an adapter into such a file or train" in warnings(document)
 
 
 @pytest.mark.parametrize(

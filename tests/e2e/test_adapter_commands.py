@@ -142,32 +142,33 @@ def decoded_layer(tensors, name):
 
 
 @pytest.mark.parametrize("kind, limit", [("int8", 0.02), ("int8-convrot", 0.02), ("fp8", 0.04)])
-def test_comfyui_formats_keep_untouched_codes_and_warn_of_erasure(kind, limit):
+def test_comfyui_formats_keep_untouched_codes_and_a_weak_change(kind, limit):
     convert("-t", kind, "-o", "base.safetensors")
     base = load_safetensors("base.safetensors")
     options = ["-t", kind, "-fo", "out.safetensors", "--verify"]
     document = convert("--lora", "style.safetensors", *options, source="base.safetensors")
-    assert "adapter-erased" not in notice_codes(document)
+    assert "adapter-dithered" not in notice_codes(document)
     result = load_safetensors("out.safetensors")
     assert relative_rmse(decoded_layer(result, PROJ), decoded_layer(base, PROJ) + pair()[1]) < limit
     assert result[QKV].tobytes() == base[QKV].tobytes()
 
     weak = ["--lora", "style.safetensors:0.002"]
-    assert "adapter-erased" in notice_codes(convert(*weak, *options, source="base.safetensors"))
+    assert "adapter-dithered" in notice_codes(convert(*weak, *options, source="base.safetensors"))
     result = load_safetensors("out.safetensors")
     assert np.mean(result[PROJ].view(np.uint8) == base[PROJ].view(np.uint8)) > 0.9
-    assert "adapter-erased" not in notice_codes(convert(*weak, *options))
+    assert "adapter-dithered" not in notice_codes(convert(*weak, *options))
 
 
-def test_the_share_that_survives_a_gguf_grid_is_measured():
+def test_a_change_below_a_gguf_grids_step_is_kept_on_average():
     convert("-t", "q4_0", "-o", "base.gguf")
     weak = ["--lora", "style.safetensors:0.05", "-fo", "out.gguf"]
-    message = message_of(convert(*weak, "-t", "q4_0", source="base.gguf"), "adapter-erased")
+    assert "adapter-dithered" in notice_codes(convert(*weak, "-t", "q4_0", source="base.gguf"))
     base, result, update = Gguf("base.gguf").tensors, Gguf("out.gguf").tensors, 0.05 * pair()[1]
     kept = ((result[PROJ].values - base[PROJ].values) * update).sum() / (update**2).sum()
-    assert f"about {100 * kept:.0f}%" in message and result[QKV].bytes == base[QKV].bytes
+    assert 0.8 < kept < 1.2 and result[QKV].bytes == base[QKV].bytes
     for wider in "auto", "q8_0":
-        assert "adapter-erased" not in notice_codes(convert(*weak, "-t", wider, source="base.gguf"))
+        document = convert(*weak, "-t", wider, source="base.gguf")
+        assert not {"adapter-dithered", "adapter-erased"} & set(notice_codes(document))
 
 
 def test_batch_notices_a_changed_adapter(tmp_path):

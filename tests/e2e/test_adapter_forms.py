@@ -215,7 +215,7 @@ def test_peft_embedding_with_its_saved_table(rng, tmp_path):
     "config, word",
     [
         ({"peft_type": "IA3"}, "IA3"),
-        ({"modules_to_save": ["head"]}, "modules_to_save"),
+        ({"init_lora_weights": "corda"}, "corda"),
         ({"fan_in_fan_out": True}, "fan_in_fan_out"),
         ({"init_lora_weights": "pissa_niter_4"}, "pissa"),
         ({"alpha_pattern": {"(?!x)a": 1}}, "(?!x)a"),

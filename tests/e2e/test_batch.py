@@ -11,6 +11,7 @@ from planning import FLUX, T5, tensors
 from support import (
     SANITIZED,
     Gguf,
+    listing,
     report,
     save_safetensors,
     save_sample,
@@ -52,7 +53,7 @@ def many_models(tmp_path_factory):
 
 def test_a_killed_batch_is_finished_by_the_next(many_models):
     arguments = ["in", "-o", "killed", "-t", "q8_0,q4_0"]
-    midway = len(os.listdir(many_models / "whole")) * 5 // 2 + 2
+    midway = len(listing(many_models / "whole")) * 5 // 2 + 2
     status, _, _ = run_faulty(
         f"signal{int(signal.SIGKILL)}:{midway}", "batch", *arguments, cwd=many_models
     )
@@ -113,7 +114,7 @@ def test_clashing_names_fail_before_either_is_written(tmp_path):
     jobs = report("batch", "x", "y", "-o", "out", status=1, cwd=tmp_path)["jobs"]
     assert [job["status"] for job in jobs] == ["failed", "failed", "converted"]
     assert "x/a.safetensors and y/A.sft" in jobs[0]["error"]["message"]
-    assert os.listdir(tmp_path / "out") == ["b-BF16.gguf"]
+    assert listing(tmp_path / "out") == ["b-BF16.gguf"]
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -197,7 +198,7 @@ def test_a_folder_as_input_means_the_models_in_it(tmp_path):
         part = {f"blocks.{shard}.w.weight": weights(shard, 64, 64)}
         save_safetensors(tmp_path / f"in/big-0000{shard}-of-00002.safetensors", part)
     togguf("batch", "in", "-o", "out", cwd=tmp_path)
-    assert set(os.listdir(tmp_path / "out")) == {f"{n}-BF16.gguf" for n in ("single", "hub", "big")}
+    assert set(listing(tmp_path / "out")) == {f"{n}-BF16.gguf" for n in ("single", "hub", "big")}
     assert len(Gguf(tmp_path / "out/big-BF16.gguf").tensors) == 2
 
 
@@ -224,7 +225,7 @@ def test_a_job_file_opens_in_every_encoding(tmp_path, encoding):
     text = json.dumps(JOB_FILE, indent=2, ensure_ascii=False).replace("\n", "\r\n")
     (tmp_path / "set/jobs.json").write_bytes(text.encode(encoding))
     togguf("batch", "--jobs", "set/jobs.json", cwd=tmp_path)
-    written = {path.name: Gguf(path) for path in (tmp_path / "set/out").iterdir()}
+    written = {path.name: Gguf(path) for path in tmp_path.glob("set/out/*.gguf")}
     types = {name: file.tensors[WEIGHT].type for name, file in written.items()}
     assert types == {"a-Q8_0.gguf": "Q8_0", "a-Q5_0.gguf": "Q5_0", "b-Q4_0.gguf": "Q6_K"}
     assert all(file.metadata["x.who"] == "défaut" for file in written.values())
@@ -235,7 +236,7 @@ def test_the_command_line_overrides_defaults_but_not_jobs(tmp_path):
     save_model(tmp_path / "b.safetensors")
     (tmp_path / "jobs.json").write_text(json.dumps(JOB_FILE))
     togguf("batch", "--jobs", "jobs.json", "-t", "f16", cwd=tmp_path)
-    assert sorted(os.listdir(tmp_path / "out")) == ["a-F16.gguf", "b-Q4_0.gguf"]
+    assert listing(tmp_path / "out") == ["a-F16.gguf", "b-Q4_0.gguf"]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
         ("convert model.safetensors --dryrun", "did you mean --dry-run?"),
         ("convert model.safetensors -type q8_0", "two dashes"),
         ("convert model.safetensors -t q4km", "did you mean q4_k_m?"),
-        ("convert model.safetensors -t fp16", "did you mean f16?"),
+        ("convert model.safetensors -t bf61", "did you mean bf16?"),
         ("convert model.safetensors --arch flux", "did you mean 'flux1'?"),
         ("convert model.safetensors -t", "needs a value"),
         ("convert model.safetensors -t q8_0 --max-size 1G", "not both"),

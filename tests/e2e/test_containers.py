@@ -42,7 +42,7 @@ def test_irregular_safetensors_that_loaders_accept(tmp_path):
     text = b"\n" + json.dumps(header).encode()
     tensors, document = decode(save_header(tmp_path / "m", text, b"gap" + VALUES.tobytes() + b"!"))
     assert np.array_equal(tensors["a"], VALUES) and np.array_equal(tensors["b"], VALUES)
-    assert {"overlapping-data", "trailing-bytes"} <= set(notice_codes(document))
+    assert {"shared-data", "trailing-bytes"} <= set(notice_codes(document))
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_zeros_that_may_belong_to_the_model(padding, untrained, warned, tmp_path
     tensors |= {f"untrained.{number}": np.zeros((99, 99), "f4") for number in range(untrained)}
     decoded, document = decode(save_safetensors(tmp_path / "m", tensors))
     assert np.array_equal(decoded["a"], tensors["a"])
-    assert ("zero-tail" in notice_codes(document)) == warned
+    assert ("zero-layers" in notice_codes(document)) == warned
 
 
 def save_header(path, text):

@@ -183,7 +183,8 @@ def test_a_unet_under_diffusers_names_is_no_fault_in_a_file(tmp_path):
 @pytest.mark.parametrize("family", LAYERS)
 def test_a_relative_with_another_layer_is_not_renamed(tmp_path, family):
     model = source_of(LAYERS[family]) | matrices("delta_embedder")
-    planned = plan(tmp_path, model)
+    assert "--allow not-renamed" in refusal(tmp_path, model)["message"]
+    planned = plan(tmp_path, model, "--allow", "not-renamed")
     notice = planned.notice("not-renamed")
     assert set(planned.types) == set(model) and notice["level"] == "warning"
     assert "'delta_embedder.weight'" in notice["message"]
@@ -277,9 +278,9 @@ def test_diffusers_can_read_the_width_of_an_input_layer_that_came_quantized(tmp_
 
 def test_only_the_denoiser_is_written_for_diffusers(tmp_path):
     planned = plan(tmp_path, all_in_one(), *FOR_DIFFUSERS)
-    assert set(planned.types) == set(FLUX) and "runtime-conflict" in planned.codes
+    assert set(planned.types) == set(FLUX) and "runtime-limit" in planned.codes
     encoder = plan(tmp_path, all_in_one(), *FOR_DIFFUSERS, "--component", "text-encoder:t5xxl")
-    assert encoder.notice("unsupported-model")["level"] == "warning"
+    assert encoder.notice("runtime-conflict")["level"] == "warning"
 
 
 def test_comfyuis_names_for_hunyuan_video_are_changed_only_for_diffusers(tmp_path):

@@ -130,10 +130,11 @@ def test_unnamed_and_unusual_components(tmp_path):
     assert {output["component"]: output["node"] for output in document["outputs"]} == {
         "denoiser": "UnetLoaderGGUF",
         **dict.fromkeys(["clip_l", "clip_l_2", "_x"], "TripleCLIPLoaderGGUF"),
-        "vae": None,
         "audio_vae": "VAELoader",
     }
-    assert "no-loader-node" in notice_codes(document)
+    assert "no-loader-node" in notice_codes(document) and not list(tmp_path.glob("m-vae-*"))
+    split(tmp_path, "--force", "--allow", "no-loader-node", tensors=tensors | with_audio)
+    assert list(tmp_path.glob("m-vae-*"))
     np.testing.assert_equal(load_safetensors(tmp_path / "m-audio_vae-F32.safetensors"), with_audio)
     assert Gguf(tmp_path / "m-clip_l_2-F16.gguf").tensors.keys() == CLIP_TENSORS.keys()
 

@@ -161,15 +161,15 @@ def test_a_failure_at_any_call_leaves_the_file_as_it_was(model, kind):
         assert (status, after["leaked"], snapshot(model.parent)) == (1, 0, before), errors
 
 
-def test_batch_warns_before_it_undoes_an_edit(tmp_path):
+def test_batch_does_not_undo_an_edit(tmp_path):
     tensors = {"blocks.0.w.weight": weights(0, 64, 64)}
-    source = save_safetensors(tmp_path / "m.safetensors", tensors, {"workflow": "{}"})
+    source = save_safetensors(tmp_path / "m.safetensors", tensors, {"comment": "draft"})
     batch = ["batch", source, "-o", tmp_path / "m.gguf", "--arch", "generic"]
     togguf(*batch)
-    togguf("edit", tmp_path / "m.gguf", "--unset=workflow")
+    togguf("edit", tmp_path / "m.gguf", "--unset=comment")
     togguf("verify", tmp_path / "m.gguf", "--source", source)
-    (job,) = report(*batch, "--strict", status=3)["jobs"]
-    assert "was edited" in job["error"]["message"]
-    assert "workflow" not in Gguf(tmp_path / "m.gguf").metadata
-    (job,) = report(*batch)["jobs"]
+    (job,) = report(*batch, status=1)["jobs"]
+    assert "were edited" in job["error"]["message"]
+    assert "comment" not in Gguf(tmp_path / "m.gguf").metadata
+    (job,) = report(*batch, "--allow", "edited-output")["jobs"]
     assert job["status"] == "converted" and "edited-output" in notice_codes(job)

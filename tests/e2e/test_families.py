@@ -5,10 +5,12 @@ import re
 import pytest
 from containers import dense, save_torch
 from family_cases import CASES
-from planning import plan, saved, tensors
+from planning import convert, plan, saved, tensors
 from support import builtin_families, weights
 
 MATRIX = (64, 256)
+# A case has only some layers, and no runtime loads GPT-OSS from these names.
+ALLOW_GAPS = ["--allow", "incomplete-model,missing-metadata,unsupported-model"]
 ROLES = ["protected", "f16_or_f32", "embedding", "value", "qkv", "down", "other"]
 TYPES_IN_ANY_MIX = {
     "protected": "F32 F16 BF16",
@@ -59,7 +61,7 @@ def test_detection_label_types_and_drops(tmp_path, case):
     source = save_model(case, tmp_path)
     option = "--text-encoder-type" if case.text_encoder else "--type"
     for mix, types in case.mixes.items():
-        planned = plan(tmp_path, source, option, mix, *case.options.split())
+        planned = plan(tmp_path, source, option, mix, *case.options.split(), *ALLOW_GAPS)
         assert planned.document["family"] == case.family
         assert planned.document["architecture"] in case.label.split()
         assert planned.dropped == {name for name, _, _ in parse(case.dropped)}
@@ -67,3 +69,11 @@ def test_detection_label_types_and_drops(tmp_path, case):
             for _, name, _ in parse(getattr(case, role)):
                 allowed = (TYPES_IN_ANY_MIX | types)[role].split()
                 assert planned.types[name] in allowed, (mix, role, name)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.family)
+def test_a_few_tensors_of_a_known_family_convert(tmp_path, case):
+    save_model(case, tmp_path)
+    few = list(parse(case.detect))[:4] or [("a.weight", "", MATRIX)]
+    source = saved(tmp_path / case.folder, tensors({name: shape for name, _, shape in few}))
+    assert convert(tmp_path, source, "--verify", *case.options.split())[1].tensors

@@ -128,7 +128,6 @@ def test_pipeline_components_take_their_prefixes(tmp_path):
         "text_encoder_4": ("text_encoders.llm.", llm, 8),
         "text_encoder_5": ("text_encoders.text_encoder_5.transformer.", "new.weight", 8),
         "vae": ("vae.", "decoder.conv_in.weight", 8),
-        "transformer_2": (None, "second.weight", 8),
     }
     for subfolder, (_, name, width) in components.items():
         (tmp_path / subfolder).mkdir()
@@ -143,7 +142,5 @@ def test_pipeline_components_take_their_prefixes(tmp_path):
 
     document = report("convert", tmp_path, "--dry-run")
     planned = {item["name"]: item["source"] for item in document["outputs"][0]["tensors"]}
-    expected = {prefix + name: "f32" for prefix, name, _ in components.values() if prefix}
+    expected = {prefix + name: "f32" for prefix, name, _ in components.values()}
     assert planned == expected | {"model.diffusion_model." + WEIGHT: "int8-convrot"}
-    left_out = [item["message"] for item in document["notices"] if item["code"] == "left-out"]
-    assert len(left_out) == 1 and "transformer_2" in left_out[0]

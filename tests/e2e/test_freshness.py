@@ -224,8 +224,10 @@ def test_strict_judges_the_values_behind_an_output_that_is_up_to_date():
     assert "NaN" in batch(*options, "--strict", status=3)["error"]["message"]
 
 
-def test_an_output_of_an_earlier_release_is_replaced(tmp_path):
+def test_an_output_of_an_earlier_release_is_replaced_only_by_force(tmp_path):
     save_model()
     (tmp_path / "out").mkdir()
     shutil.copyfile(ROOT / "tests/released/0.1.0-wan.gguf", "out/m-BF16.gguf")
-    assert outcome() == "converted" and list(Gguf("out/m-BF16.gguf").tensors) == [WEIGHT]
+    (job,) = report("batch", "m.safetensors", "-o", "out", status=1)["jobs"]
+    assert "--force" in job["error"]["message"]
+    assert outcome("--force") == "converted" and list(Gguf("out/m-BF16.gguf").tensors) == [WEIGHT]

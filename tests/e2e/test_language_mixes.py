@@ -84,6 +84,7 @@ def their_types(source, mix, *options):
 
 def our_types(source, mixes, *options):
     arguments = [source, "--runtime", "llamacpp", "-t", ",".join(mixes), "--dry-run", *options]
+    arguments += ["--allow", "incomplete-model"]  # the matrices have few rows
     outputs = report("convert", *arguments)["outputs"]
     return [{t["name"]: t["type"].upper() for t in output["tensors"]} for output in outputs]
 

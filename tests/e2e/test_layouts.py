@@ -169,7 +169,7 @@ def test_sdcpp_finds_a_language_model_only_under_its_own_prefix(tmp_path):
     model = tensors(FLUX, prefix=DENOISER) | tensors(LLAMA, prefix=prefix)
     planned, file = convert(tmp_path, model)
     assert np.array_equal(file.tensors[prefix + Q].values, model[prefix + Q])
-    assert "--runtime sdcpp" in planned.notice("runtime-conflict")["message"]
+    assert "--runtime sdcpp" in planned.notice("runtime-limit")["message"]
     planned, file = convert(tmp_path, model, "--runtime", "sdcpp")
     moved = file.tensors["text_encoders.llm." + Q].values
     assert np.array_equal(moved, interleaved(model[prefix + Q], 32)) and planned.codes == []
@@ -207,7 +207,7 @@ def test_gemma_3_takes_llama_cpp_form(tmp_path):
     assert again.metadata["general.architecture"] == "gemma3"
     assert all(again.tensors[name].bytes == tensor.bytes for name, tensor in file.tensors.items())
     model["spiece_model"] = model["spiece_model"][:10]
-    assert plan(tmp_path, model).codes == ["missing-metadata"]
+    assert plan(tmp_path, model).codes == ["runtime-conflict"]
 
 
 def test_t5_drops_what_no_runtime_uses(tmp_path):
@@ -227,7 +227,7 @@ def test_umt5_takes_its_tokenizer_from_the_file_or_the_folder(tmp_path):
         T5 | {"encoder.block.1.layer.0.SelfAttention.relative_attention_bias.weight": (32, 64)}
     )
     blob = np.arange(256, dtype=np.uint8)
-    assert "missing-metadata" in plan(tmp_path, model).codes
+    assert "spiece_model" in plan(tmp_path, model).notice("runtime-conflict")["message"]
     _, from_file = convert(tmp_path, model | {"spiece_model": blob}, "-t", "q8_0", name="a.gguf")
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "spiece.model").write_bytes(blob.tobytes())

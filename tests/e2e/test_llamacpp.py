@@ -164,7 +164,7 @@ def test_the_text_model_is_taken_out_of_its_wrapper(tmp_path, wrapper):
     tensors = {wrapper + name.removeprefix("model."): values for name, values in plain.items()}
     tensors |= {"vision_tower.vision_model.head.weight": weights(0, 8, 8)}
     source = save_folder(tmp_path / "m", "gemma3_text", tensors=tensors)
-    config = {"model_type": "gemma3", "text_config": CONFIGS["gemma3_text"]}
+    config = {"model_type": "gemma3", "text_config": CONFIGS["gemma3_text"], "eos_token_id": 1}
     (source / "config.json").write_text(json.dumps(config))
     path, _ = convert(source, "-t", "f32")
     assert_holds(path, as_llama_cpp_has_them("gemma3_text", plain))
@@ -236,7 +236,9 @@ def test_a_file_without_its_config_or_tokenizer_is_refused(tmp_path):
 def test_arch_names_the_family_of_an_unknown_model_type(tmp_path):
     source = save_folder(tmp_path / "m", "llama", {"model_type": "renamed"})
     assert "llamacpp-llama" in refusal(source, "--arch", "llama", status=2)
-    assert "--runtime" in togguf("convert", source, "--arch", "llamacpp-llama", status=2).stderr
+    options = ["--arch", "llamacpp-llama", "--dry-run"]
+    assert report("convert", source, *options)["family"] == "llamacpp-llama"
+    assert "--runtime" in togguf("convert", source, *options, "--runtime", "any", status=2).stderr
     path, _ = convert(source, "--arch", "llamacpp-llama")
     togguf("verify", path, "--source", source, "--strict")
 
@@ -249,18 +251,31 @@ def test_arch_names_the_family_of_an_unknown_model_type(tmp_path):
         ("qwen2", {"sliding_window": 64}, False),
         ("qwen2", {"sliding_window": 64, "use_sliding_window": True}, False),
         ("qwen2", {"sliding_window": 64, "use_sliding_window": True, "max_window_layers": 1}, True),
-        ("gemma3_text", {"sliding_window_pattern": 6}, True),
     ],
 )
-def test_a_window_that_llama_cpp_cannot_follow_gives_a_warning(tmp_path, kind, config, warned):
-    _, codes = convert(save_folder(tmp_path / "m", kind, config), "--dry-run")
-    assert codes == ["runtime-conflict"] * warned
+def test_a_window_that_llama_cpp_cannot_follow_ends_the_context(tmp_path, kind, config, warned):
+    path, codes = convert(save_folder(tmp_path / "m", kind, config))
+    assert codes == ["context-shortened"] * warned
+    (context,) = (x for key, x in Gguf(path).metadata.items() if key.endswith(".context_length"))
+    assert (context == 64) == warned
+
+
+def test_a_gemma_whose_every_layer_has_a_window_is_refused(tmp_path):
+    source = save_folder(tmp_path / "m", "gemma3_text", {"sliding_window_pattern": 6})
+    assert "--allow unloadable" in refusal(source)
+
+
+def test_gemma_2_has_no_window_pattern(tmp_path):
+    """transformers gives every other layer a window, whatever this key says."""
+    plain = Gguf(convert(save_folder(tmp_path / "a", "gemma2"))[0]).metadata
+    path, codes = convert(save_folder(tmp_path / "b", "gemma2", {"sliding_window_pattern": 1}))
+    assert codes == [] and Gguf(path).metadata.keys() == plain.keys()
 
 
 def test_a_model_saved_without_its_output_layer_gives_a_warning(tmp_path):
     tensors = {name[6:]: x for name, x in tensors_of("qwen2").items() if name.startswith("model.")}
     source = save_folder(tmp_path / "m", "qwen2", {"architectures": ["Qwen2Model"]}, tensors)
-    assert convert(source)[1] == ["incomplete-model"]
+    assert convert(source)[1] == ["embeddings-only"]
 
 
 def test_a_policy_adds_an_architecture(tmp_path):
@@ -366,7 +381,13 @@ def test_verify_finds_what_llama_cpp_refuses(tmp_path, keys, tensors, word):
 
 
 def test_verify_refuses_a_text_encoder_or_a_denoiser(tmp_path):
-    togguf("convert", save_folder(tmp_path / "m", "qwen3"), "-o", tmp_path / "encoder.gguf")
+    togguf(
+        "convert",
+        save_folder(tmp_path / "m", "qwen3"),
+        "--runtime=any",
+        "-o",
+        tmp_path / "encoder.gguf",
+    )
     assert "qwen3.block_count" in faults(tmp_path / "encoder.gguf", *RUNTIME)["unloadable"]
     denoiser = save_gguf(tmp_path / "flux.gguf", {"img_in.weight": weights(0, 32, 32)})
     assert "unloadable" in faults(denoiser, *RUNTIME)
@@ -375,13 +396,13 @@ def test_verify_refuses_a_text_encoder_or_a_denoiser(tmp_path):
 def test_verify_compares_values_and_keys_with_the_source(tmp_path):
     path, _ = convert(save_folder(tmp_path / "m", "qwen3_moe"), "-t", "f32")
     scaled = save_folder(tmp_path / "scaled", "qwen3_moe", {"rope_scaling": YARN})
-    assert set(notice_codes(report("verify", path, "--source", scaled))) == {"config-mismatch"}
+    assert set(notice_codes(report("verify", path, "--source", scaled))) == {"key-differs"}
     experts = stored_data(path, "blk.1.ffn_up_exps.weight")
     experts[[2, 10]] = experts[[10, 2]]
     assert "blk.1.ffn_up_exps" in faults(path, "--source", tmp_path / "m")["differs"]
 
 
-def test_a_language_model_gets_a_note_and_keeps_the_floor_without_the_option(tmp_path):
+def test_a_language_model_is_for_llama_cpp_unless_it_is_alone(tmp_path):
     def notices(source, *options):
         document = report("convert", source, "--dry-run", "-t", "q4_0", *options)
         return {notice["code"]: notice["message"] for notice in document["notices"]}
@@ -389,11 +410,12 @@ def test_a_language_model_gets_a_note_and_keeps_the_floor_without_the_option(tmp
     folder = save_folder(tmp_path / "m", "gemma2")
     theirs = save_as_another_converter(tmp_path / "theirs.gguf")
     for source in (folder, folder / "model.safetensors", theirs):
-        assert "--runtime llamacpp" in notices(source)["language-model"]
-        assert "text-encoder-kept" in notices(source)
+        assert "written for llama.cpp" in notices(source)["language-model"]
+        assert "text-encoder-kept" not in notices(source)
+        assert "text-encoder-kept" in notices(source, "--runtime", "any")
     alone = save_safetensors(tmp_path / "encoder.safetensors", tensors_of("gemma2"))
-    assert "language-model" not in notices(alone)
+    assert "language-model" not in notices(alone) and "text-encoder-kept" in notices(alone)
     gpt2 = {"wte.weight": weights(0, 64, 64), "h.0.ln_1.weight": weights(1, 64)}
     assert "language-model" in notices(save_folder(tmp_path / "gpt2", "llama", tensors=gpt2))
     assert "language-model" not in notices(save_folder(tmp_path / "t5", "t5"))
-    assert "language-model" not in notices(folder, "--runtime", "comfyui")
+    assert "language-model" not in notices(folder, "--runtime=comfyui", "--allow=missing-metadata")

@@ -61,13 +61,12 @@ def test_an_adapter_changes_only_its_own_side_of_a_tied_matrix(tmp_path, changed
     togguf("verify", path, "--source", source, "--lora", adapter, "--strict")
 
 
-def test_an_adapter_on_a_matrix_that_stays_tied_gives_a_warning(tmp_path):
+def test_an_adapter_on_a_matrix_that_stays_tied_is_refused(tmp_path):
     adapter, _ = save_change(tmp_path / "a.safetensors", EMBEDDING)
     theirs = save_as_another_converter(tmp_path / "t.gguf", tensors={"output.weight": None})
     for source in save_folder(tmp_path / "gemma", "gemma2"), theirs:
-        assert "adapter-tied" in convert(source, "--lora", adapter)[1]
+        assert "--allow adapter-tied" in refusal(source, "--lora", adapter)
     damaged = save_folder(tmp_path / "m", "llama", tensors=without_head("llama"))
-    (tmp_path / "out.gguf").unlink()
     assert "tie_word_embeddings" in refusal(damaged, "--lora", adapter)
 
 
@@ -106,13 +105,13 @@ def test_an_embedding_model_keeps_its_pooling(tmp_path, pooling, expected):
 
 def test_what_an_embedding_model_lacks_is_named(tmp_path):
     source = save_embedding_model(tmp_path / "m", {"pooling_mode": "mean"}, "Dense")
-    assert ".Dense" in togguf("convert", source, *RUNTIME, "--dry-run").stderr
+    assert ".Dense" in refusal(source)
     (source / "1_Pooling/config.json").unlink()
     assert "1_Pooling" in refusal(source)
     (source / "modules.json").write_text("[1]")
     assert "modules.json" in refusal(source)
     (source / "modules.json").unlink()
-    assert convert(source)[1] == ["incomplete-model"]
+    assert convert(source)[1] == ["embeddings-only"]
 
 
 def test_scales_of_activations_and_rope_tables_are_dropped(tmp_path):
@@ -129,7 +128,7 @@ def test_scales_of_activations_and_rope_tables_are_dropped(tmp_path):
 def test_a_rope_factor_that_transformers_ignores_gets_a_note(tmp_path):
     source = save_folder(tmp_path / "m", "qwen3", {"rope_scaling": YARN | {"attn_factor": 0.878}})
     path, codes = convert(source)
-    assert codes == ["config-mismatch"]
+    assert codes == ["config-ignored"]
     assert [key for key in Gguf(path).metadata if "attn_factor" in key] == []
 
 

@@ -61,7 +61,11 @@ def test_only_longcat_has_its_norms_named_weight(tmp_path, ending, text_width, w
 
 
 def test_the_text_norm_of_ovis_is_named_as_sdcpp_wants(tmp_path):
-    model = FLUX | matrices("double_blocks.0.img_mlp.gate_proj") | {"txt_norm.weight": (256,)}
+    model = (
+        FLUX
+        | matrices("double_blocks.0.img_mlp.gate_proj", "single_blocks.0.linear1")
+        | {"txt_norm.weight": (256,)}
+    )
     assert "txt_norm.scale" in plan(tmp_path, tensors(model)).types
 
 
@@ -112,10 +116,10 @@ def test_layers_beside_the_network_share_its_prefix(tmp_path, prefix, network, b
 def test_a_controlnet_keeps_its_names_and_gets_a_warning(tmp_path, shapes):
     planned, file = convert(tmp_path, tensors(shapes), "-t", "q8_0")
     assert (planned.document["family"], file.tensors.keys()) == ("controlnet", shapes.keys())
-    assert planned.notice("unsupported-model")["level"] == "warning"
+    assert planned.notice("runtime-conflict")["level"] == "warning"
     verified = report("verify", tmp_path / "out.gguf")
-    assert "unsupported-model" in [notice["code"] for notice in verified["notices"]]
-    assert "unsupported-model" not in plan(tmp_path, tensors(shapes), "--runtime", "sdcpp").codes
+    assert "runtime-conflict" in [notice["code"] for notice in verified["notices"]]
+    assert "runtime-conflict" not in plan(tmp_path, tensors(shapes), "--runtime", "sdcpp").codes
 
 
 @pytest.mark.parametrize("prefix", ["model.", "model.language_model.", "language_model.model."])

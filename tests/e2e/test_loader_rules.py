@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from containers import save_gguf
-from planning import FLUX, QKV, T5, T5_KEY, convert, plan, saved, tensors
+from planning import FLUX, QKV, T5, T5_KEY, convert, plan, refusal, saved, tensors
 from support import Gguf, notice_codes, relative_rmse, report, togguf, weights
 
 MATRIX = (64, 256)
@@ -45,10 +45,12 @@ def floats(shapes):
 )
 def test_convert_and_verify_name_what_a_known_model_lacks(tmp_path, lacking, named):
     assert plan(tmp_path, tensors(flux(3))).codes == []
-    planned, _ = convert(tmp_path, tensors(without(flux(3), lacking)))
+    model = tensors(without(flux(3), lacking))
+    assert named in refusal(tmp_path, model)["message"]
+    planned, _ = convert(tmp_path, model, "--allow", "incomplete-model", "--strict")
     assert planned.notice("incomplete-model")["level"] == "warning"
     assert named in planned.notice("incomplete-model")["message"]
-    verdict = report("verify", tmp_path / "out.gguf", "--strict", status=3)
+    verdict = report("verify", tmp_path / "out.gguf", status=3)
     assert named in messages(verdict, "incomplete-model")
 
 
@@ -57,7 +59,7 @@ def test_a_required_name_in_braces_is_shown_without_them(tmp_path):
     policy = tmp_path / "policy.json"
     policy.write_text(json.dumps({"version": 1, "families": [family]}))
     planned = plan(tmp_path, tensors({"a.weight": MATRIX}), "--policy", policy)
-    assert "lacks tensor 'b.weight'" in planned.notice("incomplete-model")["message"]
+    assert "lacks tensor 'b.weight'" in planned.notice("model-fragment")["message"]
 
 
 def test_a_layer_that_few_blocks_have_is_not_missing_from_the_others(tmp_path):
@@ -155,7 +157,7 @@ LLAMA_CPP = {"token_embd.weight": MATRIX, "blk.0.attn_norm.weight": (256,)}
 def test_an_architecture_that_comfyui_refuses_is_reported(tmp_path):
     keys = {"qwen2.block_count": 1}
     path = save_gguf(tmp_path / "in.gguf", floats(LLAMA_CPP), label="qwen2", metadata=keys)
-    assert plan(tmp_path, path).notice("runtime-conflict")["level"] == "note"
+    assert plan(tmp_path, path).notice("runtime-limit")["level"] == "note"
     notice = plan(tmp_path, path, "--runtime", "comfyui").notice("runtime-conflict")
     assert notice["level"] == "warning" and "'qwen2'" in notice["message"]
     assert "not-checked" in notice_codes(report("verify", path))

@@ -202,7 +202,7 @@ def test_non_finite_zero_writes_what_zeros_would(tmp_path, type_name):
     source = flux(tmp_path, matrix)
     document, tensors = convert(source, "-t", type_name, "--non-finite", "zero", "--verify")
     assert tensors[TESTED].bytes == expected
-    assert notice_codes(document) == ["non-finite"]
+    assert notice_codes(document) == ["non-finite-source"]
 
 
 @pytest.mark.parametrize("type_name", ["auto", "f16", "q8_0", "q4_k"])
@@ -212,7 +212,7 @@ def test_non_finite_keep_leaves_the_tensor_a_float(tmp_path, type_name):
     document, tensors = convert(flux(tmp_path, matrix), "-t", type_name, "--non-finite", "keep")
     assert tensors[TESTED].type in ("BF16", "F16")
     np.testing.assert_allclose(tensors[TESTED].values, matrix.astype(np.float32), atol=1e-7)
-    assert "non-finite" in notice_codes(document)
+    assert "non-finite-source" in notice_codes(document)
 
 
 @pytest.mark.parametrize("misfits", [1, 3, 40])
@@ -274,8 +274,7 @@ def test_quantized_hazards_give_one_note_and_an_option(z_image):
     assert (note["level"], note["code"]) == ("note", "f16-activations")
     assert "--safe-activations" in note["message"]
     output = z_image.with_name("out.gguf")
-    assert notice_codes(report("verify", output)) == ["f16-activations"]
-    togguf("verify", output, "--strict", status=3)
+    assert notice_codes(report("verify", output, "--strict")) == ["f16-activations"]
 
     document, tensors = convert(z_image, "-t", "q8_0", "--safe-activations")
     assert [tensors[name].type for name in (*HAZARDS, HARMLESS)] == ["BF16"] * 3 + ["Q8_0"]

@@ -42,6 +42,7 @@ def test_auto_quantizes_nothing(tmp_path):
     assert chosen[DOWN] == ("BF16", "cast")
     assert chosen["img_in.bias"] == ("F32", "cast")
     assert planned.output["path"].endswith("model-F16.gguf") and planned.codes == []
+    assert "1 F32 tensor is rounded" in planned.notice("rounded")["message"]
 
 
 def test_a_protected_layer_is_not_quantized_but_follows_a_float_type(tmp_path):
@@ -152,7 +153,7 @@ def test_ltx_2s_text_projection_keeps_its_name(tmp_path):
 def test_several_text_encoders_keep_their_prefixes(tmp_path):
     planned = plan(tmp_path, all_in_one(), "--component", "text-encoder")
     assert {T5XXL + T5_KEY, "text_encoders.clip_l.transformer." + CLIP_FC} < set(planned.types)
-    assert "text-encoder:NAME" in planned.notice("runtime-conflict")["message"]
+    assert "text-encoder:NAME" in planned.notice("runtime-limit")["message"]
 
 
 @pytest.mark.parametrize("prefix", [DENOISER, "model.model.", "net.", "unet.", "model.", ""])
@@ -246,7 +247,7 @@ def test_convolutions_are_quantized_only_for_comfyui(tmp_path):
     model = tensors(UNET, np.float16)
     planned, file = convert(tmp_path, model, "-t", "q8_0")
     assert file.tensors[UNET_CONV].type == "F16"
-    assert planned.notice("runtime-conflict")["level"] == "note"
+    assert planned.notice("runtime-limit")["level"] == "note"
     for_sdcpp = plan(tmp_path, model, "--runtime", "sdcpp")
     assert for_sdcpp.notice("runtime-conflict")["level"] == "warning"
 
@@ -357,7 +358,7 @@ def test_importance_that_a_type_ignores_is_reported(tmp_path, type_name):
 def test_entries_that_cannot_be_used_are_named(tmp_path):
     imatrix = save_old_imatrix(tmp_path / "imatrix.dat", {QKV: np.zeros(256), PROJ: np.ones(100)})
     notices = plan(tmp_path, tensors(FLUX), "-t", "q4_k", "--imatrix", imatrix).document["notices"]
-    assert [notice["code"] for notice in notices] == ["imatrix-unused"] * 3
+    assert [notice["code"] for notice in notices] == ["imatrix-partial"] * 2 + ["imatrix-unused"]
     for notice, cause, name in zip(
         notices, ["no entry", "zeros", "size"], [DOWN, QKV, PROJ], strict=True
     ):
@@ -370,7 +371,7 @@ def test_a_donor_supplies_the_config_that_ltx_lacks(tmp_path):
         "adaln_single.emb.0", "transformer_blocks.0.ff.net.2", "scale_shift_table", "proj_out"
     )
     ltx |= tiny("audio_patchify_proj", "audio_proj_out")
-    assert plan(tmp_path, tensors(ltx)).codes == ["missing-metadata"]
+    assert plan(tmp_path, tensors(ltx)).codes == ["runtime-conflict"]
     convert(tmp_path, tensors(ltx), "--set", "config=str:{}", name="donor.gguf")
     planned, file = convert(tmp_path, tensors(ltx), "--donor", tmp_path / "donor.gguf")
     assert planned.codes == [] and file.metadata["config"] == "{}"

@@ -11,7 +11,7 @@ from test_layouts import GEMMA, Q_NORM, SD3_LAYERS, sentencepiece, sources_of
 
 def acestep_dit(folder):
     write_config_and_latent(folder)
-    return [saved(folder, dit())]
+    return [saved(folder, dit()), "--allow", "missing-metadata,incomplete-model,config-mismatch"]
 
 
 def acestep_lm(folder):

@@ -61,7 +61,7 @@ def test_it_verifies_against_its_source_and_no_other(tmp_path, name):
 @pytest.mark.parametrize("name", r.FILES)
 def test_converting_it_again_applies_nothing_twice(tmp_path, name):
     stored = Gguf(r.FOLDER / name)
-    options = ["--runtime", stored.metadata.get("togguf.runtime", "any")]
+    options = ["--runtime", stored.metadata.get("togguf.runtime", "any"), "--rotation", "auto"]
     _, again = convert(tmp_path, r.FOLDER / name, *options)
     assert_same_tensors(
         {name: tensor.values for name, tensor in again.tensors.items()},

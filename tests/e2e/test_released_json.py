@@ -76,7 +76,7 @@ def test_policy_patterns_roles_and_rules_give_their_types(folder, policy):
         "blocks.0.experts.weight": "Q4_K",
         **{f"blocks.0.{layer}.weight": kind for layer, kind in expected.items()},
     }
-    assert "aurora_config" in planned.notice("missing-metadata")["message"]
+    assert "aurora_config" in planned.notice("runtime-conflict")["message"]
 
 
 def test_policy_promotions_reach_their_blocks(folder, policy):
@@ -157,7 +157,7 @@ def test_policy_keys_about_other_components(folder, policy):
 @pytest.mark.parametrize("engine", ["dit", "lm", "text-enc", "vae"])
 def test_policy_engine_brings_ace_steps_rules(folder, policy, engine):
     source = released.save_source("0.1.0-acestep-dit.gguf", folder)
-    _, file = convert(folder, source, *policy, "--arch", f"my-{engine}")
+    _, file = convert(folder, source, *policy, "--arch", f"my-{engine}", "--rotation", "auto")
     assert file.metadata[f"acestep-{engine}.block_count"] == 1
     assert ("silence_latent" in file.tensors) == (engine == "dit")
     assert ("acestep.convrot_map" in file.metadata) == (engine == "dit")
@@ -190,7 +190,7 @@ def test_job_file(tmp_path, encoding):
     jobs = report("batch", "--jobs", job_file)["jobs"]
     assert [job["status"] for job in jobs] == ["converted"] * 7
     assert [job["verified"] for job in jobs] == [False, False, True, False, False, False, False]
-    files = {path.stem: Gguf(path) for path in (tmp_path / "out").iterdir()}
+    files = {path.stem: Gguf(path) for path in tmp_path.glob("out/*.gguf")}
 
     def types(stem, *names):
         return [files[stem].tensors[name].type for name in names]
@@ -205,7 +205,7 @@ def test_job_file(tmp_path, encoding):
     assert [files["components"].metadata[key] for key in keys] == ["modèle ✓", "a", 3, "sdcpp"]
 
     assert (tmp_path / "out/budget.gguf").stat().st_size <= 110_000
-    assert "imatrix-unused" in notice_codes(jobs[3])  # the importance matrix lacks one layer
+    assert "imatrix-partial" in notice_codes(jobs[3])  # the importance matrix lacks one layer
 
     flux[PROJ][0, 0] = 0
     plainly_rounded = gguf.quantize(flux[PROJ], gguf.GGMLQuantizationType.Q4_0)

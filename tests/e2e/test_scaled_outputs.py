@@ -209,8 +209,9 @@ def test_text_encoders_are_written_as_they_were_trained(tmp_path, kind):
     save_folder(folder, kind)
     togguf("convert", folder, "--runtime", "llamacpp", "-t", "f32", "-o", gguf)
     trained = tensors_of(kind)
+    allow = ["--allow", "missing-metadata"]  # ComfyUI wants the tokenizer.model of Gemma
     for source in folder, gguf:
-        written = convert(source, "int8")
+        written = convert(source, "int8", *allow)
         quantized = quantized_names(written)
         assert len(quantized) == 14
         for name, values in trained.items():
@@ -218,15 +219,14 @@ def test_text_encoders_are_written_as_they_were_trained(tmp_path, kind):
                 assert_quantized(layer_of(written, name), values, "int8")
             else:  # Gemma's norms have had 1 added and taken away.
                 np.testing.assert_allclose(written[name], values, atol=1e-7, rtol=0)
-        assert report("verify", tmp_path / "out.safetensors", "--source", source)["ok"]
+        assert report("verify", tmp_path / "out.safetensors", "--source", source, *allow)["ok"]
 
 
-def test_a_t5_whose_scales_comfyui_ignores_gets_a_warning(tmp_path):
-    shapes = T5 | {T5_KEY: (64, 768)}
+def test_a_t5_whose_scales_comfyui_ignores_gets_none(tmp_path):
+    shapes = T5 | {T5_KEY: (64, 768), T5_DOWN: (768, 256), "shared.weight": (96, 768)}
     source = save_safetensors(tmp_path / "t5.safetensors", tensors(shapes))
-    assert "unsupported-model" in notice_codes(report("convert", source, "-t", "int8"))
-
+    assert not quantized_names(convert(source, "int8"))
     whole = tensors(FLUX, prefix=DENOISER) | tensors(shapes, prefix="text_encoders.t5.transformer.")
-    command = ["convert", save_safetensors(tmp_path / "all.safetensors", whole), "-n", "-t", "int8"]
-    assert "unsupported-model" not in notice_codes(report(*command))
-    assert "unsupported-model" in notice_codes(report(*command, "--text-encoder-type", "fp8"))
+    source = save_safetensors(tmp_path / "all.safetensors", whole)
+    quantized = quantized_names(convert(source, "int8", "--text-encoder-type", "fp8"))
+    assert quantized and all(name.startswith(DENOISER) for name in quantized)

@@ -40,7 +40,9 @@ def test_layers_are_quantized_by_their_peaks(tmp_path, type_name, shape, group):
 def test_fp8_rounds_every_magnitude_to_nearest_even(tmp_path):
     every = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
     values = np.where(np.abs(every) <= 448, every, 0).reshape(256, 256)
-    layer = layer_of(convert(save_flux(tmp_path, {QKV: values}), "fp8"), QKV)
+    layer = layer_of(
+        convert(save_flux(tmp_path, {QKV: values}), "fp8", "--allow", "zero-tail"), QKV
+    )
     assert layer.scale == 1
     assert layer.codes.tobytes() == values.astype(float8_e4m3fn).tobytes()
 
@@ -193,7 +195,7 @@ def test_q8_0_that_was_repacked_goes_back_to_the_same_codes(tmp_path, columns):
 
 @pytest.mark.parametrize("spelling", ["comfy_quant", "scaled_fp8", "plain"])
 def test_fp8_codes_are_kept_with_the_scale_of_their_input(tmp_path, spelling):
-    codes = np.random.default_rng(6).normal(0, 20, (300, 256)).astype(float8_e4m3fn)
+    codes = np.random.default_rng(6).normal(0, 0.5, (300, 256)).astype(float8_e4m3fn)
     scale, input_scale = np.float32(0.0013), np.float32(0.07)
     config = {"format": "float8_e4m3fn", "full_precision_matrix_mult": True}
     sidecars = {

@@ -143,15 +143,14 @@ def test_a_map_is_not_a_model_of_its_folder(tmp_path):
     ],
     ids=["e4m3", "e5m2", "stack"],
 )
-def test_fp8_that_fills_its_range_warns(name, codes, save):
-    [warning] = [n for n in decode(save({name: codes}))[1]["notices"] if "fp8" in n["code"]]
-    assert (warning["code"], warning["level"]) == ("unscaled-fp8", "warning")
-    assert name in warning["message"]
+def test_fp8_that_fills_its_range_is_refused(name, codes, save):
+    document = report("convert", save({name: codes}), status=1)
+    assert "unscaled-fp8" in notice_codes(document) and name in document["error"]["message"]
 
 
-def test_fp8_with_many_small_codes_among_huge_ones_warns(save):
+def test_fp8_with_many_small_codes_among_huge_ones_is_refused(save):
     codes = np.concatenate([cast(64, 48), filling(64, 16)], axis=1)
-    assert "unscaled-fp8" in notice_codes(decode(save({WEIGHT: codes}))[1])
+    assert "unscaled-fp8" in notice_codes(report("convert", save({WEIGHT: codes}), status=1))
 
 
 def test_scale_named_after_its_layer_is_refused_beside_codes(save):
@@ -160,9 +159,9 @@ def test_scale_named_after_its_layer_is_refused_beside_codes(save):
     assert name in decode(save({WEIGHT: cast(64, 64), name: scale}))[0]
 
 
-def test_one_layer_without_its_scale_warns(save):
+def test_one_layer_without_its_scale_is_refused(save):
     tensors = {f"blocks.{i}.fc.weight": cast(64, 64) for i in range(4)} | {WEIGHT: filling(64, 64)}
-    assert "unscaled-fp8" in notice_codes(decode(save(tensors))[1])
+    assert "unscaled-fp8" in notice_codes(report("convert", save(tensors), status=1))
 
 
 @pytest.mark.parametrize("others", [FP8, bfloat16])

@@ -1,7 +1,6 @@
 """--set and --unset in conversions, and the note about private metadata."""
 
 import json
-import shlex
 
 import pytest
 from safetensors import safe_open
@@ -110,7 +109,7 @@ def test_a_wide_pattern_leaves_the_keys_that_the_file_needs(tmp_path):
         "config",
         "comfy.gguf.orig_shape.patch.weight",
     }
-    assert "keeps" in message(document, "needed-key")
+    assert "keeps" in message(document, "key-kept")
 
     document = convert(tmp_path, "--unset=config", source=source)
     assert "config" not in Gguf(tmp_path / "out.gguf").metadata
@@ -163,13 +162,13 @@ HARMLESS = {
 }
 
 
-def test_the_note_about_private_metadata_gives_the_options_that_remove_it(tmp_path):
+def test_private_metadata_is_left_out_unless_it_is_kept_or_set(tmp_path):
     note = message(convert(tmp_path, metadata=PRIVATE | HARMLESS), "private-metadata")
-    assert all(f"'{key}'" in note for key in PRIVATE) and "someone" not in note
-    options = shlex.split(note.rpartition("pass ")[2])
-    document = convert(tmp_path, *options, "--set=mine=str:/a/b", metadata=PRIVATE | HARMLESS)
-    assert "private-metadata" not in notice_codes(document)
+    assert f"'{next(iter(PRIVATE))}'" in note and "someone" not in note
     assert Gguf(tmp_path / "out.gguf").metadata.keys() & (PRIVATE | HARMLESS) == set(HARMLESS)
+    document = convert(tmp_path, "--keep-key=*", "--set=mine=str:/a/b", metadata=PRIVATE | HARMLESS)
+    assert "private-metadata" not in notice_codes(document)
+    assert Gguf(tmp_path / "out.gguf").metadata.items() > (PRIVATE | {"mine": "/a/b"}).items()
 
 
 @pytest.mark.parametrize("name", ["out.gguf", "out.safetensors"])

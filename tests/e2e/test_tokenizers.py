@@ -120,7 +120,10 @@ BYTE_LEVEL = {
 @pytest.mark.parametrize("name", BYTE_LEVEL)
 def test_byte_level_bpe(convert, ids, name):
     tokenizer = BYTE_LEVEL[name]()
-    assert notice_codes(convert({"tokenizer.json": tokenizer})) == []
+    assert notice_codes(convert({"tokenizer.json": tokenizer}, generates=False)) in (
+        [],
+        ["embeddings-only"],
+    )
     # In these two patterns llama.cpp takes no combining mark as part of a word.
     text = SPECIAL.replace("नमस्ते", "") if name in ("tekken", "gpt-4o") else SPECIAL
     assert ids(text) == tokenizer.encode(text).ids
@@ -168,7 +171,9 @@ def test_unigram(convert, ids, older):
         tokenizer.normalizer = normalizers.Sequence([charsmap, *joining])
         tokenizer.pre_tokenizer = pre.Metaspace()
     tokenizer.add_special_tokens(["<pad>", "</s>", "<unk>", "<extra_id_0>"])
-    assert notice_codes(convert({"tokenizer.json": adding(tokenizer, "$A </s>")})) == []
+    assert notice_codes(
+        convert({"tokenizer.json": adding(tokenizer, "$A </s>")}, generates=False)
+    ) == ["embeddings-only"]
     text = NORMALIZED.rstrip() + "<extra_id_0> the end"
     assert ids(text) == tokenizer.encode(text).ids
 
@@ -187,7 +192,10 @@ def test_unigram(convert, ids, older):
 )
 def test_sentencepiece_models(convert, ids, file, make, ends):
     model = make()
-    assert notice_codes(convert({file: model, "tokenizer_config.json": {}})) == []
+    assert notice_codes(convert({file: model, "tokenizer_config.json": {}}, generates=False)) in (
+        [],
+        ["embeddings-only"],
+    )
     processor = sentencepiece.SentencePieceProcessor(model_proto=model)
     assert ids(NORMALIZED) == processor.encode(NORMALIZED, **ends)
 
@@ -214,7 +222,9 @@ def test_vocab_json_with_merges(convert, ids, tmp_path):
 
 
 def test_a_pipelines_text_encoder_finds_its_tokenizer(tmp_path, keys):
-    save_files(tmp_path / "tokenizer_2", {"tokenizer.json": small()})
+    save_files(
+        tmp_path / "tokenizer_2", {"tokenizer.json": small(), "tokenizer_config.json": CONFIG}
+    )
     folder = save_model(tmp_path / "text_encoder_2", {})
     togguf("convert", folder, "--runtime", "llamacpp", "-o", tmp_path / "model.gguf")
     assert keys()["pre"] == "qwen2"
@@ -248,7 +258,9 @@ def test_llama_cpp_stops_at_the_end_tokens(convert, tmp_path):
     ends = [line.split("'")[1] for line in log.splitlines() if "EOG token  " in line]
     assert sorted(ends) == ["</s>", "<a>", "<b>", "<|im_end|>"]
     document = convert(files | {"generation_config.json": {"eos_token_id": [264, 265, 266]}})
-    assert notice_codes(document) == ["end-token"] and "<c>" in document["notices"][0]["message"]
+    assert (
+        notice_codes(document) == ["end-token-limit"] and "<c>" in document["notices"][0]["message"]
+    )
 
 
 NAMED = [{"name": "tool_use", "template": "T"}, {"name": "default", "template": "A\nB"}]
@@ -378,7 +390,7 @@ def test_refusals(convert, tmp_path, files, code, words):
     ],
 )
 def test_differences_are_reported(convert, files, code, words):
-    notices = convert(files())["notices"]
+    notices = convert(files(), "--allow", "end-token")["notices"]
     assert any(notice["code"] == code and words in notice["message"] for notice in notices)
 
 

@@ -94,7 +94,7 @@ def test_training_state_and_copies_get_a_note(saved, left_out, tmp_path):
     tensors, document = decode(save_torch(tmp_path / "m.pt", saved))
     assert_holds(tensors, MODEL)
     assert dropped(document) == left_out
-    said = notices(document, "left-out") + notices(document, "weights-chosen")
+    said = notices(document, "not-weights") + notices(document, "weights-chosen")
     assert [notice["level"] for notice in said] == ["note"] * bool(left_out)
 
 

@@ -64,7 +64,10 @@ def test_a_gap_in_the_data_breaks_ggmls_rule(path):
 
 def test_missing_padding_and_trailing_bytes_are_warnings(path):
     content = save_gguf(path, {**FLUX, "a.bias": weights(0, 3)}).read_bytes()
-    for changed, code in ((content[:-20], "bad-layout"), (content + b"x" * 99, "trailing-bytes")):
+    for changed, code in (
+        (content[:-20], "unusual-layout"),
+        (content + b"x" * 99, "trailing-bytes"),
+    ):
         path.write_bytes(changed)
         assert notice_codes(report("verify", path)) == [code]
 
@@ -121,7 +124,7 @@ def test_a_leftover_scale_fails(path, leaf):
 
 def test_a_leftover_activation_scale_is_a_warning(path):
     save_gguf(path, {**FLUX, QKV.replace("weight", "input_scale"): weights(0, 1)})
-    assert notice_codes(report("verify", path)) == ["leftover-scale"]
+    assert notice_codes(report("verify", path)) == ["leftover-marker"]
 
 
 def test_a_label_that_comfyui_refuses(path):
@@ -155,7 +158,7 @@ def test_regrouped_rows_suit_comfyui_only(path):
 
 def test_five_dimensions_fail_only_beside_an_array(path):
     tensors = {**FLUX, "patch.conv.weight": weights(0, 8, 4, 1, 2, 2)}
-    assert notice_codes(report("verify", save_gguf(path, tensors))) == ["bad-layout"]
+    assert notice_codes(report("verify", save_gguf(path, tensors))) == ["unusual-layout"]
     save_gguf(path, tensors, metadata={"general.tags": ["video"]})
     assert "4 dimensions" in faults(path)["unloadable"]
 

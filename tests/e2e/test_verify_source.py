@@ -265,7 +265,7 @@ def test_a_kept_rotation_verifies_against_a_rotated_or_plain_source(tmp_path, pa
         tmp_path / "donor.gguf", {**dit, **latent}, label="acestep-dit", metadata=keys
     )
     source, _, _ = int8_source(tmp_path / "int8.safetensors", dit, name, convrot=True)
-    togguf("convert", source, "--donor", donor, "-o", path, "--verify")
+    togguf("convert", source, "--donor", donor, "-o", path, "--verify", "--rotation", "keep")
     assert Gguf(path).metadata["acestep.convrot_map"] == f"{name}:256"
     assert "rotation-kept" in notice_codes(report("verify", path))
 

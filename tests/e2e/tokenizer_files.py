@@ -144,9 +144,12 @@ def save_files(folder, files):
     return folder
 
 
-def save_model(folder, files, rows=ROWS, **config):
-    """A Llama whose only tokenizer is in `files`."""
+def save_model(folder, files, rows=ROWS, generates=True, **config):
+    """A Llama whose only tokenizer is in `files`. Only one that gives embeddings may add EOS."""
     tensors = tensors_of("llama") | dict.fromkeys(EMBEDDINGS, weights(0, rows, WIDTH))
+    if not generates:
+        tensors = {name[6:]: x for name, x in tensors.items() if name.startswith("model.")}
+        config |= {"architectures": ["LlamaModel"]}
     save_folder(folder, "llama", {"vocab_size": rows, "eos_token_id": None} | config, tensors)
     (folder / "tokenizer.json").unlink()
     return save_files(folder, files)
