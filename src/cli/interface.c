@@ -11,13 +11,13 @@ static const cli_command commands[] = {
     {"inspect", TOGGUF_INSPECT, {"FILE [options]", NULL},
      "Show a file's family, components, formats, sizes and metadata"},
     {"verify", TOGGUF_VERIFY, {"FILE... [--source INPUT] [options]", NULL},
-     "Check that a GGUF file is intact, will load, and matches its source"},
+     "Check that a converted file is intact, will load, and matches its source"},
     {"edit", TOGGUF_EDIT, {"FILE.gguf (--set KEY=TYPE:VALUE | --unset PATTERN)... [-o OUTPUT]", NULL},
      "Change metadata keys of a GGUF file, and nothing else; in place unless -o is given"},
 };
 
 static const cli_example examples[] = {
-    {TOGGUF_CONVERT, true, "togguf convert model.safetensors", "keep the source's precision"},
+    {TOGGUF_CONVERT, true, "togguf convert model.safetensors", "quantize nothing"},
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q4_k_m", "quantize it"},
     {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q8_0,q5_k_m -o out/", "several types at once"},
     {TOGGUF_CONVERT, true, "togguf convert model.safetensors --max-size 6G", "leaves room on an 8 GB card"},

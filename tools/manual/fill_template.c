@@ -11,12 +11,13 @@ static const struct {
     const char *marker;
     void (*append)(tg_buffer *out);
 } sections[] = {
-    {"@MAN_HEADING@\n", man_heading},     {"@MAN_SYNOPSIS@\n", man_synopsis},
-    {"@MAN_COMMANDS@\n", man_commands},   {"@MAN_EXAMPLES@\n", man_examples},
-    {"@MAN_OPTIONS@\n", man_options},     {"@MAN_EXIT_CODES@\n", man_exit_codes},
-    {"@BASH_VALUES@\n", bash_values},     {"@BASH_OPTIONS@\n", bash_options},
-    {"@ZSH_COMMANDS@\n", zsh_commands},   {"@ZSH_OPTIONS@\n", zsh_options},
-    {"@FISH_COMMANDS@\n", fish_commands}, {"@FISH_OPTIONS@\n", fish_options},
+    {"@MAN_HEADING@\n", man_heading},   {"@MAN_SYNOPSIS@\n", man_synopsis},
+    {"@MAN_COMMANDS@\n", man_commands}, {"@MAN_EXAMPLES@\n", man_examples},
+    {"@MAN_OPTIONS@\n", man_options},   {"@MAN_EXIT_CODES@\n", man_exit_codes},
+    {"@MAN_NOTICES@\n", man_notices},   {"@BASH_VALUES@\n", bash_values},
+    {"@BASH_OPTIONS@\n", bash_options}, {"@ZSH_COMMANDS@\n", zsh_commands},
+    {"@ZSH_OPTIONS@\n", zsh_options},   {"@FISH_COMMANDS@\n", fish_commands},
+    {"@FISH_OPTIONS@\n", fish_options},
 };
 
 static bool append_section(tg_buffer *out, const char *line) {

@@ -1,3 +1,4 @@
+#include "base/notice.h"
 #include "cli/interface.h"
 #include "sections.h"
 
@@ -97,6 +98,21 @@ void man_options(tg_buffer *out) {
         for (size_t j = i; (option = cli_option_at(j)) != NULL; j++)
             if (option->commands == first->commands)
                 describe_option(out, option);
+    }
+}
+
+void man_notices(tg_buffer *out) {
+    static const char *const titles[] = {
+        [TG_NOTE] = "Notes", [TG_WARNING] = "Warnings", [TG_REFUSAL] = "Refusals"};
+    for (int level = TG_REFUSAL; level >= TG_NOTE; level--) {
+        tg_buffer_format(out, ".SS %s\n", titles[level]);
+        for (int kind = 0; kind < TG_NOTICE_KIND_COUNT; kind++) {
+            const tg_notice_facts *facts = tg_notice_of((tg_notice_kind)kind);
+            if ((int)facts->level != level)
+                continue;
+            literal(out, ".TP\n.B ", facts->code, "\n");
+            literal(out, "", facts->meaning, "\n");
+        }
     }
 }
 

@@ -9,6 +9,7 @@ void man_synopsis(tg_buffer *out);
 void man_commands(tg_buffer *out);
 void man_examples(tg_buffer *out);
 void man_options(tg_buffer *out);
+void man_notices(tg_buffer *out);
 void man_exit_codes(tg_buffer *out);
 
 void bash_values(tg_buffer *out);
