@@ -73,13 +73,16 @@ static void print_tensors(const cJSON *tensors, bool all) {
     cli_print(stdout, CLI_PLAIN, "\n");
 }
 
-static bool has_error_notice(const cJSON *document) {
+// Lists the codes of the notices of that level, as --allow takes them.
+static void list_codes(const cJSON *document, const char *level, char *codes, size_t size) {
     const cJSON *notices = cli_member(document, "notices"), *notice;
+    *codes = '\0';
     cJSON_ArrayForEach(notice, notices) {
-        if (strcmp(cli_text(notice, "level"), "error") == 0)
-            return true;
+        const char *code = cli_text(notice, "code");
+        size_t used = strlen(codes);
+        if (strcmp(cli_text(notice, "level"), level) == 0 && !strstr(codes, code))
+            (void)snprintf(codes + used, size - used, "%s%s", used ? "," : "", code);
     }
-    return false;
 }
 
 static void print_outcome(const cJSON *document, bool ok) {
@@ -98,8 +101,16 @@ static void print_outcome(const cJSON *document, bool ok) {
 
 void cli_print_findings(const cJSON *document, const cli_display *display) {
     cli_print_notices(document, display);
-    if (!cJSON_IsTrue(cli_member(document, "ok")) && !has_error_notice(document))
-        cli_print_error("--strict allows no warning");
+    if (cJSON_IsTrue(cli_member(document, "ok")))
+        return;
+    char codes[1024], message[sizeof codes + 128];
+    list_codes(document, "error", codes, sizeof codes);
+    bool strict = !*codes;
+    if (strict)
+        list_codes(document, "warning", codes, sizeof codes);
+    (void)snprintf(message, sizeof message, "%sto accept the file anyway, pass --allow %s",
+                   strict ? "--strict allows no warning; " : "", codes);
+    cli_print_message(strict ? "error" : "note", message);
 }
 
 void cli_print_verification(const cJSON *document, const cli_display *display) {

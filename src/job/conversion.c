@@ -183,6 +183,15 @@ static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels
         tg_target *target = &c->targets[index];
         *target = (tg_target){.request = group->request};
         target->request.mix = part->settings.mixes[i];
+        // A VAE follows no quantized type, so its file need not be able to hold one.
+        if (group->request.runtimes != group->asked &&
+            tg_runtimes_container(group->outline->runtimes) != TG_GGUF &&
+            tg_request_find_type(&target->request, TG_KIND_BLOCK)) {
+            target->request.mix = NULL;
+            if (!tg_notice_add(&c->arena, &c->value_notices, err, TG_NOTICE_VAE_KEPT,
+                               "ComfyUI loads this network only as floats, in a safetensors file"))
+                return false;
+        }
         // Under `each`, the components keep the source's codes.
         target->request.floats_only =
             !part->name && !tg_request_find_type(&target->request, TG_KIND_SCALED);

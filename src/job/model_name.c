@@ -12,8 +12,8 @@
 
 #define VARIANT "{,.fp16,.bf16,.fp32,.fp8,.ema,.non_ema}"
 #define PART_FOLDERS                                                                               \
-    "{transformer,transformer_#,unet,vae,text_encoder,text_encoder_#,image_encoder,controlnet,{"   \
-    "high,low}_noise_model,checkpoint-#}"
+    "{transformer,transformer_?,unet,vae,text_encoder,text_encoder_?,image_encoder,controlnet,{"   \
+    "high,low}_noise_model,checkpoint-*}"
 
 // A version such as the ".5" of "model-v1.5" is no extension.
 static size_t without_extension(const char *name, size_t length) {

@@ -1,4 +1,4 @@
-"""The sources of the GGUF files in tests/released, and the options that they were written with.
+"""The sources of the files in tests/released, and the options that they were written with.
 
 A stored file is never written again: it stands for the files that users have. So the sources here
 must not change either. To store the files of a new release, add them to FILES and run this module
@@ -107,6 +107,14 @@ def save_merged_sources(folder):
     return save_safetensors(folder / "model.safetensors", floats(FLUX)), adapter
 
 
+SCALED_FILES = {f"0.2.0-{kind}.safetensors": kind for kind in ("int8", "int8-convrot", "fp8")}
+SCALED_SOURCE = floats(FLUX | {"double_blocks.0.img_attn.qkv.weight": (64, 64)})
+
+
+def save_scaled_source(folder):
+    return save_safetensors(folder / "model.safetensors", SCALED_SOURCE)
+
+
 def save_source(name, folder):
     if "acestep" in name:
         (folder / "config.json").write_text('{"num_hidden_layers": 1}')
@@ -124,3 +132,9 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             source, adapter = save_merged_sources(Path(scratch))
             togguf("convert", source, "-o", MERGED, "--lora", f"{adapter}:2", "-t", "f32")
+    for name, kind in SCALED_FILES.items():
+        if not (FOLDER / name).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                togguf(
+                    "convert", save_scaled_source(Path(scratch)), "-o", FOLDER / name, "-t", kind
+                )

@@ -9,7 +9,8 @@ import layers
 import ml_dtypes
 import numpy as np
 import pytest
-from support import Gguf, notice_codes, report, save_safetensors, togguf, weights
+from ml_dtypes import bfloat16
+from support import Gguf, load_safetensors, notice_codes, report, save_safetensors, togguf, weights
 
 FORMS = {
     "lora": a.lora,
@@ -252,3 +253,47 @@ def test_an_adapter_inside_a_model_is_merged(scale_from, rng, tmp_path):
     assert "adapter-inside" in notice_codes(document)
     togguf("convert", source, "-o", tmp_path / "out.gguf")
     assert report("verify", tmp_path / "out.gguf", "--source", source)["ok"]
+
+
+def test_diff_m_changes_a_blocks_modulation(rng, tmp_path):
+    base = {"blocks.0.modulation": weights(0, 1, 6, 8), "blocks.0.q.weight": weights(1, 8, 8)}
+    change = a.normal(rng, 1, 6, 8)
+    adapter = a.save_adapter(tmp_path / "a", {"diffusion_model.blocks.0": {"diff_m": change}})
+    merged, _ = a.merge(tmp_path, save_safetensors(tmp_path / "base", base), f"{adapter}:0.5")
+    a.assert_merged(merged, base, {"blocks.0.modulation": base["blocks.0.modulation"] + change / 2})
+
+
+@pytest.mark.parametrize("rows", [8, 12])
+def test_pefts_magnitude_scales_the_columns_of_an_embedding(rng, tmp_path, rows):
+    base = {"embed_tokens.weight": weights(0, rows, 8)}
+    down, up, magnitude = a.normal(rng, 3, rows), a.normal(rng, 8, 3), 1 + a.normal(rng, 8)
+    layer = {"lora_embedding_A": down, "lora_embedding_B": up, "lora_magnitude_vector": magnitude}
+    folder = save_peft(tmp_path / "p", {"embed_tokens": layer}, lora_alpha=3, use_dora=True)
+    merged, _ = a.merge(tmp_path, save_safetensors(tmp_path / "base", base), folder)
+    updated = base["embed_tokens.weight"] + np.float64(up @ down).T
+    a.assert_close(
+        merged["embed_tokens.weight"], updated * magnitude / np.linalg.norm(updated, axis=0)
+    )
+
+
+def test_a_weak_adapter_survives_in_bf16_with_the_same_bytes_on_any_threads(rng, tmp_path):
+    base = weights(0, 512, 512).astype(bfloat16)
+    layer, update = a.lora(rng, base.shape)
+    source = save_safetensors(tmp_path / "base", {"blocks.0.a.weight": base})
+    adapter = a.save_adapter(tmp_path / "a", {"blocks.0.a": layer})
+    outputs = [tmp_path / f"{threads}.safetensors" for threads in (1, 3)]
+    for output in outputs:
+        togguf(
+            "convert",
+            source,
+            "--lora",
+            f"{adapter}:0.001",
+            "-j",
+            output.stem,
+            "-o",
+            output,
+            "--verify",
+        )
+    assert outputs[0].read_bytes() == outputs[1].read_bytes()
+    change = np.float64(load_safetensors(outputs[0])["blocks.0.a.weight"]) - np.float64(base)
+    assert 0.95 < (change * update).sum() / (0.001 * update**2).sum() < 1.05

@@ -10,8 +10,9 @@ import time
 
 import language_models
 import pytest
+from language_models import save_folder
 from served import REPOSITORY, assert_same_as_local
-from support import PROGRAM, report, save_safetensors, snapshot, togguf, weights
+from support import PROGRAM, Gguf, report, save_safetensors, snapshot, togguf, weights
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -258,3 +259,25 @@ def test_an_interrupt_ends_a_wait(hub, moment):
     finally:
         process.kill()
     assert process.returncode == -signal.SIGTERM and snapshot(".") == {}
+
+
+@pytest.mark.parametrize(
+    ("refusals", "missing", "outcome"), [(1, 404, "kept"), (99, 404, "error"), (99, 403, "absent")]
+)
+def test_an_optional_file_that_is_refused(hub, web, refusals, missing, outcome):
+    folder = save_folder(web.root / "m", "llama")
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    answer, left = web.answer, iter(range(refusals))
+
+    def refuse(handler):
+        if handler.path.endswith(".jinja") and next(left, None) is not None:
+            return handler.reply(403)
+        return answer(handler) if web.file_for(handler).is_file() else handler.reply(missing)
+
+    web.answer = refuse
+    source = f"{web.url}/m/model.safetensors"
+    result = togguf("convert", source, "-o", "out.gguf", status=int(outcome == "error"))
+    if outcome == "error":
+        assert "chat_template.jinja" in result.stderr and "403" in result.stderr
+    else:
+        assert ("tokenizer.chat_template" in Gguf("out.gguf").metadata) == (outcome == "kept")

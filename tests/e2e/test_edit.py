@@ -6,6 +6,7 @@ import struct
 import gguf
 import numpy as np
 import pytest
+from containers import save_gguf
 from faults import run_faulty
 from support import Gguf, notice_codes, report, save_safetensors, snapshot, togguf, weights
 
@@ -173,3 +174,11 @@ def test_batch_does_not_undo_an_edit(tmp_path):
     assert "comment" not in Gguf(tmp_path / "m.gguf").metadata
     (job,) = report(*batch, "--allow", "edited-output")["jobs"]
     assert job["status"] == "converted" and "edited-output" in notice_codes(job)
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="Python has no extended attributes here")
+def test_an_edit_in_place_keeps_extended_attributes(tmp_path):
+    path = save_gguf(tmp_path / "m.gguf", {"a.weight": weights(0, 4, 4)})
+    os.setxattr(path, "user.xdg.tags", b"favourite")
+    togguf("edit", path, "--set", "a=str:b")
+    assert os.getxattr(path, "user.xdg.tags") == b"favourite"

@@ -135,7 +135,12 @@ SEEDS = {
     "GEMMA_4_E4B": GEMMA4,
     "GEMMA_4_12B": GEMMA4,
     "GEMMA_4_31B": GEMMA4,
-    "GPT_OSS_20B": Seed("gpt-oss", tokenizer="tokenizer_json", lacking="MoEExperts"),
+    "GPT_OSS_20B": Seed(
+        "gpt-oss",
+        tokenizer="tokenizer_json",
+        lacking="MoEExperts",
+        options=("--allow", "unsupported-model"),
+    ),
     "QWEN25_3B": QWEN25,
     "QWEN25_7B": replace(QWEN25, sdcpp=beside("Qwen Image", QWEN_IMAGE)),
     "QWEN3_06B": QWEN3,

@@ -65,15 +65,10 @@ def comfyui_faults(model: Model, seed: Seed, conversion: Conversion) -> Faults:
 
 
 def native_faults(model: Model, report: dict[str, Any]) -> Faults:
-    """A file that togguf warns of must fail, and any other must load."""
     try:
-        faults = list(model.scaled_faults(report["outputs"][0]["tensors"]))
+        yield from model.scaled_faults(report["outputs"][0]["tensors"])
     except Exception as error:
-        faults = [(f"ComfyUI raises {describe(error)}", "")]
-    if not any(notice["code"] == "unsupported-model" for notice in report["notices"]):
-        yield from faults
-    elif not faults:
-        yield "it loads, though togguf says that it does not", ""
+        yield f"ComfyUI raises {describe(error)}", ""
 
 
 @dataclass
