@@ -12,7 +12,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import make_checkpoint
@@ -44,6 +44,7 @@ class Bench:
     cold: bool = False
     verify: bool = False
     scaling: bool = False
+    baseline: Path | None = None
 
     def measure(self, command: list[str | Path], reads: list[Path]) -> Measure:
         for path in reads if self.cold else []:
@@ -68,10 +69,10 @@ class Bench:
     def run_case(self, source: Path, label: str, kind: str, options: list[str]) -> None:
         output = self.folder / "output"  # the type decides the container
 
-        def convert(threads: int) -> Measure:
+        def convert(threads: int, bench: Bench = self) -> Measure:
             output.unlink(missing_ok=True)
             arguments: list[str | Path] = ["convert", source, "-t", kind, "-o", output, *options]
-            return self.togguf(threads, arguments, [source])
+            return bench.togguf(threads, arguments, [source])
 
         steps: dict[str, Callable[[], Measure]] = {"convert": lambda: convert(self.threads)}
         if self.cold:
@@ -84,6 +85,9 @@ class Bench:
             steps["verify"] = lambda: self.togguf(self.threads, check, [source, output])
         if self.scaling:
             steps["one thread"] = lambda: convert(1)
+        if self.baseline:
+            other = replace(self, program=self.baseline)
+            steps["baseline"] = lambda: convert(self.threads, other)
         # The steps alternate, so that a change in the machine's load affects them equally, and
         # the best time counts. In memory each runs twice in a row: a virtual machine is several
         # times slower to touch pages that have not just been freed, which would be unfair to cp.
@@ -99,7 +103,7 @@ class Bench:
             f" {output.stat().st_size / 1e9:5.1f} GB  {seconds['convert']:6.2f} s"
             f"  {peak['convert']:4.1f} MiB"
         )
-        for name in (name for name in steps if name.startswith("cp")):
+        for name in (name for name in steps if name.startswith(("cp", "baseline"))):
             line += f"  {seconds['convert'] / seconds[name]:4.2f} x {name}"
         if self.scaling:
             line += f"  {seconds['one thread'] / seconds['convert']:4.2f} x one thread's speed"
@@ -133,6 +137,7 @@ def main() -> None:
     parser.add_argument("--cold", action="store_true")
     parser.add_argument("--verify", action="store_true", help="also time verify --source")
     parser.add_argument("--scaling", action="store_true", help="also time one thread")
+    parser.add_argument("--baseline", type=Path, help="also time this other togguf")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
@@ -145,6 +150,7 @@ def main() -> None:
             arguments.cold,
             arguments.verify,
             arguments.scaling,
+            arguments.baseline,
         )
         options = ["--donor", arguments.donor] if arguments.donor else []
         for storage in [arguments.format] if arguments.format else CASES:

@@ -140,18 +140,16 @@ const tg_peft_config *tg_peft_config_parse(tg_arena *arena, const char *text, si
 
 bool tg_peft_scale(const tg_peft_config *config, const char *stem, uint64_t rank, float *scale,
                    tg_error *err) {
-    const tg_peft_network *network = NULL;
     // The longest prefix counts. Each is empty or ends in a dot.
-    for (size_t length = strlen(stem) + 1; !network && length-- > 0;) {
-        size_t position = length == 0 || stem[length - 1] == '.'
-                              ? tg_index_find_joined(&config->by_prefix, stem, length, "")
-                              : TG_NOT_FOUND;
-        if (position != TG_NOT_FOUND)
-            network = &config->networks.items[position];
-    }
+    size_t position = TG_NOT_FOUND;
+    for (size_t length = strlen(stem) + 1; position == TG_NOT_FOUND && length-- > 0;)
+        if (length == 0 || stem[length - 1] == '.')
+            position = tg_index_find_joined(&config->by_prefix, stem, length, "");
     // A script may have changed the prefix of the tensors, and kept the header.
-    if (!network && config->networks.count == 1 && config->networks.items[0].patterns.count == 0)
-        network = config->networks.items;
+    if (config->networks.count == 1 && config->networks.items[0].patterns.count == 0)
+        position = 0;
+    const tg_peft_network *network =
+        position < config->networks.count ? &config->networks.items[position] : NULL;
     if (!network || isnan(network->alpha))
         return tg_fail(err, TG_ERROR_MALFORMED,
                        "%s: its config gives no lora_alpha for '%s'; use the config that was saved "

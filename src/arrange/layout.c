@@ -52,9 +52,8 @@ bool tg_warn_of_near_miss(tg_arranger *a) {
         (a->request->family && tg_family_is_generic(submodel->family)) ||
         is_for(a, miss->layout->kept_for) || !(unknown || submodel->family == miss->family))
         return true;
-    tg_notice_kind kind = miss->layout->translated
-                              ? TG_NOTICE_RUNTIME_CONFLICT
-                              : TG_NOTICE_NOT_RENAMED;
+    tg_notice_kind kind =
+        miss->layout->translated ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_NOT_RENAMED;
     return tg_arranger_notice(
         a, kind,
         "it resembles %s in the %s layout, but that model has no '%s', and runtimes may not load "

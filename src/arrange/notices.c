@@ -55,8 +55,7 @@ static bool note_refused_architecture(tg_arranger *a) {
     const char *cause = tg_runtimes_check_architecture(a->outline, architecture);
     tg_notice_kind kind = TG_NOTICE_RUNTIME_LIMIT;
     if (a->request->runtimes)
-        kind =
-            set ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_UNLOADABLE;
+        kind = set ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_UNLOADABLE;
     return !cause ||
            tg_arranger_notice(a, kind,
                               "general.architecture is '%s', and %s; for that runtime, convert the "

@@ -150,6 +150,7 @@ typedef struct {
     tg_source file;                    // without its digest, to which these reads must not add
     const tg_raw_tensor *first, *last; // `first` moves on with the runs
     uint64_t start, end;
+    bool enclosed; // there are other bytes on both sides, and not just blocks that were not read
 } zero_run;
 
 // Moves the run's ends from those of whole blocks to the very bytes.
@@ -158,9 +159,15 @@ static bool widen(zero_run *run, tg_error *err) {
     size_t size = (size_t)tg_min(sizeof after, run->file.size - run->end);
     if (!tg_source_read(&run->file, run->end, after, size, err))
         return false;
-    for (size_t i = 0; i < size && after[i] == 0; i++)
-        run->end++;
-    return probe(&run->file, run->start, (size_t)tg_min(run->start, PROBE_BYTES), &run->start, err);
+    size_t more = 0, before = (size_t)tg_min(run->start, PROBE_BYTES);
+    while (more < size && after[more] == 0)
+        more++;
+    uint64_t block = run->start;
+    if (!probe(&run->file, block, before, &run->start, err))
+        return false;
+    run->end += more;
+    run->enclosed = more < size && run->start > block - before;
+    return true;
 }
 
 static bool ends_inside_dense_row(const zero_run *run, const tg_raw_tensor *raw, bool *inside_row,
@@ -224,7 +231,7 @@ static bool find_hole(tg_arena *arena, const tg_raw_tensor *first, const tg_raw_
         bool many = found.whole_count >= MANY_MATRICES && size >= LONG_RUN_BYTES;
         // tg_diagnose_zero_tail has judged the end, unless the file has no weights at all.
         bool at_end = run.end == file->size, empty = at_end && run.start <= first->offset;
-        if (found.cut || (many && !at_end && run.start > first->offset))
+        if (found.cut || (many && run.enclosed && run.start > first->offset))
             return tg_notice_add(arena, notices, err, TG_NOTICE_ZERO_TAIL,
                                  "%s: tensor '%s': %s from byte %" PRIu64 " on are all zeros, as "
                                  "in a download with a hole; finish the download or repeat it",

@@ -1,1 +1,1 @@
-target_sources(togguf PRIVATE blocks.c dither.c exact.c floats.c scaled.c workspace.c)
+target_sources(togguf PRIVATE blocks.c dither.c encoder.c exact.c floats.c scaled.c workspace.c)

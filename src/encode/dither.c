@@ -1,7 +1,6 @@
 #include "encode/dither.h"
 
 #include "base/bytes.h"
-#include "encode/encoder.h"
 
 #include <float.h>
 #include <math.h>
@@ -10,25 +9,6 @@
 enum {
     GROUP = 32
 };
-
-static double bits_of_source(const tg_tensor *tensor) {
-    return tensor->plain_type
-               ? tg_type_bits(tensor->plain_type)
-               : 8 * (double)tensor->stored_bytes / (double)tg_shape_count(&tensor->shape);
-}
-
-bool tg_entry_may_erase(const tg_entry *entry) {
-    const tg_values *values = &entry->tensor->values;
-    bool on_grid = false;
-    for (size_t i = 0; i < values->piece_count; i++) {
-        const tg_tensor *merged = values->pieces[i].tensor, *base = merged->unmerged;
-        if (base && !tg_shape_equal(&base->shape, &merged->shape))
-            return false;
-        // The margin is for scales, which make int8 and Q8_0 differ in size.
-        on_grid |= base && bits_of_source(base) < tg_type_bits(entry->type) + 1;
-    }
-    return on_grid && entry->encoder->rounds && entry->type != TG_F32;
-}
 
 bool tg_values_unmerged(tg_arena *arena, const tg_values *values, tg_values *unmerged,
                         tg_error *err) {
@@ -83,44 +63,42 @@ static float code_step(tg_type type, const float *values, size_t count) {
     return has_offset ? (highest - lowest) / (levels - 1) : 2 * fmaxf(highest, -lowest) / levels;
 }
 
-static void dither(const tg_entry_chunk *chunk, const float *base, float *values) {
-    const tg_entry *entry = chunk->entry;
+static void dither(const tg_entry *entry, uint64_t first, size_t count, const float *base,
+                   float *values) {
     bool is_float = tg_type_of(entry->type)->kind == TG_KIND_FLOAT;
     uint64_t group = entry->type == TG_I8 ? entry->scale_span : GROUP;
     uint64_t seed = tg_hash(TG_HASH_START, entry->tensor->name, strlen(entry->tensor->name));
-    for (size_t at = 0, length; at < chunk->count; at += length) {
-        length = (size_t)tg_min(chunk->count - at, group - (chunk->first + at) % group);
+    for (size_t at = 0, length; at < count; at += length) {
+        length = (size_t)tg_min(count - at, group - (first + at) % group);
         float shared = is_float ? 0 : code_step(entry->type, base + at, length);
         for (size_t i = at; i < at + length; i++) {
             float change = values[i] - base[i];
             float step = is_float ? float_step(entry->type, base[i], change) : shared;
             if (!(fabsf(change) < step))
                 continue;
-            bool moves = chance_at(seed + chunk->first + i) * step < fabsf(change);
+            bool moves = chance_at(seed + first + i) * step < fabsf(change);
             values[i] = base[i] + (moves ? copysignf(step, change) : 0);
         }
     }
 }
 
-bool tg_chunk_dither(const tg_entry_chunk *chunk, tg_error *err) {
-    tg_workspace *w = chunk->workspace;
-    uint32_t rotation = chunk->entry->rotation;
-    float *base = w->importance; // which the encoder fills later
+bool tg_dither(tg_decoder *decoder, const tg_kernels *kernels, const tg_entry *entry,
+               uint64_t first, size_t count, float *values, float *base, tg_error *err) {
+    uint32_t rotation = entry->rotation;
     tg_arena scratch = {0};
     tg_values unmerged;
-    bool ok = tg_values_unmerged(&scratch, &chunk->entry->tensor->values, &unmerged, err) &&
-              tg_values_read(w->decoder, &unmerged, chunk->first, chunk->count, false, base, err);
+    bool ok = tg_values_unmerged(&scratch, &entry->tensor->values, &unmerged, err) &&
+              tg_values_read(decoder, &unmerged, first, count, false, base, err);
     tg_arena_free(&scratch);
     if (!ok)
         return false;
-    w->decoded.tensor = NULL; // no other output can use the values now
     // The grid is in the basis of the codes, and the rotation is its own inverse.
     if (rotation > 0) {
-        w->kernels->rotate(base, chunk->count, rotation);
-        w->kernels->rotate(w->values, chunk->count, rotation);
+        kernels->rotate(base, count, rotation);
+        kernels->rotate(values, count, rotation);
     }
-    dither(chunk, base, w->values);
+    dither(entry, first, count, base, values);
     if (rotation > 0)
-        w->kernels->rotate(w->values, chunk->count, rotation);
+        kernels->rotate(values, count, rotation);
     return true;
 }

@@ -6,17 +6,14 @@
 #ifndef TG_ENCODE_DITHER_H
 #define TG_ENCODE_DITHER_H
 
-#include "encode/workspace.h"
-
-// Whether an adapter changes the entry's values, and their source is no finer than the entry's
-// type.
-bool tg_entry_may_erase(const tg_entry *entry);
+#include "encode/entry.h"
 
 // `values` without the adapters. They last as long as `arena`.
 bool tg_values_unmerged(tg_arena *arena, const tg_values *values, tg_values *unmerged,
                         tg_error *err);
 
-// Changes the decoded values of a chunk.
-bool tg_chunk_dither(const tg_entry_chunk *chunk, tg_error *err);
+// Changes `count` decoded `values` of the entry, from `first` on. `base` is room for as many.
+bool tg_dither(tg_decoder *decoder, const tg_kernels *kernels, const tg_entry *entry,
+               uint64_t first, size_t count, float *values, float *base, tg_error *err);
 
 #endif

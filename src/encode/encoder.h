@@ -57,6 +57,10 @@ typedef struct tg_encoder {
     bool (*encode)(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err);
 } tg_encoder;
 
+// Whether an adapter changes the entry's values, and their source is no finer than the entry's
+// type. See encode/dither.h.
+bool tg_entry_may_erase(const tg_entry *entry);
+
 // The stored bytes, unchanged. The source must have the entry's type, or be U8 for I8.
 extern const tg_encoder tg_copy_encoder;
 // int8 codes into Q8_0 blocks. The source must be TG_REPACK_YES.

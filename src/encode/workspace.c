@@ -1,4 +1,5 @@
 #include "encode/workspace.h"
+
 #include "encode/dither.h"
 
 #include <math.h>
@@ -83,8 +84,15 @@ static bool decode_once(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_e
 }
 
 bool tg_chunk_decode(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err) {
-    return decode_once(chunk, stats, err) &&
-           (!chunk->entry->dithered || tg_chunk_dither(chunk, err));
+    tg_workspace *w = chunk->workspace;
+    if (!decode_once(chunk, stats, err))
+        return false;
+    if (!chunk->entry->dithered)
+        return true;
+    w->decoded.tensor = NULL; // no other output can use the values now
+    // The encoder fills `importance` only later.
+    return tg_dither(w->decoder, w->kernels, chunk->entry, chunk->first, chunk->count, w->values,
+                     w->importance, err);
 }
 
 bool tg_chunk_gather(const tg_entry_chunk *chunk, tg_piece_reader *read, tg_value_stats *stats,

@@ -6,7 +6,7 @@
 
 #include "job/fingerprint.h"
 #include "job/model_name.h"
-#include "job/replacing.h"
+
 #include "job/runtime_choice.h"
 #include "keys/private.h"
 #include "os/path.h"
@@ -275,15 +275,9 @@ bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
                             "not converted", err);
 }
 
-bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
-                           tg_error *err) {
+bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, bool hashing, tg_error *err) {
     c->planned = plan_conversion(c, kernels, hashing, err);
-    if (!list_read_files(c, err) || !c->planned)
-        return false;
-    for (size_t i = 0; i < c->target_count; i++)
-        if (!tg_replacing_check(c, i, kernels, err))
-            return false;
-    return tg_conversion_check_notices(c, err);
+    return list_read_files(c, err) && c->planned;
 }
 
 void tg_conversion_free(tg_conversion *c) {

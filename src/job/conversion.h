@@ -1,5 +1,4 @@
-// One input and its outputs: what is known of them, and the checks that are made both before and
-// after the work. job/execute.h does the work.
+// One input and its outputs: their plans, and what is known of them. job/execute.h does the work.
 #ifndef TG_JOB_CONVERSION_H
 #define TG_JOB_CONVERSION_H
 
@@ -55,11 +54,8 @@ typedef struct {
     tg_notices notices;                          // those, after the outlines' and the plans'
 } tg_conversion;
 
-// Opens the input, plans and names every output, and examines the files that have those names.
-// Fails if writing would harm a file, or if a notice forbids it. Changes nothing on disk. Only a
-// conversion that is prepared with `hashing` can be carried out.
-bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
-                           tg_error *err);
+// Opens the input, and plans and names every output.
+bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, bool hashing, tg_error *err);
 
 // Makes `notices` afresh, because a plan that is made again may say other things than the first.
 // Fails if one of them is a refusal, or a warning under --strict.

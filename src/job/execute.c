@@ -191,6 +191,14 @@ static bool claim_outputs(const tg_conversion *c, tg_error *err) {
     return true;
 }
 
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
+                           tg_error *err) {
+    bool ok = tg_conversion_plan(c, kernels, hashing, err);
+    for (size_t i = 0; ok && i < c->target_count; i++)
+        ok = tg_replacing_check(c, i, kernels, err);
+    return ok && tg_conversion_check_notices(c, err);
+}
+
 bool tg_conversion_execute(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
                            tg_buffer *out, tg_error *err) {
     if (out->failed)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "job/destination.h"
+#include "job/execute.h"
 #include "os/path.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "plan/make.h"
 
-#include "encode/dither.h"
+#include "encode/encoder.h"
 #include "plan/planner.h"
 
 static bool check_request(const tg_planner *p) {

@@ -50,9 +50,8 @@ static bool reads_config(const tg_engine *engine) {
 
 static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_engine *engine = review->outline->engine;
-    tg_notice_kind kind = reads_config(engine)
-                              ? TG_NOTICE_MISSING_METADATA
-                              : TG_NOTICE_RUNTIME_CONFLICT;
+    tg_notice_kind kind =
+        reads_config(engine) ? TG_NOTICE_MISSING_METADATA : TG_NOTICE_RUNTIME_CONFLICT;
     return (!engine->config || tg_review_has_key(review, engine->config) ||
             tg_review_notice(review, kind,
                              "there is no config, which ACE-Step's engines read; put config.json "

@@ -132,8 +132,7 @@ static bool report_unsupported_model(const tg_review *review) {
             tg_review_refusal(review, TG_NOTICE_UNSUPPORTED_MODEL, TG_NOTICE_RUNTIME_CONFLICT),
             "ComfyUI-GGUF can't load %s, as it lacks %s; give ComfyUI the original file",
             family->name, family->comfyui_lacks);
-    return tg_review_notice(review,
-                            TG_NOTICE_UNSUPPORTED_MODEL,
+    return tg_review_notice(review, TG_NOTICE_UNSUPPORTED_MODEL,
                             "no runtime would load this file of %s: ComfyUI-GGUF lacks %s, and "
                             "stable-diffusion.cpp lacks %s; give ComfyUI the original file, and "
                             "stable-diffusion.cpp one from llama.cpp's converter",

@@ -101,8 +101,7 @@ static bool note_conflicts(const tg_review *review) {
 static bool report_unsupported_model(const tg_review *review) {
     const tg_family *family = review->outline->main->family;
     return !family->sdcpp_lacks || !review->sole ||
-           tg_review_notice(review,
-                            TG_NOTICE_UNSUPPORTED_MODEL,
+           tg_review_notice(review, TG_NOTICE_UNSUPPORTED_MODEL,
                             "stable-diffusion.cpp can't load this file of %s, as it lacks %s; give "
                             "it one from llama.cpp's converter",
                             family->name, family->sdcpp_lacks);

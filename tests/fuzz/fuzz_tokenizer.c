@@ -50,7 +50,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     tg_file_header header = {.file = &weights};
     const tg_checkpoint checkpoint = {
         .path = weights.path, .folder_name = "", .headers = {&header, 1, 1}};
-    if (!tg_tokenizer_load(&arena, &checkpoint, ROWS, &(tg_metadata){0}, &(tg_notices){0}, &err))
+    const tg_tokenizer_request request = {.embedding_rows = ROWS, .generates_text = true};
+    if (!tg_tokenizer_load(&arena, &checkpoint, &request, &(tg_metadata){0}, &(tg_notices){0},
+                           &err))
         fuzz_check_error(&err);
     for (size_t i = 0; i < TG_COUNT(names); i++)
         (void)remove(paths[i]);
