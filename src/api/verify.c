@@ -60,7 +60,7 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path, bool 
     const tg_settings *settings = &command->settings;
     tg_error *err = &command->error;
     tg_inputs inputs = tg_inputs_in(arena);
-    inputs.data.hash = command->pool.kernels->hash; // to find holes
+    inputs.data.hash = tg_digest_no_hash; // the digests are only for finding holes
     tg_request request;
     if (!tg_settings_request(arena, settings, command->pool.kernels, &inputs, &request, err))
         return false;

@@ -23,12 +23,11 @@ bool tg_values_unmerged(tg_arena *arena, const tg_values *values, tg_values *unm
     return pieces != NULL;
 }
 
-// From 0 to below 1, by SplitMix64's finalizer.
-static float chance_at(uint64_t position) {
-    uint64_t bits = position * UINT64_C(0x9E3779B97F4A7C15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
-    return (float)(bits >> 40) * 0x1p-24F;
+// From 0 to below 1, by MurmurHash3's finalizer.
+static float chance_at(uint32_t position) {
+    uint32_t bits = (position ^ position >> 16) * 0x85EBCA6BU;
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
+    return (float)(int32_t)((bits ^ bits >> 16) >> 8) * 0x1p-24F;
 }
 
 // The distance from a value of a float type to its neighbour in the direction of `change`.
@@ -39,11 +38,13 @@ static float float_step(tg_type type, float value, float change) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     bits &= 0x7FFFFFFF;
-    bits -= bits > 0 && (value < 0) != (change < 0); // below a power of two the steps are halved
+    bits -= (bits > 0) & ((value < 0) ^ (change < 0)); // below a power of two the steps are halved
     bits &= 0x7F800000;
     float power;
     memcpy(&power, &bits, sizeof power);
-    return type == TG_BF16 ? power * 0x1p-7F : fmaxf(power * 0x1p-10F, 0x1p-24F);
+    if (type == TG_BF16)
+        return power * 0x1p-7F;
+    return (power > 0x1p-14F ? power : 0x1p-14F) * 0x1p-10F;
 }
 
 // The distance between the codes of values that share a scale. An estimate serves, since anything
@@ -63,22 +64,31 @@ static float code_step(tg_type type, const float *values, size_t count) {
     return has_offset ? (highest - lowest) / (levels - 1) : 2 * fmaxf(highest, -lowest) / levels;
 }
 
-static void dither(const tg_entry *entry, uint64_t first, size_t count, const float *base,
-                   float *values) {
-    bool is_float = tg_type_of(entry->type)->kind == TG_KIND_FLOAT;
-    uint64_t group = entry->type == TG_I8 ? entry->scale_span : GROUP;
-    uint64_t seed = tg_hash(TG_HASH_START, entry->tensor->name, strlen(entry->tensor->name));
+// Without branches, so that the compiler can vectorize its loops.
+static float dithered(float base, float value, float step, uint32_t position) {
+    float change = value - base;
+    float moves = (float)(chance_at(position) * step < fabsf(change));
+    float moved = base + moves * copysignf(step, change);
+    return fabsf(change) < step ? moved : value;
+}
+
+static void dither(const tg_entry *entry, uint64_t first, size_t count, const float *restrict base,
+                   float *restrict values) {
+    tg_type type = entry->type;
+    const char *name = entry->tensor->name;
+    uint32_t seed = (uint32_t)first + (uint32_t)tg_hash(TG_HASH_START, name, strlen(name));
+    if (tg_type_of(type)->kind == TG_KIND_FLOAT) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = dithered(base[i], values[i], float_step(type, base[i], values[i] - base[i]),
+                                 seed + (uint32_t)i);
+        return;
+    }
+    uint64_t group = type == TG_I8 ? entry->scale_span : GROUP;
     for (size_t at = 0, length; at < count; at += length) {
         length = (size_t)tg_min(count - at, group - (first + at) % group);
-        float shared = is_float ? 0 : code_step(entry->type, base + at, length);
-        for (size_t i = at; i < at + length; i++) {
-            float change = values[i] - base[i];
-            float step = is_float ? float_step(entry->type, base[i], change) : shared;
-            if (!(fabsf(change) < step))
-                continue;
-            bool moves = chance_at(seed + first + i) * step < fabsf(change);
-            values[i] = base[i] + (moves ? copysignf(step, change) : 0);
-        }
+        float step = code_step(type, base + at, length);
+        for (size_t i = at; i < at + length; i++)
+            values[i] = dithered(base[i], values[i], step, seed + (uint32_t)i);
     }
 }
 

@@ -80,3 +80,8 @@ bool tg_digest_add(tg_digest *digest, uint64_t offset, const void *bytes, size_t
         atomic_fetch_add_explicit(&digest->sum, sum, memory_order_relaxed);
     return true;
 }
+
+uint64_t tg_digest_no_hash(const void *bytes, size_t size, uint64_t seed) {
+    (void)bytes, (void)size;
+    return seed;
+}

@@ -28,6 +28,9 @@ typedef struct {
 
 tg_digest *tg_digest_new(tg_arena *arena, tg_hash_fn *hash, uint64_t file_size, tg_error *err);
 
+// For a digest that is only to note the blocks of zeros.
+tg_hash_fn tg_digest_no_hash;
+
 // Finds the first run of blocks, from the byte `*start` on, that have been read and hold only
 // zeros. Sets `*start` and `*end` to its bytes. No thread may be adding.
 bool tg_digest_find_zeros(const tg_digest *digest, uint64_t *start, uint64_t *end);
