@@ -73,16 +73,21 @@ static void release(void *object) {
 }
 
 bool tg_system_create(tg_arena *arena, tg_output *output, tg_error *err) {
-    int descriptor = open(output->partial_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0)
-        return errno == EEXIST ? tg_fail_output_locked(output, err)
-                               : fail_output(err, output->path, "create");
-    if (!try_lock(descriptor, output->partial_path)) {
+    // Until it is locked, a batch that is cleaning the folder may take the new file for a killed
+    // run's. That one holds the lock only to remove it.
+    for (int attempt = 0; attempt < 8; attempt++) {
+        int descriptor = open(output->partial_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor < 0)
+            return errno == EEXIST ? tg_fail_output_locked(output, err)
+                                   : fail_output(err, output->path, "create");
+        flock(descriptor, LOCK_EX);
+        if (path_refers_to(descriptor, output->partial_path)) {
+            output->handle = descriptor;
+            return tg_arena_defer(arena, release, output, err);
+        }
         close(descriptor);
-        return tg_fail_output_locked(output, err);
     }
-    output->handle = descriptor;
-    return tg_arena_defer(arena, release, output, err);
+    return tg_fail_output_locked(output, err);
 }
 
 // With an access control list, the mode's group bits are a mask over the list. Copying the mode
