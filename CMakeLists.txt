@@ -39,11 +39,7 @@ find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
 find_library(CJSON_LIBRARY cjson REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED) # only its header is used
 if(TOGGUF_CURL)
-  find_package(CURL 7.85)
-  if(NOT CURL_FOUND)
-    message(WARNING "libcurl 7.85 or later was not found, so this togguf will not read addresses")
-    set(TOGGUF_CURL OFF)
-  endif()
+  find_package(CURL 7.85 REQUIRED)
 endif()
 
 add_subdirectory(src)

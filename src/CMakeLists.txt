@@ -10,9 +10,33 @@ if(TOGGUF_CURL)
   target_link_libraries(togguf PRIVATE CURL::libcurl)
 endif()
 
-# Each folder includes only those before it in this list.
-foreach(folder base os tensor kernels json http source container checkpoint tokenizer scheme keys
-               family outline runtime arrange adapter encode plan write run verify options job api
-               cli)
+# Each folder includes only those before it in this list. A subfolder that is not listed is a part
+# of its parent.
+set(layers
+    base os tensor kernels
+    read/json read/http read/source read/container read/checkpoint read/tokenizer read/companions
+    read/quantized
+    policy/keys policy/family policy/outline policy/runtime policy/detect policy/arrange/common
+    policy/arrange/diffusion policy/arrange/llamacpp policy/arrange/acestep policy/arrange policy/plan
+    weights/pool weights/adapter weights/calibrate
+    write/encode write/container write/run
+    verify
+    command/options command/job command/api
+    cli)
+
+# os/, kernels/ and cli/ choose their own sources.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.c tensor/*.c read/*.c policy/*.c weights/*.c
+                                            write/*.c verify/*.c command/*.c)
+if(TOGGUF_CURL)
+  list(FILTER sources EXCLUDE REGEX "/read/source/no_remote.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/read/(http/[^/]*|source/remote.c)$")
+endif()
+target_sources(togguf PRIVATE ${sources})
+target_compile_definitions(togguf PRIVATE TOGGUF_VERSION="${PROJECT_VERSION}"
+                                          $<$<BOOL:${TOGGUF_STATIC}>:TG_STATIC>)
+# GCC vectorizes a comparison of floats only if it need not trap. No result changes.
+set_source_files_properties(write/encode/dither.c PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+foreach(folder os kernels policy/family cli)
   add_subdirectory(${folder})
 endforeach()

@@ -100,7 +100,7 @@ def runtime_faults(tokens: list[Token], runtimes: set[str]) -> Iterator[str]:
         if folder == "runtime":
             continue
         if token.kind == "include":
-            asks = folder_of(token.text) == "runtime" and token.text != "runtime/runtime.h"
+            asks = folder_of(token.text) == "runtime" and token.text != "policy/runtime/runtime.h"
         elif token.kind == "string":
             asks = token.text in runtimes and (folder, token.text) not in ALLOWED_STRINGS
         else:
@@ -108,7 +108,7 @@ def runtime_faults(tokens: list[Token], runtimes: set[str]) -> Iterator[str]:
         if asks:
             yield (
                 f"{token.place}: only runtime/ may name the {token.kind} '{token.text}'; "
-                "ask the runtime's record through runtime/runtime.h instead"
+                "ask the runtime's record through policy/runtime/runtime.h instead"
             )
 
 

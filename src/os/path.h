@@ -7,7 +7,7 @@
 
 bool tg_path_is_separator(char c);
 bool tg_path_is_absolute(const char *path);
-// Whether it starts with a scheme, such as "https://". source/remote.h reads or refuses those.
+// Whether it starts with a scheme, such as "https://". read/source/remote.h reads or refuses those.
 bool tg_path_is_address(const char *path);
 
 // The part after the last separator; empty if the path ends in one.

@@ -1,7 +1,7 @@
 #include "verify/difference.h"
 
 #include "base/bytes.h"
-#include "verify/blocks.h"
+#include "verify/ggml_blocks.h"
 
 #include <math.h>
 

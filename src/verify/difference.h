@@ -9,8 +9,8 @@
 #ifndef TG_VERIFY_DIFFERENCE_H
 #define TG_VERIFY_DIFFERENCE_H
 
-#include "checkpoint/checkpoint.h"
 #include "kernels/kernels.h"
+#include "read/checkpoint/checkpoint.h"
 
 // Some of a tensor's values: how many, and the flat position of the first.
 typedef struct {

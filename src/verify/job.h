@@ -2,8 +2,8 @@
 #ifndef TG_VERIFY_JOB_H
 #define TG_VERIFY_JOB_H
 
-#include "outline/request.h"
-#include "plan/plan.h"
+#include "policy/outline/request.h"
+#include "policy/plan/plan.h"
 
 typedef struct {
     const char *name;

@@ -4,8 +4,8 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "runtime/runtime.h"
-#include "scheme/scheme.h"
+#include "policy/runtime/runtime.h"
+#include "read/quantized/scheme.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -150,19 +150,19 @@ static bool check_tensor(tg_verifier *v, const tg_output_tensor *output, const t
 
 static bool check_names(tg_verifier *v) {
     const tg_submodel *submodel = v->outline->main;
-    const tg_name_layout *layout = submodel->layout;
+    const tg_naming *naming = submodel->naming;
     const char *cause = tg_runtimes_check_model(v->outline);
     if (cause)
         return tg_verifier_report(v, &refused, NULL, "it is %s, and %s", v->outline->family, cause);
-    bool unloadable = layout && !layout->translated &&
-                      (layout->kept_for ? !submodel->keeps_layout : layout->only_for != NULL);
+    bool unloadable = naming && !naming->translated &&
+                      (naming->kept_for ? !submodel->keeps_naming : naming->only_for != NULL);
     // Another converter's file records no runtime, and may well be for the one that loads it.
     bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY);
     return !unloadable ||
-           tg_verifier_report(v, ours || layout->only_for ? &refused : &other_names, NULL,
+           tg_verifier_report(v, ours || naming->only_for ? &refused : &other_names, NULL,
                               "it is %s in the %s layout, which %s %s", v->outline->family,
-                              layout->name, layout->kept_for ? "is only for" : "does not load in",
-                              layout->kept_for ? layout->kept_for : layout->only_for);
+                              naming->name, naming->kept_for ? "is only for" : "does not load in",
+                              naming->kept_for ? naming->kept_for : naming->only_for);
 }
 
 static bool check_runtimes(tg_verifier *v) {

@@ -1,9 +1,9 @@
 #include "verify/measure.h"
 
-#include "adapter/merge.h"
 #include "base/bytes.h"
-#include "scheme/unscaled.h"
-#include "verify/scaled.h"
+#include "read/quantized/unscaled.h"
+#include "verify/comfyui_values.h"
+#include "weights/adapter/merge.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #ifndef TG_VERIFY_MEASURE_H
 #define TG_VERIFY_MEASURE_H
 
-#include "plan/plan.h"
-#include "run/pool.h"
+#include "policy/plan/plan.h"
 #include "verify/difference.h"
+#include "weights/pool/pool.h"
 
 // What the pass found in one tensor. Zeroed, it describes no values.
 typedef struct {

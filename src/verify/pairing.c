@@ -3,12 +3,12 @@
 // looked for under their names, and among the source's tensors as they stand.
 #include "verify/verifier.h"
 
-#include "arrange/arrange.h"
-#include "checkpoint/unwrap.h"
-#include "outline/lookup.h"
-#include "run/prepare.h"
-#include "runtime/runtime.h"
-#include "scheme/open.h"
+#include "policy/arrange/arrange.h"
+#include "policy/arrange/prepare.h"
+#include "policy/outline/lookup.h"
+#include "policy/runtime/runtime.h"
+#include "read/checkpoint/unwrap.h"
+#include "read/quantized/open.h"
 
 #include <string.h>
 
@@ -68,7 +68,7 @@ static const tg_output_tensor *as_transformed(tg_verifier *v, const tg_output_te
 static bool pair(tg_verifier *v, candidates *c, search how) {
     for (size_t i = 0; i < c->outline->tensors.count; i++) {
         const tg_output_tensor *output = &c->outline->tensors.items[i];
-        if (c->paired[i] || (how == IF_LAID_OUT_OTHERWISE && !output->submodel->layout))
+        if (c->paired[i] || (how == IF_LAID_OUT_OTHERWISE && !output->submodel->naming))
             continue;
         size_t at = tg_index_find(&v->file->index, output->name);
         // A tensor as it stands is not looked for under the name that a rename would give it.
@@ -194,7 +194,7 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     bool language_model = v->outline->main->component == TG_LANGUAGE_MODEL;
     if (v->outline->engine->runtime && !language_model)
         request.runtimes = NULL;
-    else if (v->file->checkpoint->container == TG_GGUF && (made_for || as_is->main->keeps_layout))
+    else if (v->file->checkpoint->container == TG_GGUF && (made_for || as_is->main->keeps_naming))
         request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
     const tg_outline *outline = tg_prepare_outline(v->scratch, source, &request, err);
     if (!outline &&

@@ -1,8 +1,8 @@
 // Warnings about a file that loads, but may give bad output.
-#include "plan/risks.h"
+#include "policy/plan/risks.h"
 
-#include "verify/k_norms.h"
 #include "verify/verifier.h"
+#include "write/run/k_norms.h"
 
 static const tg_finding low_bits = {
     TG_NOTICE_TEXT_ENCODER_LOW_BITS,

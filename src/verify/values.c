@@ -3,7 +3,7 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
-#include "container/zeros.h"
+#include "read/container/zeros.h"
 
 #include <inttypes.h>
 #include <math.h>

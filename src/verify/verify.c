@@ -1,13 +1,13 @@
 #include "verify/verify.h"
 
-#include "adapter/merge.h"
-#include "arrange/arrange.h"
-#include "checkpoint/open.h"
-#include "run/head_order.h"
-#include "run/purpose.h"
-#include "runtime/runtime.h"
-#include "scheme/open.h"
+#include "policy/arrange/arrange.h"
+#include "policy/detect/head_order.h"
+#include "policy/detect/purpose.h"
+#include "policy/runtime/runtime.h"
+#include "read/checkpoint/open.h"
+#include "read/quantized/open.h"
 #include "verify/verifier.h"
+#include "weights/adapter/merge.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef TG_VERIFY_VERIFY_H
 #define TG_VERIFY_VERIFY_H
 
-#include "run/pool.h"
 #include "verify/job.h"
+#include "weights/pool/pool.h"
 
 // A damaged file is reported in the result. The function fails only if the check itself can't be
 // made.

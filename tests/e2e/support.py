@@ -54,7 +54,7 @@ def ggml_library():
 
 def builtin_families():
     """The JSON object of each built-in family, abstract ones included."""
-    files = sorted((ROOT / "src/family/data").rglob("*.json"))
+    files = sorted((ROOT / "src/policy/family/data").rglob("*.json"))
     documents = [json.loads(path.read_text(encoding="utf-8")) for path in files]
     return [family for document in documents for family in document.get("families", [])]
 

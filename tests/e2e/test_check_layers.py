@@ -9,12 +9,12 @@ from support import ROOT
 CORRECT_TREE = {
     "CMakeLists.txt": "foreach(folder base container runtime plan\n               cli)",
     "base/text.h": "#include <stddef.h>",
-    "container/pytorch.c": 'const char *name = "pytorch";',
-    "runtime/runtime.h": '#include "base/text.h"\nextern const tg_runtime tg_runtime_sdcpp;',
+    "read/container/pytorch/pytorch.c": 'const char *name = "pytorch";',
+    "policy/runtime/runtime.h": '#include "base/text.h"\nextern const tg_runtime tg_runtime_sdcpp;',
     "runtime/records.h": "",
     "runtime/new.c": '#include "records.h"\nconst tg_runtime tg_runtime_new = {"new", "sdcpp"};',
     "plan/a.h": "",
-    "plan/a.c": '#include "plan/a.h"\n#include "plan/b.h"\n#include "runtime/runtime.h"',
+    "plan/a.c": '#include "plan/a.h"\n#include "plan/b.h"\n#include "policy/runtime/runtime.h"',
     "plan/b.h": "",
     "plan/b.c": '#include "plan/b.h"\n#include "plan/c.h"\ntg_runtime_find("use --runtime sdcpp");',
     "plan/c.h": '// tg_runtime_sdcpp is "sdcpp"\n/*\n#include "plan/a.h"\n*/',
@@ -52,7 +52,7 @@ def test_a_correct_tree_passes(tmp_path):
         ("plan/c.c", 'strcmp(runtime->name, "llamacpp")', "'llamacpp'"),
         ("plan/c.c", 'f(\'"\', "http://", "acestep");', "'acestep'"),
         ("plan/c.c", 'f("pytorch");', "'pytorch'"),
-        ("container/zip.c", 'f("diffusers");', "'diffusers'"),
+        ("read/container/pytorch/zip.c", 'f("diffusers");', "'diffusers'"),
     ],
 )
 def test_each_fault_is_found(tmp_path, file, text, words):

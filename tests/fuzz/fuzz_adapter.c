@@ -1,11 +1,11 @@
 // An adapter with its config in its header, merged into a small Flux with a text encoder.
 #include "harness.h"
 
-#include "adapter/describe.h"
-#include "adapter/merge.h"
 #include "base/buffer.h"
 #include "base/bytes.h"
-#include "scheme/open.h"
+#include "read/quantized/open.h"
+#include "weights/adapter/describe.h"
+#include "weights/adapter/merge.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // The GGUF reader, with true shapes and rotation maps, and the map of a file that `edit` copies by.
-#include "container/gguf_map.h"
 #include "harness.h"
+#include "read/container/gguf_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     tg_arena arena = {0};

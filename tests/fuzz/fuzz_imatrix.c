@@ -1,7 +1,7 @@
 // Both formats of importance matrix.
 #include "harness.h"
 
-#include "checkpoint/imatrix.h"
+#include "read/companions/imatrix.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // Policy files, and the JSON checker that every reader of JSON goes through.
 #include "harness.h"
 
-#include "family/builtin.h"
-#include "family/family.h"
+#include "policy/family/builtin.h"
+#include "policy/family/family.h"
 
 // Loading a policy first parses all the built-in families, which would take most of each run. The
 // linker takes this short list in place of the library's. It leaves families to extend and replace.

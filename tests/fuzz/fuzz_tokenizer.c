@@ -3,7 +3,7 @@
 #include "harness.h"
 
 #include "os/path.h"
-#include "tokenizer/tokenizer.h"
+#include "read/tokenizer/tokenizer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "harness.h"
 
 #include "base/bytes.h"
-#include "scheme/open.h"
+#include "read/quantized/open.h"
 
 #include <signal.h>
 #include <stdio.h>

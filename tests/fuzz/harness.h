@@ -2,7 +2,7 @@
 #ifndef TG_TESTS_FUZZ_HARNESS_H
 #define TG_TESTS_FUZZ_HARNESS_H
 
-#include "container/container.h"
+#include "read/container/container.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -133,7 +133,7 @@ def policy_seeds(folder):
         parent = {"extends": "generic"} if family.get("extends") else {}
         text = json.dumps({"version": 1, "families": [family | parent]})
         (folder / family["name"]).write_text(text)
-    for path in (ROOT / "src/family/data/layouts").glob("*.json"):
+    for path in (ROOT / "src/policy/family/data/layouts").glob("*.json"):
         text = re.sub(r'"family": "[^"]*"', '"family": "generic"', path.read_text())
         (folder / f"layouts-{path.stem}").write_text(text)
     for released in (ROOT / "tests/released").glob("policy-*.json"):

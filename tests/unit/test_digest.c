@@ -1,7 +1,7 @@
 // A file's digest does not depend on how the file is read.
 #include "unit.h"
 
-#include "source/digest.h"
+#include "read/source/digest.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "base/buffer.h"
-#include "checkpoint/imatrix.h"
+#include "read/companions/imatrix.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "base/json_writer.h"
+#include "read/json/edited.h"
 #include "unit.h"
-#include "json/edited.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // fill_template TEMPLATE OUTPUT: copies a template, replacing each line "@NAME@" by that section.
 #include "base/text.h"
 #include "os/output.h"
+#include "read/source/source.h"
 #include "sections.h"
-#include "source/source.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef TG_KERNELS_BODY_SUB_BLOCKS_H
 #define TG_KERNELS_BODY_SUB_BLOCKS_H
 
-#include "kernels/body/blocks.h"
+#include "kernels/body/ggml.h"
 
 // As floats, for the search in symmetric.c.
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef TG_KERNELS_BODY_SYMMETRIC_H
 #define TG_KERNELS_BODY_SYMMETRIC_H
 
-#include "kernels/body/blocks.h"
+#include "kernels/body/ggml.h"
 
 typedef struct {
     int length; // of a sub-block

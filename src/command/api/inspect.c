@@ -1,0 +1,240 @@
+#include "base/bytes.h"
+#include "command/api/adapter_json.h"
+#include "command/api/command.h"
+#include "command/api/summary.h"
+#include "policy/arrange/arrange.h"
+#include "policy/runtime/runtime.h"
+#include "read/checkpoint/open.h"
+#include "read/quantized/open.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static void put_signed(tg_buffer *out, const char *key, int64_t value) {
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRId64, value);
+    tg_json_verbatim(out, key, text);
+}
+
+static void put_number(tg_buffer *out, const char *key, tg_value_type type, const void *bytes) {
+    size_t width = tg_value_width(type);
+    uint64_t bits = tg_load_le(bytes, width);
+    union {
+        float single;
+        double twice;
+    } real = {0};
+    memcpy(&real, bytes, width);
+    if (type == TG_VALUE_F32 || type == TG_VALUE_F64)
+        tg_json_real(out, key, type == TG_VALUE_F32 ? real.single : real.twice);
+    else if (type == TG_VALUE_BOOL)
+        tg_json_bool(out, key, bits != 0);
+    else if (type == TG_VALUE_I8 || type == TG_VALUE_I16 || type == TG_VALUE_I32 ||
+             type == TG_VALUE_I64)
+        put_signed(out, key, tg_load_le_signed(bytes, width));
+    else
+        tg_json_integer(out, key, bits);
+}
+
+// A short array of numbers is given whole, and any other, such as a vocabulary, by its length.
+static void put_array(tg_buffer *out, const tg_pair *pair) {
+    enum {
+        LONGEST_SHOWN = 64
+    };
+    tg_cursor cursor = {.next = pair->bytes, .left = pair->size};
+    tg_value_type type = (tg_value_type)tg_cursor_le(&cursor, 4);
+    uint64_t count = tg_cursor_le(&cursor, 8);
+    size_t width = tg_value_width(type);
+    if (width == 0 || count > LONGEST_SHOWN) {
+        tg_json_open(out, pair->key, '{');
+        tg_json_integer(out, "length", count);
+        tg_json_close(out, '}');
+        return;
+    }
+    tg_json_open(out, pair->key, '[');
+    for (size_t i = 0; i < count; i++)
+        put_number(out, NULL, type, cursor.next + i * width);
+    tg_json_close(out, ']');
+}
+
+static void put_metadata(tg_buffer *out, const tg_metadata *metadata) {
+    tg_json_open(out, "metadata", '{');
+    for (size_t i = 0; i < metadata->pairs.count; i++) {
+        const tg_pair *pair = &metadata->pairs.items[i];
+        if (pair->type == TG_VALUE_STRING)
+            tg_json_string(out, pair->key, pair->bytes);
+        else if (pair->type == TG_VALUE_ARRAY)
+            put_array(out, pair);
+        else
+            put_number(out, pair->key, pair->type, pair->bytes);
+    }
+    tg_json_close(out, '}');
+}
+
+static void put_files(tg_buffer *out, const tg_checkpoint *checkpoint) {
+    tg_json_open(out, "files", '[');
+    for (size_t i = 0; i < checkpoint->headers.count; i++)
+        tg_json_string(out, NULL, checkpoint->headers.items[i].file->path);
+    tg_json_close(out, ']');
+    tg_json_integer(out, "bytes", tg_checkpoint_bytes(checkpoint));
+}
+
+static void put_components(tg_buffer *out, const tg_outline *outline) {
+    tg_json_open(out, "components", '[');
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        const tg_submodel *submodel = &outline->submodels.items[i];
+        tg_json_open(out, NULL, '{');
+        tg_json_string(out, "component", tg_component_name(submodel->component));
+        tg_json_string(out, "name", submodel->name);
+        tg_json_string(out, "family", submodel->family->name);
+        tg_json_string(out, "prefix", submodel->prefix);
+        tg_json_close(out, '}');
+    }
+    tg_json_close(out, ']');
+}
+
+static void put_summary(tg_buffer *out, const tg_outline *outline) {
+    tg_summary summary = {0};
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const tg_tensor *tensor = tg_values_origin(&output->values);
+        tg_summary_add(&summary, (tg_summary_row){.component = output->component,
+                                                  .source = tensor->format,
+                                                  .tensors = 1,
+                                                  .parameters = tg_shape_count(&tensor->shape),
+                                                  .bytes = tensor->stored_bytes});
+    }
+    tg_summary_finish(&summary, out);
+}
+
+static void put_tensors(tg_buffer *out, const tg_outline *outline) {
+    tg_json_open(out, "tensors", '[');
+    for (size_t i = 0; i < outline->tensors.count; i++) {
+        const tg_output_tensor *output = &outline->tensors.items[i];
+        const tg_tensor *tensor = tg_values_origin(&output->values);
+        tg_json_open(out, NULL, '{');
+        tg_json_string(out, "name", tensor->name);
+        tg_json_integers(out, "shape", tensor->shape.extents, tensor->shape.rank);
+        tg_json_string(out, "component", tg_component_name(output->component));
+        tg_json_string(out, "source", tensor->format);
+        if (tensor->rotation > 0)
+            tg_json_integer(out, "rotation_group", tensor->rotation);
+        tg_json_integer(out, "bytes", tensor->stored_bytes);
+        tg_json_close(out, '}');
+    }
+    tg_json_close(out, ']');
+}
+
+// `outline` is NULL if there are no tensors. `failure` is NULL, or why the file can't be converted.
+// `adapter` is NULL for a model.
+static void put_document(tg_command *command, const tg_checkpoint *checkpoint,
+                         const tg_outline *outline, const tg_error *failure,
+                         const tg_adapter_description *adapter) {
+    const tg_outline empty = {.notices = checkpoint->notices};
+    if (!outline)
+        outline = &empty;
+    tg_buffer *out = &command->json;
+    tg_json_document(out);
+    if (failure)
+        tg_json_error(out, failure->code, failure->message);
+    tg_json_string(out, "input", checkpoint->path);
+    tg_json_string(out, "container", tg_container_name(checkpoint->container));
+    put_files(out, checkpoint);
+    tg_json_string(out, "family", outline->family);
+    tg_json_string(out, "architecture", outline->architecture);
+    if (adapter)
+        tg_json_adapter_description(out, adapter);
+    put_components(out, outline);
+    put_summary(out, outline);
+    put_metadata(out, &checkpoint->metadata);
+    if (!command->settings.brief)
+        put_tensors(out, outline);
+    tg_json_notices(out, failure ? &checkpoint->notices : &outline->notices);
+    tg_json_close(out, '}');
+}
+
+static const tg_outline *outline_of(tg_command *command, const tg_model *model, tg_error *err) {
+    tg_arena *arena = &command->arena;
+    tg_inputs inputs = tg_inputs_in(arena);
+    tg_request request;
+    if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
+                                       &request, err))
+        return NULL;
+    // A file that was written as a language model is described as one.
+    const char *recorded = tg_metadata_string(&model->metadata, TG_KEY_RUNTIME);
+    const tg_runtimes *runtimes = recorded ? tg_runtimes_find(recorded) : NULL;
+    if (runtimes && tg_runtimes_all(runtimes, TG_RUNS_LANGUAGE_MODELS))
+        request.runtimes = runtimes;
+    return tg_outline_as_is(arena, model, &request, err);
+}
+
+// Shows the tensors as they are stored, and the metadata, as far as the headers can be read.
+static void put_refused(tg_command *command, const char *path) {
+    tg_arena *arena = &command->arena;
+    tg_checkpoint checkpoint;
+    tg_error err = {0};
+    if (!tg_checkpoint_read(arena, NULL, path, &checkpoint, &err) && err.code == TG_ERROR_MEMORY)
+        return;
+    const tg_outline *outline = NULL;
+    if (checkpoint.tensors.count > 0)
+        outline = outline_of(command, tg_model_as_stored(arena, &checkpoint, &err), &err);
+    if (outline || (checkpoint.tensors.count == 0 && checkpoint.metadata.pairs.count > 0))
+        put_document(command, &checkpoint, outline, &command->error, NULL);
+}
+
+static bool put_adapter(tg_command *command, const tg_adapter *adapter) {
+    tg_arena *arena = &command->arena;
+    tg_error *err = &command->error;
+    const tg_outline *stored =
+        outline_of(command, tg_model_as_stored(arena, adapter->checkpoint, err), err);
+    if (!stored)
+        return false;
+    const char *file = command->settings.policy;
+    const tg_policy *policy =
+        file ? tg_policy_load(arena, NULL, file, err) : tg_policy_builtin(arena, err);
+    tg_adapter_description description;
+    if (!policy || !tg_describe_adapter(arena, adapter, policy, &description, err))
+        return false;
+    // What the outline says of a model is not true of an adapter.
+    tg_outline shown = {.tensors = stored->tensors,
+                        .family = description.family ? description.family->name : NULL,
+                        .notices = adapter->notices};
+    put_document(command, adapter->checkpoint, &shown, NULL, &description);
+    return true;
+}
+
+// If it is an adapter that can't be merged, the command's error also says why.
+static const tg_adapter *open_as_adapter(tg_command *command, const char *path) {
+    tg_error err = {0};
+    tg_decoder *decoder = tg_decoder_new(&command->arena, command->pool.kernels, &err);
+    const tg_adapter *adapter =
+        decoder ? tg_adapter_open(&command->arena, NULL, path, decoder, &err) : NULL;
+    if (!adapter && (err.code == TG_ERROR_MEMORY || err.code == TG_ERROR_IO))
+        command->error = err;
+    else if (!adapter && err.code != TG_ERROR_NOT_A_MODEL)
+        tg_error_add_line(&command->error, err.message);
+    return adapter;
+}
+
+static bool inspect(tg_command *command, const char *path) {
+    tg_error *err = &command->error;
+    const tg_model *model =
+        tg_model_open_with_leftovers(&command->arena, NULL, path, command->pool.kernels, err);
+    const tg_adapter *adapter =
+        !model && err->code == TG_ERROR_NOT_A_MODEL ? open_as_adapter(command, path) : NULL;
+    if (adapter)
+        return put_adapter(command, adapter);
+    if (!model && err->code != TG_ERROR_MEMORY && err->code != TG_ERROR_IO)
+        put_refused(command, path);
+    const tg_outline *outline = outline_of(command, model, err);
+    if (outline)
+        put_document(command, model->checkpoint, outline, NULL, NULL);
+    return outline != NULL;
+}
+
+togguf_report *togguf_inspect(const char *path, const togguf_options *options) {
+    tg_command command;
+    bool ok = tg_command_begin(&command, options, TOGGUF_INSPECT) &&
+              tg_command_name_input(&command, &path) && inspect(&command, path);
+    return tg_command_end(&command, ok);
+}

@@ -1,0 +1,143 @@
+#include "command/job/destination.h"
+
+#include "base/text.h"
+#include "command/job/model_name.h"
+#include "os/file.h"
+#include "os/path.h"
+
+#include <string.h>
+
+bool tg_destination_spare_inputs(const char *path, const tg_file_set *inputs, tg_error *err) {
+    tg_arena arena = {0};
+    const char *partial = tg_arena_format(&arena, err, "%s" TG_PARTIAL_SUFFIX, path);
+    if (!partial)
+        return false;
+    const char *input = tg_file_set_find(inputs, path);
+    if (!input)
+        input = tg_file_set_find(inputs, partial);
+    tg_arena_free(&arena);
+    return !input ||
+           tg_fail(err, TG_ERROR_EXISTS,
+                   "%s: writing it would destroy the input %s; choose another name with -o", path,
+                   input);
+}
+
+bool tg_destination_check_replaceable(const char *path, tg_error *err) {
+    if (tg_path_is_link(path))
+        return tg_fail(err, TG_ERROR_EXISTS,
+                       "%s: it is a link, and togguf replaces only regular files; remove the link, "
+                       "or choose another name with -o",
+                       path);
+    return tg_path_probe(path) == TG_PATH_MISSING || tg_output_check_replaceable(path, err);
+}
+
+bool tg_destination_check_free(const char *path, bool force, tg_error *err) {
+    if (force || tg_path_probe(path) == TG_PATH_MISSING || tg_path_is_link(path))
+        return tg_destination_check_replaceable(path, err);
+    return tg_fail(err, TG_ERROR_EXISTS,
+                   "%s: it already exists; pass --force to replace it, or choose another name "
+                   "with -o",
+                   path);
+}
+
+bool tg_destination_clear(const char *path, tg_error *err) {
+    tg_arena arena = {0};
+    const char *partial = tg_arena_format(&arena, err, "%s" TG_PARTIAL_SUFFIX, path);
+    bool ok = partial != NULL;
+    if (ok)
+        tg_output_clear_partial(partial);
+    tg_arena_free(&arena);
+    return ok;
+}
+
+// The folder that holds `path`; "." if it names none.
+static const char *folder_of(tg_arena *arena, const char *path, tg_error *err) {
+    const char *folder = tg_path_beside(arena, path, "", err);
+    if (!folder)
+        return NULL;
+    return *folder ? tg_path_trim(arena, folder, err) : ".";
+}
+
+static bool make_folders_above(tg_arena *arena, const char *path, tg_error *err) {
+    const char *folder = folder_of(arena, path, err);
+    if (!folder)
+        return false;
+    if (strcmp(folder, path) == 0 || tg_path_probe(folder) == TG_PATH_FOLDER)
+        return true;
+    return make_folders_above(arena, folder, err) && tg_folder_make(folder, err);
+}
+
+bool tg_destination_make_folders(const char *path, tg_error *err) {
+    tg_arena arena = {0};
+    bool ok = make_folders_above(&arena, path, err);
+    tg_arena_free(&arena);
+    return ok;
+}
+
+// The nearest folder above `path` that exists, or the topmost.
+static const char *existing_folder_above(tg_arena *arena, const char *path, tg_error *err) {
+    const char *folder = folder_of(arena, path, err);
+    if (!folder || strcmp(folder, path) == 0 || tg_path_probe(folder) != TG_PATH_MISSING)
+        return folder;
+    return existing_folder_above(arena, folder, err);
+}
+
+bool tg_destination_is_in_cache(tg_arena *arena, const char *path, bool *cached, tg_error *err) {
+    const char *folder = existing_folder_above(arena, path, err);
+    const char *resolved = folder ? tg_folder_resolve(arena, folder, err) : NULL;
+    *cached = resolved && tg_is_in_hub_cache(resolved);
+    // Whatever uses the folder will say what is wrong with it.
+    return resolved || err->code != TG_ERROR_MEMORY;
+}
+
+bool tg_destination_check_kind(const char *path, tg_error *err) {
+    tg_path_kind kind = tg_path_probe(path);
+    if (kind == TG_PATH_FOLDER || kind == TG_PATH_OTHER)
+        return tg_fail(err, TG_ERROR_EXISTS, "%s: it is a %s; choose a file's name with -o", path,
+                       kind == TG_PATH_FOLDER ? "folder" : "device or a pipe");
+    tg_arena arena = {0};
+    bool cached, ok = tg_destination_is_in_cache(&arena, path, &cached, err);
+    tg_arena_free(&arena);
+    return ok && (!cached || tg_fail(err, TG_ERROR_USAGE,
+                                     "%s: it is in Hugging Face's cache, which a foreign file "
+                                     "corrupts; choose another folder with -o",
+                                     path));
+}
+
+bool tg_destination_reserve(tg_arena *arena, tg_reservations *reservations, const char *path,
+                            uint64_t bytes, uint64_t replaced_bytes, tg_error *err) {
+    const char *folder = existing_folder_above(arena, path, err);
+    if (!folder)
+        return false;
+
+    if (bytes > tg_file_size_limit())
+        return tg_fail(err, TG_ERROR_IO,
+                       "%s: it needs %s, but this process may write no file over %s; raise the "
+                       "file-size limit (ulimit -f)",
+                       path, tg_format_size(bytes).text, tg_format_size(tg_file_size_limit()).text);
+    tg_volume found;
+    if (!tg_folder_volume(folder, &found))
+        return true;
+    if (found.is_fat && bytes > UINT32_MAX)
+        return tg_fail(err, TG_ERROR_IO,
+                       "%s: it needs %s, but its disk is FAT32, which holds no file of 4 GiB or "
+                       "more; choose another disk with -o, or a smaller file with --max-size 4.29G",
+                       path, tg_format_size(bytes).text);
+
+    size_t at = 0;
+    while (at < reservations->count && reservations->items[at].id != found.id)
+        at++;
+    if (at == reservations->count) {
+        if (!TG_PUSH(arena, reservations, err))
+            return false;
+        reservations->items[at] = found;
+    }
+    tg_volume *volume = &reservations->items[at];
+    if (bytes > volume->free_bytes)
+        return tg_fail(err, TG_ERROR_IO,
+                       "%s: it needs %s, but its disk has only %s left for it; free some space, or "
+                       "choose another disk with -o",
+                       path, tg_format_size(bytes).text, tg_format_size(volume->free_bytes).text);
+    volume->free_bytes = volume->free_bytes - bytes + replaced_bytes;
+    return true;
+}

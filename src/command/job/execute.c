@@ -1,0 +1,217 @@
+// An output that may be up to date goes through the same run as one that is written, but with no
+// file. That gives the hash of the sources, its final plan and the warnings about its values, so a
+// skipped output is reported and judged exactly as it was when it was made.
+#include "command/job/execute.h"
+
+#include "command/job/destination.h"
+#include "command/job/fingerprint.h"
+#include "command/job/replacing.h"
+#include "verify/verify.h"
+
+static bool is_unsettled(const tg_conversion *c, size_t index) {
+    return c->existing[index].state == TG_OUTPUT_SAME_RECIPE;
+}
+
+static bool needs_file(const tg_conversion *c, size_t index) {
+    return !c->settings->dry_run && !c->targets[index].file && !is_unsettled(c, index) &&
+           !tg_conversion_skips(c, index);
+}
+
+static bool create_files(tg_conversion *c, tg_error *err) {
+    tg_reservations reservations = {0};
+    for (size_t i = 0; i < c->target_count; i++) {
+        const tg_target *target = &c->targets[i];
+        if (needs_file(c, i) && (!tg_destination_clear(target->path, err) ||
+                                 !tg_destination_reserve(&c->arena, &reservations, target->path,
+                                                         target->layout.size, 0, err)))
+            return false;
+    }
+    for (size_t i = 0; i < c->target_count; i++) {
+        tg_target *target = &c->targets[i];
+        if (!needs_file(c, i))
+            continue;
+        if (c->pattern.makes_folders && !tg_destination_make_folders(target->path, err))
+            return false;
+        target->file = tg_output_create(&c->arena, target->path, err);
+        if (!target->file)
+            return false;
+    }
+    return true;
+}
+
+// Reads the sources once, for those of the group's outputs that are pending.
+static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool *pending,
+                      const tg_pool *pool, tg_error *err) {
+    tg_target *targets[TG_MAX_TARGETS];
+    size_t count = 0;
+    for (size_t i = 0; i < c->target_count; i++)
+        if (pending[i] && c->targets[i].layout.plan->outline == group->outline)
+            targets[count++] = &c->targets[i];
+    if (count == 0)
+        return true;
+    uint64_t contents;
+    if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
+        !tg_hash_contents(&group->inputs.data, group->part->settings.imatrix, &contents, err))
+        return false;
+    tg_notices holes = {0};
+    if (!tg_model_find_holes(&c->arena, group->outline->model, &holes, err) ||
+        !tg_model_find_holes(&c->arena, group->request.donor, &holes, err) ||
+        !tg_notices_merge(&c->arena, &c->value_notices, &holes, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const tg_target *target = targets[i];
+        size_t index = (size_t)(target - c->targets);
+        c->fingerprints[index] = tg_fingerprint_of(c->recipes[index], contents);
+        if ((c->batch && !tg_replacing_settle(c, index, err)) ||
+            (target->file && !tg_target_finish(target, &c->fingerprints[index], err)))
+            return false;
+    }
+    return true;
+}
+
+// Writes or settles the outputs that still need it.
+static bool make_passes(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    bool pending[TG_MAX_TARGETS] = {0};
+    for (size_t i = 0; i < c->target_count; i++)
+        pending[i] = needs_file(c, i) || is_unsettled(c, i);
+    bool ok = create_files(c, err);
+    for (size_t i = 0; ok && i < c->group_count; i++)
+        ok = make_pass(c, &c->groups[i], pending, pool, err);
+    return ok;
+}
+
+static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file *file,
+                        tg_arena *scratch, const tg_pool *pool, tg_error *err) {
+    tg_source source = tg_source_of_file(file);
+    tg_verify_job job = {
+        .path = target->path,
+        .file = &source,
+        .plan = target->layout.plan,
+        .request = &target->request,
+        .max_error = c->settings->max_error,
+    };
+    tg_verify_result result;
+    if (!tg_verify(scratch, &job, pool, &result, err))
+        return false;
+    c->errors[target - c->targets] = result.error;
+    const char *outcome = target->file ? "not converted, because verification failed"
+                                       : "its existing output fails verification; if that file is "
+                                         "damaged, convert it again with --force";
+    tg_gate only_refusals = c->settings->gate;
+    only_refusals.strict = false;
+    if (!tg_notices_judge(&result.notices, &only_refusals, TG_ERROR_VERIFY, c->input, outcome, err))
+        return false;
+    // The conversion gives many of the same notices, in its own words.
+    tg_notices further = {0};
+    for (size_t i = 0; i < result.notices.count; i++) {
+        const tg_notice *notice = &result.notices.items[i];
+        if (!tg_notices_have(&c->notices, notice->kind) &&
+            !tg_notice_add(scratch, &further, err, notice->kind, "%s", notice->message))
+            return false;
+    }
+    return tg_notices_merge(&c->arena, &c->value_notices, &further, err);
+}
+
+static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < c->target_count; i++) {
+        const tg_target *target = &c->targets[i];
+        tg_arena scratch = {0};
+        tg_file written;
+        const tg_file *file = &written;
+        if (target->file)
+            written = tg_output_as_file(target->file, target->layout.size);
+        else
+            file = tg_file_open(&scratch, target->path, err);
+        ok = file && verify_file(c, target, file, &scratch, pool, err);
+        tg_arena_free(&scratch);
+    }
+    c->verified = ok;
+    return ok;
+}
+
+static bool check_inputs(const tg_conversion *c, tg_error *err) {
+    for (size_t i = 0; i < c->group_count; i++)
+        if (!tg_source_check_unchanged(&c->groups[i].inputs.data, err) ||
+            !tg_source_check_unchanged(&c->groups[i].inputs.settings, err))
+            return false;
+    return true;
+}
+
+static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
+    const tg_settings *settings = c->settings;
+    // The second pass writes the outputs that the first one found to be stale.
+    bool ok = true;
+    for (int pass = 0; ok && pass < 2; pass++)
+        ok = make_passes(c, pool, err);
+    ok = ok && tg_conversion_check_notices(c, err);
+    if (ok && settings->verify && !settings->dry_run)
+        ok = verify_outputs(c, pool, err) && tg_conversion_check_notices(c, err);
+    // Syncing can take long, so the caller gets one more chance to stop before the renames.
+    if (ok)
+        return (settings->dry_run || tg_pool_report(pool, "finishing", 0, 0, err)) &&
+               check_inputs(c, err);
+    // If an input changed, that is the cause of whatever was wrong with its values.
+    tg_error change;
+    bool about_values = err->code == TG_ERROR_VERIFY || err->code == TG_ERROR_NON_FINITE ||
+                        err->code == TG_ERROR_REFUSED;
+    if (about_values && !check_inputs(c, &change))
+        *err = change;
+    return false;
+}
+
+// One rename that fails is no reason to lose the other outputs.
+static bool commit_outputs(tg_conversion *c, tg_hash_fn *hash, tg_error *err) {
+    bool ok = true;
+    for (size_t i = 0; i < c->target_count; i++) {
+        const tg_target *target = &c->targets[i];
+        const tg_existing_output *existing = &c->existing[i];
+        bool replace = c->settings->force || existing->state == TG_OUTPUT_STALE;
+        tg_error failure;
+        if (!target->file || tg_output_commit(target->file, replace, &failure)) {
+            if (c->batch && !c->settings->dry_run &&
+                (target->file || existing->ownership.owner == TG_OWNER_UNKNOWN))
+                tg_ownership_record(target, c->input, &c->fingerprints[i], hash);
+            continue;
+        }
+        if (ok)
+            *err = failure;
+        else
+            tg_error_add_line(err, failure.message);
+        ok = false;
+    }
+    return ok;
+}
+
+static bool claim_outputs(const tg_conversion *c, tg_error *err) {
+    for (size_t i = 0; c->batch && i < c->target_count; i++)
+        if (!tg_file_set_add(c->batch->arena, &c->batch->outputs, c->targets[i].path, c->input,
+                             err))
+            return false;
+    return true;
+}
+
+bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
+                           tg_error *err) {
+    bool ok = tg_conversion_plan(c, kernels, hashing, err);
+    for (size_t i = 0; ok && i < c->target_count; i++)
+        ok = tg_replacing_check(c, i, kernels, err);
+    return ok && tg_conversion_check_notices(c, err);
+}
+
+bool tg_conversion_execute(tg_conversion *c, const tg_pool *pool, tg_conversion_reporter *report,
+                           tg_buffer *out, tg_error *err) {
+    if (out->failed)
+        return tg_fail_memory(err);
+    size_t size_before = out->size;
+    bool hashing = c->batch || !c->settings->dry_run;
+    bool ok = tg_conversion_prepare(c, pool->kernels, hashing, err) && make_outputs(c, pool, err);
+    // The report comes before the renames, so that running out of memory for it changes no file.
+    if (ok)
+        report(out, c);
+    ok = ok && (!out->failed || tg_fail_memory(err)) &&
+         commit_outputs(c, pool->kernels->hash, err) && claim_outputs(c, err);
+    if (!ok)
+        tg_buffer_truncate(out, size_before);
+    return ok;
+}

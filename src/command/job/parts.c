@@ -1,0 +1,234 @@
+#include "command/job/parts.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+typedef struct {
+    tg_arena *arena;
+    const tg_part *whole;
+    const tg_outline *survey;
+    const tg_runtimes *runtimes;
+    tg_component_files files;
+    tg_parts *parts;
+    tg_notices *notices;
+    tg_error *err;
+} splitter;
+
+// The word by which people know the network, which may be longer than a prefix such as "te.".
+static const char *usual_name(const tg_submodel *submodel) {
+    if (submodel->component == TG_TEXT_ENCODER) {
+        bool named = submodel->keeps_prefix || tg_starts_with(submodel->prefix, "text_encoders.");
+        if (named || tg_family_is_generic(submodel->family))
+            return *submodel->name ? submodel->name : "text_encoder";
+        return submodel->family->name;
+    }
+    if (submodel->component == TG_DENOISER && *submodel->name &&
+        tg_starts_with(submodel->prefix, "denoisers."))
+        return submodel->name;
+    if (submodel->component == TG_VISION_ENCODER)
+        return "clip_vision";
+    return tg_ends_with(submodel->name, "_vae") ? submodel->name
+                                                : tg_component_name(submodel->component);
+}
+
+static bool is_taken(const tg_parts *parts, const char *name) {
+    for (size_t i = 0; i < parts->count; i++)
+        if (tg_equal_ignoring_case(parts->items[i].name, name))
+            return true;
+    return false;
+}
+
+// The word comes from a tensor's name, so it could hold a slash.
+static const char *choose_name(const splitter *s, const tg_submodel *submodel) {
+    char *word = tg_arena_format(s->arena, s->err, "%.60s", usual_name(submodel));
+    for (char *at = word; at && *at; at++)
+        if (!strchr("abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ.", *at))
+            *at = '_';
+    const char *name = word;
+    for (unsigned number = 2; name && is_taken(s->parts, name); number++)
+        name = tg_arena_format(s->arena, s->err, "%s_%u", word, number);
+    return name;
+}
+
+// The --component that selects the submodel alone.
+static const char *choose_selection(const splitter *s, const tg_submodel *submodel) {
+    const char *component = tg_component_name(submodel->component);
+    bool only = tg_outline_count_selected(s->survey, submodel->component) == 1;
+    if (only && strcmp(submodel->name, TG_AUDIO_VAE) != 0)
+        return component;
+    const char *name = submodel->component == TG_DENOISER ? tg_denoiser_name(submodel)
+                       : *submodel->name                  ? submodel->name
+                                                          : submodel->family->name;
+    return tg_arena_format(s->arena, s->err, "%s:%s", component, name);
+}
+
+// How the submodel's matrices and kernels are stored.
+typedef struct {
+    double bits; // for each value, on average
+    bool has_blocks;
+    const tg_tensor *largest_quantized; // NULL if all are floats of 16 bits or more
+} storage;
+
+static storage storage_of(const tg_outline *survey, const tg_submodel *submodel) {
+    storage found = {0};
+    double values = 0;
+    for (size_t i = 0; i < survey->tensors.count; i++) {
+        const tg_tensor *tensor = tg_values_origin(&survey->tensors.items[i].values);
+        uint64_t count = tg_shape_count(&tensor->shape);
+        if (survey->tensors.items[i].submodel != submodel || tensor->shape.rank < 2)
+            continue;
+        values += (double)count;
+        found.bits += 8 * (double)tensor->stored_bytes;
+        found.has_blocks |= tg_type_is_block(tensor->plain_type);
+        if (tensor->stored_bytes < 2 * count && !tg_type_is_integer(tensor->plain_type) &&
+            (!found.largest_quantized ||
+             tensor->stored_bytes > found.largest_quantized->stored_bytes))
+            found.largest_quantized = tensor;
+    }
+    found.bits = values > 0 ? found.bits / values : 0;
+    return found;
+}
+
+// `auto` would write a quantized encoder in 16 bits, unless it can copy the blocks.
+static const tg_mix *encoder_mix(storage stored, bool as_gguf) {
+    if (!stored.largest_quantized || (stored.has_blocks && as_gguf))
+        return NULL;
+    if (!as_gguf) {
+        const tg_mix *own = tg_mix_find(stored.largest_quantized->format);
+        return tg_mix_is_scaled(own) ? own : tg_mix_find("FP8");
+    }
+    // Eight bits and a scale count as Q8_0's eight and a half.
+    static const char *const narrower[] = {"Q6_K", "Q5_K", "Q4_K"};
+    const tg_mix *mix = tg_mix_find("Q8_0");
+    for (size_t i = 0; stored.bits < 8 && i < TG_COUNT(narrower); i++)
+        if (tg_type_bits(mix->base) > stored.bits)
+            mix = tg_mix_find(narrower[i]);
+    return mix;
+}
+
+// Gives a part other than the denoiser its one type. Returns whether it is GGUF.
+static bool choose_type(const splitter *s, const tg_component_file *file, tg_settings *settings) {
+    tg_request *request = &settings->request;
+    tg_component component = file->submodel->component;
+    const tg_mix *mix = component == TG_VAE ? request->vae_mix : NULL;
+    bool as_gguf = file->takes_gguf && !tg_names_safetensors(s->whole->pattern.shown);
+    if (component == TG_TEXT_ENCODER && !file->submodel->keeps_prefix)
+        mix = request->text_encoder_mix
+                  ? request->text_encoder_mix
+                  : encoder_mix(storage_of(s->survey, file->submodel), as_gguf);
+    as_gguf &= !tg_mix_is_scaled(mix);
+    if (tg_mix_is_scaled(mix) && !file->takes_scales)
+        mix = NULL;
+    settings->mixes[0] = mix;
+    settings->mix_count = 1;
+    settings->like = settings->donor = settings->imatrix = NULL;
+    request->text_encoder_mix = component == TG_TEXT_ENCODER ? mix : NULL;
+    request->vae_mix = component == TG_VAE ? mix : NULL;
+    request->max_size = 0;
+    request->tensor_types.count = 0;
+    request->rotation = TG_ROTATION_UNDO;
+    if (!as_gguf)
+        request->runtimes = tg_runtimes_for_scaled_layers();
+    return as_gguf;
+}
+
+static bool add_part(splitter *s, const tg_component_file *file) {
+    tg_part part = *s->whole;
+    tg_request *request = &part.settings.request;
+    part.name = choose_name(s, file->submodel);
+    part.beside_denoiser = file->submodel->component != TG_DENOISER;
+    request->component = choose_selection(s, file->submodel);
+    request->runtimes = s->runtimes;
+    bool safetensors = part.beside_denoiser && !choose_type(s, file, &part.settings);
+    if (!part.beside_denoiser)
+        request->text_encoder_mix = request->vae_mix = NULL;
+    if (!part.name || !request->component ||
+        !tg_output_pattern_for_component(s->arena, &part.pattern, part.name, safetensors, s->err))
+        return false;
+    tg_part *added = TG_PUSH(s->arena, s->parts, s->err);
+    if (!added)
+        return false;
+    *added = part;
+    return true;
+}
+
+// Takes the components that no node loads off the list, unless the user allows them.
+static bool leave_out_unloadable(splitter *s) {
+    bool allowed = s->whole->settings.gate.allowed[TG_NOTICE_NO_LOADER_NODE];
+    size_t kept = 0;
+    const char *cause = NULL;
+    for (size_t i = 0; i < s->files.count; i++) {
+        tg_component_file file = s->files.items[i];
+        if (!file.unloadable || allowed)
+            s->files.items[kept++] = file;
+        cause = file.unloadable ? file.unloadable : cause;
+        if (file.unloadable &&
+            !tg_notice_add(s->arena, s->notices, s->err, TG_NOTICE_NO_LOADER_NODE,
+                           "no node loads the %s, since %s; take that component from ComfyUI's own "
+                           "release of the model%s",
+                           usual_name(file.submodel), file.unloadable,
+                           allowed ? "" : ". It is not written without --allow no-loader-node"))
+            return false;
+    }
+    s->files.count = kept;
+    return kept > 0 || tg_fail(s->err, TG_ERROR_REFUSED,
+                               "%s: no node of ComfyUI loads it, since %s; take ComfyUI's own "
+                               "release of the model, or pass --allow no-loader-node",
+                               s->survey->model->checkpoint->path, cause);
+}
+
+static void choose_nodes(const splitter *s) {
+    bool gguf_encoder = false;
+    for (size_t i = 0; i < s->files.count; i++)
+        gguf_encoder |= s->files.items[i].submodel->component == TG_TEXT_ENCODER &&
+                        !tg_names_safetensors(s->parts->items[i].pattern.shown);
+    for (size_t i = 0; i < s->files.count; i++) {
+        const tg_component_file *file = &s->files.items[i];
+        tg_part *part = &s->parts->items[i];
+        part->nodes[0] =
+            tg_component_file_node(&s->files, file, part->beside_denoiser && gguf_encoder);
+        part->nodes[1] = tg_component_file_node(&s->files, file, true);
+    }
+}
+
+bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outline *survey,
+                            tg_parts *parts, tg_notices *notices, tg_error *err) {
+    splitter s = {arena, whole, survey, NULL, {0}, parts, notices, err};
+    const tg_settings *settings = &whole->settings;
+    if (!tg_component_files_runtimes(survey, settings->request.runtimes, &s.runtimes, err) ||
+        !tg_component_files_list(arena, survey, &s.files, err) || !leave_out_unloadable(&s))
+        return false;
+    const tg_mix *vae_mix = settings->request.vae_mix;
+    if (vae_mix && tg_type_of(vae_mix->base)->kind != TG_KIND_FLOAT)
+        return tg_fail(err, TG_ERROR_USAGE,
+                       "ComfyUI loads a VAE only as floats; give --vae-type f32, f16 or bf16, or "
+                       "leave it out");
+    if (s.files.count + settings->mix_count - 1 > TG_MAX_TARGETS)
+        return tg_fail(err, TG_ERROR_LIMIT,
+                       "%s: its %zu components would make more than %d files; ask for fewer types, "
+                       "or name one --component",
+                       survey->model->checkpoint->path, s.files.count, TG_MAX_TARGETS);
+    for (size_t i = 0; i < s.files.count; i++)
+        if (!add_part(&s, &s.files.items[i]))
+            return false;
+    choose_nodes(&s);
+    bool typed = settings->mixes[0] || settings->mix_count > 1 || settings->request.max_size > 0;
+    return !typed || !parts->items[0].beside_denoiser ||
+           tg_notice_add(arena, notices, err, TG_NOTICE_TEXT_ENCODER_KEPT,
+                         "--type and --max-size are the denoiser's, and there is none; pass "
+                         "--text-encoder-type or --vae-type");
+}
+
+bool tg_part_narrow_request(tg_arena *arena, const tg_part *part, tg_request *request,
+                            tg_error *err) {
+    if (!part->beside_denoiser || !request->policy)
+        return true;
+    tg_policy *families = TG_NEW(arena, tg_policy, 1, err);
+    if (!families)
+        return false;
+    *families = *request->policy;
+    families->rules.count = 0;
+    request->policy = families;
+    return true;
+}

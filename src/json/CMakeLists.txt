@@ -1,1 +1,0 @@
-target_sources(togguf PRIVATE edited.c parse.c scan.c)

@@ -1,0 +1,63 @@
+// The metadata that an output inherits from its source and its donor.
+#include "base/pattern.h"
+#include "base/text.h"
+#include "policy/arrange/common/draft.h"
+
+#include <string.h>
+
+// Whether the key describes the file that it is in, and so would be false of the output.
+static bool is_stale(const char *key, bool to_gguf) {
+    if (*key == '\0' || tg_starts_with(key, TG_KEY_OWN_PREFIX) ||
+        strcmp(key, TG_KEY_FILE_TYPE) == 0 || strcmp(key, TG_KEY_QUANTIZATION_VERSION) == 0)
+        return true;
+    // Model managers identify a file by these hashes, and choose a loader by the format.
+    if (tg_glob_matches("{modelspec.hash_*,hash_sha256,sshs_*_hash,modelspec.special_format}", key))
+        return true;
+    // A GGUF output sets these itself.
+    return to_gguf && (strcmp(key, TG_KEY_ARCHITECTURE) == 0 || strcmp(key, TG_KEY_NAME) == 0);
+}
+
+// The adapters that are in the model's weights stay in the output's.
+static bool is_own_history(const tg_arranger *a, const tg_model *model, const char *key) {
+    return model == a->model && strcmp(key, TG_KEY_ADAPTERS) == 0;
+}
+
+static bool is_valid_in_gguf(const char *key) {
+    size_t length = 0;
+    while (key[length] && (key[length] & 0x80) == 0)
+        length++;
+    return !key[length] && length <= TG_LONGEST_KEY;
+}
+
+static bool inherit_from(tg_arranger *a, const tg_model *model, const char *start) {
+    bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
+    size_t invalid = 0;
+    for (size_t i = 0; i < model->metadata.pairs.count; i++) {
+        tg_pair pair = model->metadata.pairs.items[i];
+        bool storable = to_gguf || pair.type == TG_VALUE_STRING;
+        bool applies = (tg_starts_with(pair.key, start) && !is_stale(pair.key, to_gguf)) ||
+                       is_own_history(a, model, pair.key);
+        if (!storable || !applies)
+            continue;
+        if (to_gguf && !a->outline->as_is && !is_valid_in_gguf(pair.key))
+            invalid++;
+        else if (!tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
+            return false;
+    }
+    return invalid == 0 ||
+           tg_arranger_notice(
+               a, TG_NOTICE_INVALID_KEY,
+               "%s: %zu of its metadata keys %s left out, since a GGUF key is ASCII and has at "
+               "most %d bytes; --set can store the value under another key",
+               model->checkpoint->path, invalid, invalid == 1 ? "is" : "are", TG_LONGEST_KEY);
+}
+
+bool tg_inherit_metadata(tg_arranger *a) {
+    // A language model's config decides its hyperparameters. A text encoder's vocabulary lacks the
+    // added tokens and the chat template, so only the donor can give a tokenizer.
+    if (a->config)
+        return (!a->request->donor || inherit_from(a, a->request->donor, "tokenizer.")) &&
+               inherit_from(a, a->model, "general.");
+    return (!a->request->donor || inherit_from(a, a->request->donor, "")) &&
+           inherit_from(a, a->model, "");
+}

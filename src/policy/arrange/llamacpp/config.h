@@ -1,0 +1,54 @@
+// A language model's config.json as transformers reads it, and the keys that are made from it.
+#ifndef TG_POLICY_ARRANGE_LLAMACPP_CONFIG_H
+#define TG_POLICY_ARRANGE_LLAMACPP_CONFIG_H
+
+#include "policy/arrange/common/draft.h"
+
+typedef struct {
+    tg_arranger *a;
+    const char *path;
+    const tg_language_model *rules;
+    // The text model's values, then the defaults. Where a key is repeated, the first counts.
+    const cJSON *values;
+    bool has_local_rope; // the rope of the sliding layers is not scaled, and has a base of its own
+} tg_language_config;
+
+// language_config.c
+
+// Reads the config for the main submodel's family, and sets the keys that the family lists.
+bool tg_read_language_config(tg_arranger *a, const cJSON *json, const char *path,
+                             tg_language_config *config);
+// The object that describes the text model: the config itself, unless the model is multimodal.
+const cJSON *tg_text_config(const cJSON *json);
+
+// The member of `object`, or NULL if it is absent or null.
+const cJSON *tg_config_value(const cJSON *object, const char *name);
+// Leaves `*number` alone if the value is absent or null, and fails unless it is above 0.
+bool tg_config_number(const tg_language_config *c, const cJSON *object, const char *name,
+                      double *number);
+// Refuses a value of the config. `instead` is a clause that says what the runtime does.
+bool tg_config_refuse(const tg_language_config *c, const cJSON *value, const char *instead);
+
+// Each sets the key that is named by the architecture and `suffix`.
+bool tg_config_set_count(const tg_language_config *c, const char *suffix, double count);
+bool tg_config_set_number(const tg_language_config *c, const char *suffix, double number);
+// `text` is not copied, so it can't be one of the config's.
+bool tg_config_set_text(const tg_language_config *c, const char *suffix, const char *text);
+
+// output_layer.c: some trainers save a tied matrix only as the output layer. This makes that the
+// embedding.
+bool tg_restore_tied_embedding(const tg_language_config *c);
+// Fails if the model lacks an output layer that it needs.
+bool tg_check_output_layer(const tg_language_config *c);
+// Reports a reranker's classifier or a decoder that the file would lack.
+bool tg_report_lost_heads(const tg_language_config *c);
+// Sets the pooling of a model that sentence-transformers saved.
+bool tg_set_pooling(const tg_language_config *c);
+
+// rope.c: sets the keys of the rotary embedding, and adds the tensor that Llama 3's scaling needs.
+bool tg_set_rope(const tg_language_config *c);
+
+// sliding_window.c
+bool tg_set_sliding_window(const tg_language_config *c);
+
+#endif

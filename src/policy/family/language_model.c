@@ -1,0 +1,70 @@
+#include "policy/family/language_model.h"
+
+static bool read_config_object(const tg_field *field, tg_config_objects *objects) {
+    if (!field->json)
+        return true;
+    if (!cJSON_IsObject(field->json))
+        return tg_field_fail(field, "it must be an object, with the keys of a config");
+    const cJSON **slot = TG_FIELD_PUSH(objects);
+    if (slot)
+        *slot = field->json;
+    return slot != NULL;
+}
+
+static bool read_assumed(const tg_field *field, tg_config_objects *objects) {
+    if (!read_config_object(field, objects))
+        return false;
+    for (const cJSON *member = field->json ? field->json->child : NULL; member;
+         member = member->next)
+        if (!cJSON_IsArray(member) || !member->child)
+            return tg_field_fail(TG_MEMBER(member->string), "it must be a list of values");
+    return true;
+}
+
+static bool read_rope_type(const tg_field *field, void *types) {
+    static const char *const known[] = {"default", "linear", "yarn", "llama3"};
+    int position = 0;
+    return tg_field_word(field, known, TG_COUNT(known), &position) &&
+           tg_strings_add(field->document->arena, types, known[position], field->document->err);
+}
+
+static bool read_expert_layer(const tg_field *field, void *model) {
+    static const char *const keys[] = {"from", "to"};
+    tg_expert_layer *layer = TG_FIELD_PUSH(&((tg_language_model *)model)->experts);
+    return layer && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_text(TG_MEMBER("from"), &layer->from) &&
+           tg_field_texts(TG_MEMBER("to"), &layer->to) &&
+           (layer->to.count > 0 || tg_field_fail(TG_MEMBER("to"), "it must give a name"));
+}
+
+bool tg_language_model_read(const tg_field *field, tg_language_model *model) {
+    static const char *const keys[] = {
+        "defaults", "assumes",        "wrappers",      "rope_types",        "tied",
+        "experts",  "sliding_window", "window_period", "wide_query_blocks", "ignores"};
+    static const char *const windows[TG_WINDOW_COUNT] = {"none", "ignored", "periodic"};
+    if (!field->json)
+        return true;
+    int window = (int)model->window;
+    if (!tg_field_object(field, keys, TG_COUNT(keys), 0) ||
+        !tg_field_word(TG_MEMBER("sliding_window"), windows, TG_WINDOW_COUNT, &window) ||
+        !tg_field_count(TG_MEMBER("window_period"), &model->window_period))
+        return false;
+    model->window = (tg_window)window;
+    if (model->window == TG_WINDOW_PERIODIC && model->window_period == 0)
+        return tg_field_fail(field, "the key \"window_period\" is missing");
+    return read_config_object(TG_MEMBER("defaults"), &model->defaults) &&
+           read_assumed(TG_MEMBER("assumes"), &model->assumed) &&
+           tg_field_texts(TG_MEMBER("wrappers"), &model->wrappers) &&
+           tg_field_texts(TG_MEMBER("ignores"), &model->ignored) &&
+           tg_field_each(TG_MEMBER("rope_types"), read_rope_type, &model->rope_types) &&
+           tg_field_text(TG_MEMBER("tied"), &model->tied) &&
+           tg_field_each(TG_MEMBER("experts"), read_expert_layer, model) &&
+           tg_field_count(TG_MEMBER("wide_query_blocks"), &model->wide_query_blocks);
+}
+
+const cJSON *tg_config_objects_find(const tg_config_objects *objects, const char *name) {
+    const cJSON *member = NULL;
+    for (size_t i = objects->count; !member && i-- > 0;)
+        member = tg_json_member(objects->items[i], name);
+    return member;
+}

@@ -1,0 +1,46 @@
+// How a family reads a language model's config.json and arranges its experts: the "language_model"
+// key of docs/llamacpp.md.
+#ifndef TG_POLICY_FAMILY_LANGUAGE_MODEL_H
+#define TG_POLICY_FAMILY_LANGUAGE_MODEL_H
+
+#include "policy/family/field.h"
+
+// What the runtime does with a config's sliding window.
+typedef enum {
+    TG_WINDOW_NONE,     // the model has none, whatever the config says
+    TG_WINDOW_IGNORED,  // the model may have one, but the runtime attends to every token
+    TG_WINDOW_PERIODIC, // every layer slides, except the last of each period
+    TG_WINDOW_COUNT
+} tg_window;
+
+// A layer of the experts, and the stacks that it becomes. Several stacks share its rows equally.
+typedef struct {
+    const char *from;
+    tg_strings to;
+} tg_expert_layer;
+
+// JSON objects whose keys are those of a config. A later object overrides an earlier one.
+typedef TG_LIST(const cJSON *) tg_config_objects;
+
+typedef struct {
+    tg_strings wrappers; // what may come before the names of the text model's tensors
+    tg_strings ignored;  // keys of a config that have no effect on this model in transformers
+    tg_config_objects defaults; // the values of a config that does not state them
+    tg_config_objects assumed;  // for each key, the list of values that the runtime computes
+    tg_strings rope_types;      // none if the model has no rotary embedding
+    tg_window window;
+    uint64_t window_period; // what the runtime assumes if no key gives it
+    // 0, or the number of blocks at which the runtime scales the queries by the width of the model
+    // over its heads, rather than by the length of a head.
+    uint64_t wide_query_blocks;
+    const char *tied; // NULL, or the tensor that a model with tied embeddings may lack
+    TG_LIST(tg_expert_layer) experts;
+} tg_language_model;
+
+// Reads the object over what `model` holds: lists grow, and other keys are replaced.
+bool tg_language_model_read(const tg_field *field, tg_language_model *model);
+
+// The member of that name in the last object that has one, or NULL.
+const cJSON *tg_config_objects_find(const tg_config_objects *objects, const char *name);
+
+#endif

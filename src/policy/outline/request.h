@@ -1,0 +1,54 @@
+// What the user asked of one output, with every file that the options name already open.
+#ifndef TG_POLICY_OUTLINE_REQUEST_H
+#define TG_POLICY_OUTLINE_REQUEST_H
+
+#include "policy/keys/edits.h"
+#include "policy/outline/outline.h"
+#include "read/companions/imatrix.h"
+
+typedef enum {
+    TG_ROTATION_UNDO,
+    TG_ROTATION_AUTO,
+    TG_ROTATION_KEEP
+} tg_rotation_choice;
+
+typedef struct {
+    const char *path;
+    double strength;
+} tg_adapter_choice;
+
+// Whether to estimate the importance of columns from the weights.
+typedef enum {
+    TG_ESTIMATE_BY_FAMILY,
+    TG_ESTIMATE_ALWAYS,
+    TG_ESTIMATE_NEVER
+} tg_estimate_choice;
+
+// Zeroed, it asks for every default.
+typedef struct {
+    const tg_mix *mix;
+    uint64_t max_size; // 0, or the budget in bytes that is used instead of `mix`
+    size_t step;       // with a budget, which plan to make: see tg_plan_last_step
+    const tg_mix *text_encoder_mix, *vae_mix;
+    tg_type_rules tensor_types;
+    const tg_policy *policy;
+    const tg_model *like;
+    const tg_model *donor;
+    TG_LIST(tg_adapter_choice) adapters; // to merge, in order; these are opened with the model
+    const tg_imatrix *imatrix;
+    tg_estimate_choice estimate; // never, if there is an `imatrix`
+    const char *component; // NULL for all, "denoiser", "text-encoder", "text-encoder:NAME", "vae"
+    const char *family;    // --arch
+    const tg_runtimes *runtimes; // NULL for the family's usual ones
+    tg_rotation_choice rotation;
+    bool safe_activations;
+    bool floats_only;      // a safetensors file keeps none of the source's codes
+    bool dithers_adapters; // see write/encode/dither.h
+    const char *name;      // general.name
+    tg_key_edits edits;    // applied last
+} tg_request;
+
+// The first type of that kind among the request's mixes and --tensor-type rules, or TG_TYPE_NONE.
+tg_type tg_request_find_type(const tg_request *request, tg_type_kind kind);
+
+#endif

@@ -1,0 +1,53 @@
+#include "policy/outline/steps.h"
+
+#include "base/bytes.h"
+
+static void add(const tg_step *step, uint64_t first, size_t count, float *values) {
+    (void)first;
+    float addend = step->addend;
+    for (size_t i = 0; i < count; i++)
+        values[i] += addend;
+}
+
+// Both permutations transpose a head's rows, seen as a table: row i of the result comes from
+// position i of that table when it is read column by column.
+static void transpose_head(const tg_step *step, uint64_t table_rows, uint64_t *first,
+                           uint64_t *count) {
+    uint64_t row = *first / step->row_length, column = *first % step->row_length;
+    uint64_t in_head = row % step->head_rows;
+    uint64_t from = in_head % table_rows * (step->head_rows / table_rows) + in_head / table_rows;
+    *first = (row - in_head + from) * step->row_length + column;
+    *count = tg_min(*count, step->row_length - column);
+}
+
+// Interleaves the two halves of each attention head, as llama.cpp does: row 2i of a head comes from
+// row i, and row 2i + 1 from row head_rows / 2 + i.
+static void locate_interleaved(const tg_step *step, uint64_t *first, uint64_t *count) {
+    transpose_head(step, 2, first, count);
+}
+
+static void locate_deinterleaved(const tg_step *step, uint64_t *first, uint64_t *count) {
+    transpose_head(step, step->head_rows / 2, first, count);
+}
+
+bool tg_values_transform(tg_arena *arena, tg_values *values, const tg_shape *shape,
+                         tg_transforms have, tg_transforms wanted, tg_error *err) {
+    tg_step sum = {.apply = add, .addend = wanted.addend - have.addend};
+    if (sum.addend != 0 && !tg_values_add_step(arena, values, sum, err))
+        return false;
+    if (wanted.heads == have.heads)
+        return true;
+    // Each value of a vector counts as a row.
+    tg_step move = {.row_length = shape->rank > 1 ? tg_shape_row_length(shape) : 1};
+    if (have.heads > 0) {
+        move.locate = locate_deinterleaved;
+        move.head_rows = shape->extents[0] / have.heads;
+        if (!tg_values_add_step(arena, values, move, err))
+            return false;
+    }
+    if (wanted.heads == 0)
+        return true;
+    move.locate = locate_interleaved;
+    move.head_rows = shape->extents[0] / wanted.heads;
+    return tg_values_add_step(arena, values, move, err);
+}

@@ -1,0 +1,77 @@
+// Choosing the entries that are quantized with an estimate of their columns' importance.
+#include "base/name_list.h"
+#include "policy/outline/sublayers.h"
+#include "policy/plan/planner.h"
+
+// At 8 bits an estimate gains too little to be worth the time, unless it is asked for. It describes
+// the columns of the true basis, so it says nothing about rotated ones.
+static void mark(const tg_planner *p, const tg_sublayer *sublayer, const tg_output_tensor *tensor) {
+    tg_entry *entry = &p->plan->entries[tensor - p->outline->tensors.items];
+    entry->estimated = entry->encoder == &tg_block_encoder && !entry->keep_rotation &&
+                       (p->request->estimate == TG_ESTIMATE_ALWAYS ||
+                        (tg_wiring_is_default(sublayer->wiring, tensor->submodel->family->name) &&
+                         tg_type_bits(entry->type) < 8));
+    p->plan->has_estimates |= entry->estimated;
+}
+
+static bool is_default(const tg_family *family) {
+    for (size_t i = 0; i < family->wirings.count; i++)
+        if (tg_wiring_is_default(&family->wirings.items[i], family->name))
+            return true;
+    return false;
+}
+
+static bool report_submodel(tg_planner *p, const tg_submodel *submodel) {
+    tg_name_list quantized = {0};
+    size_t estimated = 0;
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
+        const tg_entry *entry = &p->plan->entries[i];
+        if (entry->tensor->submodel == submodel && entry->encoder == &tg_block_encoder) {
+            tg_name_list_add(&quantized, entry->tensor->name);
+            estimated += entry->estimated;
+        }
+    }
+    const tg_family *family = submodel->family;
+    bool asked = p->request->estimate == TG_ESTIMATE_ALWAYS;
+    if (estimated > 0)
+        return tg_planner_notice(
+            p, TG_NOTICE_IMATRIX_ESTIMATED,
+            "the importance of columns is estimated from the weights, for %zu of the %zu quantized "
+            "tensors of the family %s%s",
+            estimated, quantized.count, family->name,
+            asked ? "" : "; --imatrix none turns that off");
+    return !asked || quantized.count == 0 ||
+           tg_planner_notice(
+               p, p->plan->has_estimates ? TG_NOTICE_IMATRIX_PARTIAL : TG_NOTICE_IMATRIX_UNUSED,
+               "--imatrix auto has no estimate for %s, quantized without one: %s %s; "
+               "pass a calibrated matrix, or describe the layers under \"wirings\" in "
+               "a --policy file",
+               tg_format_names(&quantized).text,
+               family->wirings.count == 0 ? "there is no wiring for the family"
+                                          : "none of them is in the wiring of",
+               family->name);
+}
+
+bool tg_choose_estimates(tg_planner *p) {
+    const tg_outline *outline = p->outline;
+    bool wanted = p->request->estimate == TG_ESTIMATE_ALWAYS;
+    for (size_t i = 0; i < outline->submodels.count; i++)
+        wanted |= p->request->estimate == TG_ESTIMATE_BY_FAMILY &&
+                  is_default(outline->submodels.items[i].family);
+    if (!wanted)
+        return true;
+    tg_sublayers sublayers;
+    if (!tg_find_sublayers(p->scratch, outline, &sublayers, p->err))
+        return false;
+    for (size_t i = 0; i < sublayers.count; i++) {
+        const tg_sublayer *sublayer = &sublayers.items[i];
+        for (size_t k = 0; k < sublayer->readers.count; k++)
+            mark(p, sublayer, sublayer->readers.items[k]);
+        if (tg_sublayer_estimated_down(sublayer))
+            mark(p, sublayer, tg_sublayer_estimated_down(sublayer));
+    }
+    for (size_t i = 0; i < outline->submodels.count; i++)
+        if (!report_submodel(p, &outline->submodels.items[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,18 @@
+// The plan: how and why each tensor of an outline is stored. The dry run, the size, the JSON and
+// the conversion all read the same plan.
+#ifndef TG_POLICY_PLAN_PLAN_H
+#define TG_POLICY_PLAN_PLAN_H
+
+#include "write/encode/encoder.h"
+
+typedef struct {
+    const tg_outline *outline;
+    const char *type_name; // what {type} stands for in the output's name
+    tg_entry *entries;     // one for each tensor of the outline, in order
+    size_t entry_count;
+    bool has_estimates;   // some entry is `estimated`
+    tg_metadata metadata; // complete
+    tg_notices notices;   // those that the outline does not have
+} tg_plan;
+
+#endif

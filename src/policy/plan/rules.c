@@ -1,0 +1,101 @@
+// The user's own rules: --tensor-type, then those of --policy, then --like.
+#include "base/pattern.h"
+#include "policy/outline/lookup.h"
+#include "policy/plan/planner.h"
+
+#include <string.h>
+
+// A rule may use the output's name or the source's.
+static bool rule_matches(const tg_type_rule *rule, const tg_output_tensor *tensor) {
+    const char *source_name = tg_values_origin(&tensor->values)->name;
+    return tg_pattern_matches(rule->pattern, tensor->name) ||
+           (source_name != tensor->name && tg_pattern_matches(rule->pattern, source_name));
+}
+
+// Only --text-encoder-type takes a text encoder below 8 bits.
+static bool is_too_narrow(const tg_planner *p, const tg_output_tensor *tensor, tg_type type) {
+    const tg_mix *allowed = p->request->text_encoder_mix;
+    return tensor->submodel->component == TG_TEXT_ENCODER && tg_type_bits(type) < 8 &&
+           !(allowed && tg_type_bits(type) >= tg_type_bits(allowed->base));
+}
+
+static void set_if_first(const tg_planner *p, const tg_output_tensor *tensor, tg_type type,
+                         const char *reason, tg_override *override) {
+    if (override->type != TG_TYPE_NONE)
+        return;
+    if (is_too_narrow(p, tensor, type))
+        override->flags |= TG_ENTRY_RULE_TOO_NARROW;
+    else
+        *override = (tg_override){type, reason, override->flags};
+}
+
+// Returns whether the rule matches any tensor, even one that an earlier rule has decided.
+static bool apply_rule(const tg_planner *p, const tg_type_rule *rule, const char *reason,
+                       tg_override *overrides) {
+    bool matched = false;
+    for (size_t i = 0; i < p->outline->tensors.count; i++) {
+        const tg_output_tensor *tensor = &p->outline->tensors.items[i];
+        if ((!matched || overrides[i].type == TG_TYPE_NONE) && rule_matches(rule, tensor)) {
+            matched = true;
+            set_if_first(p, tensor, rule->type, reason, &overrides[i]);
+        }
+    }
+    return matched;
+}
+
+static bool apply_tensor_types(const tg_planner *p, tg_override *overrides) {
+    for (size_t i = 0; i < p->request->tensor_types.count; i++) {
+        const tg_type_rule *rule = &p->request->tensor_types.items[i];
+        if (!apply_rule(p, rule, "--tensor-type", overrides))
+            return tg_fail(p->err, TG_ERROR_POLICY,
+                           "%s: --tensor-type '%s' matches no tensor%s; --dry-run lists the "
+                           "names, such as '%s'",
+                           p->path, rule->pattern,
+                           strpbrk(rule->pattern, "*?{") ? " (a glob must match the whole name)"
+                                                         : "",
+                           p->outline->tensors.items[0].name);
+    }
+    return true;
+}
+
+// A policy may serve many models, so a rule that matches nothing in this one is only a warning.
+static bool apply_policy(const tg_planner *p, tg_override *overrides) {
+    const tg_policy *policy = p->request->policy;
+    for (size_t i = 0; policy && i < policy->rules.count; i++)
+        if (!apply_rule(p, &policy->rules.items[i], "a rule of --policy", overrides) &&
+            !tg_planner_notice(
+                p, TG_NOTICE_UNMATCHED_RULE,
+                "the policy's rule for '%s' matches no tensor; --dry-run lists the names",
+                policy->rules.items[i].pattern))
+            return false;
+    return true;
+}
+
+static bool apply_like(const tg_planner *p, tg_override *overrides) {
+    const tg_model *like = p->request->like;
+    bool matched = false;
+    for (size_t i = 0; like && i < p->outline->tensors.count; i++) {
+        const tg_output_tensor *tensor = &p->outline->tensors.items[i];
+        size_t position;
+        if (!tg_look_up_tensor(p->scratch, tensor, &like->index, &position, p->err))
+            return false;
+        tg_type type =
+            position == TG_NOT_FOUND ? TG_TYPE_NONE : like->tensors.items[position].plain_type;
+        matched |= position != TG_NOT_FOUND;
+        if (type != TG_TYPE_NONE && !tg_type_is_integer(type))
+            set_if_first(p, tensor, type, "as in the file of --like", &overrides[i]);
+    }
+    return !like || matched ||
+           tg_fail(
+               p->err, TG_ERROR_POLICY,
+               "%s: it has no tensor in common with %s; give --like a GGUF file of the same model",
+               p->path, like->checkpoint->path);
+}
+
+tg_override *tg_find_overrides(tg_planner *p) {
+    tg_override *overrides = TG_NEW(p->scratch, tg_override, p->outline->tensors.count, p->err);
+    return overrides && apply_tensor_types(p, overrides) && apply_policy(p, overrides) &&
+                   apply_like(p, overrides)
+               ? overrides
+               : NULL;
+}

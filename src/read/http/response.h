@@ -1,0 +1,48 @@
+// What a server's response means. The texts here never quote the server, which could repeat a
+// token or a signature.
+#ifndef TG_READ_HTTP_RESPONSE_H
+#define TG_READ_HTTP_RESPONSE_H
+
+#include "read/http/resource.h"
+
+#include <curl/curl.h>
+
+typedef enum {
+    TG_RESPONSE_GOOD,
+    TG_RESPONSE_TEMPORARY, // asking again may help
+    TG_RESPONSE_ABSENT,    // the file is not there, or not for this user
+    TG_RESPONSE_FATAL,
+} tg_response_kind;
+
+typedef struct {
+    tg_response_kind kind;
+    char text[sizeof((tg_resource){0}).failure]; // the cause and the remedy, unless it is good
+} tg_verdict;
+
+// Who was asked, which decides the remedy for a refusal.
+typedef enum {
+    TG_OTHER_SERVER,
+    TG_HUB_WITHOUT_TOKEN,
+    TG_HUB_WITH_TOKEN
+} tg_server;
+
+long tg_response_status(CURL *handle);
+
+// The verdict on a transfer that libcurl ended with an error.
+tg_verdict tg_judge_error(CURLcode code);
+
+// The verdict on a response's status.
+tg_verdict tg_judge_status(CURL *handle, tg_server server);
+
+// The verdict on the headers of the response to a request for the bytes from `offset` to before
+// `end`. The first good one sets the file's size and version.
+tg_verdict tg_judge_range(CURL *handle, tg_server server, tg_resource *file, uint64_t offset,
+                          uint64_t end);
+
+// For how many seconds the server asks to be left alone; negative if it does not say.
+double tg_response_delay(CURL *handle);
+
+// The target of the Link header's rel="next", which is `*length` bytes long, or NULL.
+const char *tg_response_next_page(CURL *handle, size_t *length);
+
+#endif

@@ -1,0 +1,162 @@
+// Reads the tokenizer of a folder that has no tokenizer.json: a SentencePiece model, or vocab.json
+// with merges.txt. What such files don't say comes from tokenizer_config.json.
+#include "base/text.h"
+#include "read/tokenizer/reader.h"
+#include "read/tokenizer/tokenizer.h"
+#include "read/tokenizer/vocabulary.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// An absent array has no items.
+static tg_cursor items_of(const tg_metadata *keys, const char *key) {
+    const tg_pair *pair = tg_metadata_find(keys, key);
+    return pair ? tg_array_items(pair->bytes, pair->size) : (tg_cursor){0};
+}
+
+// Enters the tokens that `listed` has as GGUF keys, and counts them.
+static bool put_listed_tokens(tg_tokenizer_reader *r, const tg_metadata *listed, uint64_t *count) {
+    tg_cursor texts = items_of(listed, TG_KEY_TOKENS),
+              scores = items_of(listed, TG_KEY_TOKEN_SCORES),
+              types = items_of(listed, TG_KEY_TOKEN_TYPES);
+    for (*count = 0; texts.left > 0; ++*count) {
+        tg_cursor text = tg_array_take_string(&texts);
+        uint32_t score_bits = (uint32_t)tg_cursor_le(&scores, 4);
+        uint64_t type = tg_cursor_le(&types, 4);
+        tg_token token = {.type = type ? (tg_token_type)type : TG_TOKEN_NORMAL};
+        memcpy(&token.score, &score_bits, sizeof token.score);
+        // llama.cpp would cut the token short there.
+        if (memchr(text.next, '\0', text.left))
+            continue;
+        token.text = tg_arena_text(r->scratch, (const char *)text.next, text.left, r->err);
+        if (!token.text || !tg_put_token(r, *count, token))
+            return false;
+    }
+    return true;
+}
+
+// T5's sentinels follow its pieces, counting down to <extra_id_0>.
+static bool add_sentinels(tg_tokenizer_reader *r, uint64_t first) {
+    uint64_t count;
+    if (!tg_json_whole_number(tg_json_member(r->config, "extra_ids"), &count))
+        return true;
+    for (uint64_t id = first; id < first + count && id < r->rows; id++) {
+        const char *text =
+            tg_arena_format(r->scratch, r->err, "<extra_id_%" PRIu64 ">", first + count - 1 - id);
+        if (!text || !tg_put_added_token(r, id, text, true))
+            return false;
+    }
+    return true;
+}
+
+static bool add_tokens_file(tg_tokenizer_reader *r) {
+    const cJSON *added, *entry;
+    if (!tg_load_tokenizer_object(r, "added_tokens.json", &added))
+        return false;
+    cJSON_ArrayForEach(entry, added) {
+        uint64_t id;
+        if (!tg_json_whole_number(entry, &id))
+            return tg_fail_damaged(r, r->folder, "added_tokens.json must give each token an id");
+        if (!tg_put_added_token(r, id, entry->string, false))
+            return false;
+    }
+    return true;
+}
+
+// `adds_bos` and `adds_eos` have been set to what the tokenizer does unless its config says.
+static bool finish(tg_tokenizer_reader *r, const tg_metadata *listed) {
+    r->adds_bos = tg_flag_member(r->config, "add_bos_token", r->adds_bos);
+    r->adds_eos = tg_flag_member(r->config, "add_eos_token", r->adds_eos);
+    uint64_t count;
+    return put_listed_tokens(r, listed, &count) && add_sentinels(r, count) && add_tokens_file(r) &&
+           tg_add_configured_tokens(r, true) && tg_index_tokens(r);
+}
+
+static size_t id_within(const tg_tokenizer_reader *r, int32_t id) {
+    return id >= 0 && (size_t)id < r->rows ? (size_t)id : TG_NOT_FOUND;
+}
+
+bool tg_read_sentencepiece_model(tg_tokenizer_reader *r) {
+    size_t size;
+    tg_metadata listed = {0};
+    tg_sentencepiece_settings settings;
+    const void *bytes =
+        tg_source_load(r->scratch, r->log, r->path, TG_MAX_TOKENIZER_BYTES, &size, r->err);
+    if (!bytes || !tg_sentencepiece_read(r->scratch, (tg_cursor){bytes, size, false}, &listed,
+                                         &settings, r->err))
+        return false;
+    if (listed.pairs.count == 0)
+        return tg_fail(r->err, TG_ERROR_MALFORMED,
+                       "%s: it is not a SentencePiece model; download it again, or put the "
+                       "model's tokenizer.json beside it",
+                       r->path);
+    if (!settings.has_trainer)
+        return tg_fail_damaged(r, r->path, "it ends before its settings");
+    bool unigram = settings.algorithm == TG_SENTENCEPIECE_UNIGRAM;
+    if ((!unigram && settings.algorithm != TG_SENTENCEPIECE_BPE) || settings.ends_words_with_space)
+        return tg_fail(r->err, TG_ERROR_UNSUPPORTED,
+                       "%s: llama.cpp runs only SentencePiece's BPE and Unigram models that put "
+                       "the space before a word; check that this is the model's own tokenizer",
+                       r->path);
+    r->algorithm = unigram ? TG_UNIGRAM : TG_SENTENCEPIECE_STYLE_BPE;
+    r->adds_space_prefix =
+        tg_flag_member(r->config, "add_prefix_space", settings.adds_space_prefix);
+    r->removes_extra_spaces = settings.removes_extra_spaces;
+    r->adds_bos = !unigram && settings.bos >= 0;
+    r->adds_eos = unigram && settings.eos >= 0;
+    r->default_roles[TG_BOS] = id_within(r, settings.bos);
+    r->default_roles[TG_EOS] = id_within(r, settings.eos);
+    r->default_roles[TG_PADDING] = id_within(r, settings.padding);
+    r->roles[TG_UNKNOWN] = id_within(r, settings.unknown);
+    bool normalizes = settings.charsmap.left > 0;
+    bool ok =
+        unigram ? !normalizes || tg_set_charsmap(r, settings.charsmap.next, settings.charsmap.left)
+                : !(normalizes || settings.removes_extra_spaces) ||
+                      tg_warn_of_difference(r, "it normalizes no text for a BPE model");
+    return ok && finish(r, &listed);
+}
+
+// These files don't say how text is split. The class that reads them does.
+static bool set_pre_tokenizer(const tg_tokenizer_reader *r) {
+    static const struct {
+        const char *class_name, *name;
+    } known[] = {{"Qwen2Tokenizer", "qwen2"}, {"GPT2Tokenizer", "gpt-2"}};
+    if (tg_metadata_find(r->keys, TG_KEY_PRE_TOKENIZER))
+        return true;
+    const char *class_name = tg_text_member(r->config, "tokenizer_class", "none");
+    for (size_t i = 0; i < TG_COUNT(known); i++)
+        if (tg_starts_with(class_name, known[i].class_name) &&
+            !tg_flag_member(r->config, "add_prefix_space", false))
+            return tg_metadata_set_string(r->arena, r->keys, TG_KEY_PRE_TOKENIZER, known[i].name,
+                                          r->err);
+    return tg_fail(r->err, TG_ERROR_UNSUPPORTED,
+                   "%s: togguf does not know how this tokenizer (tokenizer_class: %.80s) splits "
+                   "text; put the model's tokenizer.json beside it",
+                   r->path, class_name);
+}
+
+bool tg_read_vocab_json(tg_tokenizer_reader *r) {
+    tg_metadata listed = {0};
+    const char *merges_path;
+    if (!tg_find_tokenizer_file(r, "merges.txt", &merges_path))
+        return false;
+    if (!merges_path)
+        return tg_fail(r->err, TG_ERROR_DONOR,
+                       "%s: there is no merges.txt beside it; download that, or tokenizer.json",
+                       r->path);
+    if (!set_pre_tokenizer(r) ||
+        !tg_vocabulary_from_bpe(r->scratch, r->log, r->path, merges_path, &listed, r->err))
+        return false;
+    for (tg_cursor merges = items_of(&listed, TG_KEY_MERGES); merges.left > 0;) {
+        tg_cursor merge = tg_array_take_string(&merges);
+        const uint8_t *space = memchr(merge.next, ' ', merge.left),
+                      *last = merge.next + merge.left - 1;
+        if (!space || space == merge.next || space == last ||
+            memchr(space + 1, ' ', (size_t)(last - space)))
+            return tg_fail_damaged(r, merges_path,
+                                   "each line must be two tokens with one space between them");
+        tg_array_add_string(&r->merges, merge.next, merge.left);
+    }
+    return (r->merges.count > 0 || tg_fail_damaged(r, merges_path, "it is empty")) &&
+           finish(r, &listed);
+}

@@ -1,6 +1,0 @@
-target_sources(togguf PRIVATE digest.c json_file.c local.c log.c source.c)
-if(TOGGUF_CURL)
-  target_sources(togguf PRIVATE remote.c)
-else()
-  target_sources(togguf PRIVATE no_remote.c)
-endif()

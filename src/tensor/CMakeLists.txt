@@ -1,1 +1,0 @@
-target_sources(togguf PRIVATE array.c metadata.c prefixes.c shape.c type.c)

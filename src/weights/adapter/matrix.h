@@ -1,0 +1,38 @@
+// A matrix that an adapter holds whole, or as the product of low-rank factors.
+#ifndef TG_WEIGHTS_ADAPTER_MATRIX_H
+#define TG_WEIGHTS_ADAPTER_MATRIX_H
+
+#include "read/quantized/model.h"
+
+enum {
+    TG_MAX_ADAPTER_RANK = 16384
+};
+
+// All axes of a tensor after its first are flattened.
+typedef struct {
+    uint64_t rows, columns;
+    uint64_t rank;              // 0 if it is whole
+    const tg_raw_tensor *left;  // [rows, rank], or the whole matrix
+    const tg_raw_tensor *right; // [rank, columns]
+    // NULL, or [rank, rank, kernel], which spreads each column of `right` over a kernel.
+    const tg_raw_tensor *core;
+    bool left_transposed, right_transposed;
+} tg_adapter_matrix;
+
+// The memory that tg_matrix_load takes.
+uint64_t tg_matrix_loaded_bytes(const tg_adapter_matrix *matrix);
+
+// Reads what every row needs: the right factor with its core, as the panels of a tg_product.
+const void *tg_matrix_load(tg_arena *arena, tg_decoder *decoder, const tg_adapter_matrix *matrix,
+                           tg_error *err);
+
+// Adds `factor` times the `count` values from flat position `first`, at most TG_MAX_SPAN of them.
+// It overwrites the decoder's `codes` and `staging`.
+bool tg_matrix_add(tg_decoder *decoder, const tg_adapter_matrix *matrix, const void *panels,
+                   uint64_t first, size_t count, float factor, float *values, tg_error *err);
+
+// Reads values of an adapter's tensor, and fails if one is not finite.
+bool tg_adapter_read(tg_decoder *decoder, const tg_raw_tensor *raw, uint64_t first, size_t count,
+                     float *values, tg_error *err);
+
+#endif

@@ -1,1 +1,0 @@
-target_sources(togguf PRIVATE gguf.c layout.c safetensors.c)

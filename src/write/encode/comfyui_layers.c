@@ -1,0 +1,268 @@
+// The layers of ComfyUI's quantized safetensors files. A layer L is these tensors:
+//
+//     L.weight         I8 or F8_E4M3 codes, [rows, columns]        value = code * scale
+//     L.weight_scale   F32: [rows, 1] for int8, [] for fp8
+//     L.comfy_quant    U8: JSON that names the format and the ConvRot group size
+//     L.input_scale    F32 [], for fp8 whose source has one
+//
+// The values that share a scale are called a span here: a row of int8, or the whole of fp8.
+#include "base/bytes.h"
+#include "policy/outline/codes.h"
+#include "write/encode/encoder.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    CANDIDATES = 32, // the scales that --effort best tries
+    LONGEST_CONFIG = 96,
+    // Squared errors are added up as whole multiples of this fraction of the first candidate's
+    // square, so that their sum does not depend on the order of the chunks.
+    ERROR_UNITS = 65536,
+};
+
+#define NO_SHARED_SCALE UINT32_MAX
+
+// What is known of a span. Zeroed, it describes no values. Several threads may add to it at once.
+typedef struct {
+    _Atomic uint32_t peak; // the bits of a float, which are in the order of magnitudes
+    // The bits of the scale with which the source holds the span as codes, or NO_SHARED_SCALE.
+    _Atomic uint32_t source_scale;
+    _Atomic uint64_t errors[CANDIDATES];
+} span_stats;
+
+// What the chunks of one layer share. The scales are gathered here and written at once, since each
+// small write would have to wait for the other threads' large ones.
+typedef struct {
+    span_stats *spans; // NULL if each span is measured in the chunk that holds it
+    float *scales;
+    _Atomic uint64_t values_encoded;
+    float input_scale;
+    char config[LONGEST_CONFIG];
+} layer_state;
+
+// The part of a span that lies in one chunk.
+typedef struct {
+    const tg_entry_chunk *chunk;
+    size_t offset, count; // within the chunk
+    uint64_t span;
+    float *values; // in the entry's basis
+} segment;
+
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// Moves to the next segment; start with only `chunk` set.
+static bool next_segment(segment *s) {
+    const tg_entry *entry = s->chunk->entry;
+    tg_workspace *w = s->chunk->workspace;
+    s->offset += s->count;
+    if (s->offset == s->chunk->count)
+        return false;
+    uint64_t at = s->chunk->first + s->offset;
+    s->span = at / entry->scale_span;
+    s->count = (size_t)tg_min(s->chunk->count - s->offset, (s->span + 1) * entry->scale_span - at);
+    s->values = w->values + s->offset;
+    if (entry->rotation > 0 && !entry->keep_rotation) {
+        w->kernels->rotate(s->values, s->count, entry->rotation);
+        w->decoded.tensor = NULL; // no other output can use the values now
+    }
+    return true;
+}
+
+static bool add_peak_and_source_scale(const segment *s, span_stats *stats, tg_error *err) {
+    const tg_entry *entry = s->chunk->entry;
+    const tg_workspace *w = s->chunk->workspace;
+    float scale = 0;
+    if (entry->keeps_codes &&
+        !tg_values_shared_scale(w->decoder, &entry->tensor->values, s->chunk->first + s->offset,
+                                s->count, &scale, err))
+        return false;
+    uint32_t own = scale == 0 ? NO_SHARED_SCALE : bits_of(scale), earlier = 0;
+    if (!atomic_compare_exchange_strong(&stats->source_scale, &earlier, own) && earlier != own)
+        stats->source_scale = NO_SHARED_SCALE;
+
+    uint32_t peak = bits_of(w->kernels->scan(s->values, s->count).peak), held = 0;
+    while (held < peak && !atomic_compare_exchange_weak(&stats->peak, &held, peak))
+        continue;
+    return true;
+}
+
+// A candidate's scale, as a multiple of the one that gives the peak the largest code. A smaller
+// int8 scale clips the peak to round the rest more finely, which pays more the longer the row is.
+// E4M3 has the same precision at any scale, so its candidates only shift the grid, over one octave.
+static float candidate_ratio(const tg_entry *entry, unsigned candidate) {
+    float share = (float)candidate / CANDIDATES;
+    if (entry->type != TG_I8)
+        return 1 + share;
+    return 1 - share * fminf(0.04F + (float)entry->scale_span / 100000, 0.45F);
+}
+
+// Never zero, which loaders divide by, nor subnormal, which GPUs take for zero.
+static float candidate_scale(const tg_entry *entry, const span_stats *stats, unsigned candidate) {
+    float first = float_of(stats->peak) / (entry->type == TG_I8 ? 127.0F : 448.0F);
+    return fmaxf(first * candidate_ratio(entry, candidate), FLT_MIN);
+}
+
+static bool is_searched(const tg_entry_chunk *chunk, const span_stats *stats) {
+    return chunk->workspace->encoding.effort == TG_EFFORT_BEST &&
+           stats->source_scale == NO_SHARED_SCALE;
+}
+
+// The span's peak must be final.
+static void add_errors(const segment *s, span_stats *stats) {
+    const tg_entry *entry = s->chunk->entry;
+    for (unsigned i = 0; i < CANDIDATES && is_searched(s->chunk, stats); i++) {
+        float scale = candidate_scale(entry, stats, i);
+        double ratio = (double)scale / candidate_scale(entry, stats, 0);
+        double error =
+            s->chunk->workspace->kernels->rounding_error(entry->type, s->values, s->count, scale);
+        // The limit is only reached by NaN, after which the tensor is planned again.
+        stats->errors[i] += (uint64_t)fmin(error * ratio * ratio * ERROR_UNITS, 0x1p60);
+    }
+}
+
+static float choose_scale(const tg_entry_chunk *chunk, const span_stats *stats) {
+    if (stats->source_scale != NO_SHARED_SCALE)
+        return float_of(stats->source_scale);
+    unsigned best = 0;
+    for (unsigned i = 1; is_searched(chunk, stats) && i < CANDIDATES; i++)
+        if (stats->errors[i] < stats->errors[best])
+            best = i;
+    return candidate_scale(chunk->entry, stats, best);
+}
+
+// Returns the segment's scale.
+static float round_segment(const segment *s, const span_stats *stats) {
+    const tg_workspace *w = s->chunk->workspace;
+    float scale = choose_scale(s->chunk, stats);
+    // Only a source's own codes may be -128.
+    int8_t lowest = stats->source_scale == NO_SHARED_SCALE ? -INT8_MAX : INT8_MIN;
+    if (s->chunk->entry->type == TG_I8)
+        w->kernels->round_int8(s->values, w->stored + s->offset, s->count, scale, lowest);
+    else
+        w->kernels->round_e4m3(s->values, w->stored + s->offset, s->count, scale);
+    return scale;
+}
+
+// Without a scale for them, ComfyUI clamps a layer's inputs at 448, which a hazard's far exceed.
+static tg_input_rounding input_rounding_of(const tg_entry *entry) {
+    if (entry->type == TG_I8)
+        return (tg_input_rounding){0};
+    tg_input_rounding rounding = tg_values_input_rounding(&entry->tensor->values);
+    rounding.off |= entry->tensor->hazard && (rounding.scale == 0 || rounding.scale == 1);
+    return rounding;
+}
+
+// Returns its length.
+static size_t format_config(const tg_entry *entry, char text[LONGEST_CONFIG]) {
+    if (entry->rotation > 0)
+        return (size_t)snprintf(
+            text, LONGEST_CONFIG,
+            "{\"format\": \"int8_tensorwise\", \"convrot\": true, \"convrot_groupsize\": %u}",
+            (unsigned)entry->rotation);
+    return (size_t)snprintf(text, LONGEST_CONFIG, "{\"format\": \"%s\"%s}",
+                            entry->type == TG_I8 ? "int8_tensorwise" : "float8_e4m3fn",
+                            input_rounding_of(entry).off ? ", \"full_precision_matrix_mult\": true"
+                                                         : "");
+}
+
+static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
+                          size_t *count, tg_error *err) {
+    char config[LONGEST_CONFIG];
+    tg_shape per_row = {2, {entry->tensor->shape.extents[0], 1}}, scalar = {0};
+    const tg_stored_tensor sidecars[] = {
+        {"weight_scale", entry->type == TG_I8 ? per_row : scalar, TG_F32},
+        {"comfy_quant", {1, {format_config(entry, config)}}, TG_U8},
+        {"input_scale", scalar, TG_F32},
+    };
+    const char *name = entry->tensor->name;
+    int stem = (int)(strlen(name) - strlen("weight"));
+    *count = input_rounding_of(entry).scale > 0 ? TG_COUNT(sidecars) : TG_COUNT(sidecars) - 1;
+    for (size_t i = 0; i < *count; i++) {
+        outputs[i] = sidecars[i];
+        outputs[i].name = tg_arena_format(arena, err, "%.*s%s", stem, name, sidecars[i].name);
+        if (!outputs[i].name)
+            return false;
+    }
+    return true;
+}
+
+static size_t count_spans(const tg_entry *entry) {
+    return (size_t)(tg_shape_count(&entry->tensor->shape) / entry->scale_span);
+}
+
+static void *new_state(tg_arena *arena, const tg_entry *entry, tg_error *err) {
+    layer_state *layer = TG_NEW(arena, layer_state, 1, err);
+    if (!layer || !(layer->scales = TG_NEW(arena, float, count_spans(entry), err)))
+        return NULL;
+    if (entry->encoder->prepare &&
+        !(layer->spans = TG_NEW(arena, span_stats, count_spans(entry), err)))
+        return NULL;
+    layer->input_scale = input_rounding_of(entry).scale;
+    format_config(entry, layer->config);
+    return layer;
+}
+
+static unsigned count_passes(tg_encoding encoding) {
+    return encoding.effort == TG_EFFORT_BEST ? 2 : 1;
+}
+
+static bool measure_spans(const tg_entry_chunk *chunk, unsigned pass, tg_error *err) {
+    const layer_state *layer = chunk->state;
+    for (segment s = {.chunk = chunk}; next_segment(&s);) {
+        if (pass > 0)
+            add_errors(&s, &layer->spans[s.span]);
+        else if (!add_peak_and_source_scale(&s, &layer->spans[s.span], err))
+            return false;
+    }
+    return true;
+}
+
+// The sidecars go with whichever chunk is encoded last.
+static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
+    const tg_entry *entry = chunk->entry;
+    layer_state *layer = chunk->state;
+    for (segment s = {.chunk = chunk}; next_segment(&s);) {
+        span_stats own = {0};
+        if (!layer->spans) {
+            if (!add_peak_and_source_scale(&s, &own, err))
+                return false;
+            add_errors(&s, &own);
+        }
+        float scale = round_segment(&s, layer->spans ? &layer->spans[s.span] : &own);
+        if (chunk->first + s.offset == s.span * entry->scale_span)
+            layer->scales[s.span] = scale;
+    }
+    encoded[0] = tg_chunk_bytes(chunk, chunk->workspace->stored);
+    uint64_t earlier = atomic_fetch_add(&layer->values_encoded, chunk->count);
+    if (earlier + chunk->count == tg_shape_count(&entry->tensor->shape)) {
+        encoded[1] = (tg_encoded){layer->scales, 0, count_spans(entry) * sizeof(float)};
+        encoded[2] = (tg_encoded){layer->config, 0, strlen(layer->config)};
+        encoded[3] = (tg_encoded){&layer->input_scale, 0, sizeof(float)};
+    }
+    return true;
+}
+
+#define SCALED_ENCODER                                                                             \
+    .rounds = true, .extra_outputs = list_sidecars, .new_state = new_state,                        \
+    .read = tg_chunk_decode, .encode = encode
+
+const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER, .action = "repack"};
+const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .action = "quantize",
+                                           .whole_rows = true};
+const tg_encoder tg_scaled_spans_encoder = {
+    SCALED_ENCODER, .action = "quantize",
+    .prepare = &(const tg_preparation){count_passes, measure_spans}};

@@ -1,0 +1,114 @@
+#include "write/encode/dither.h"
+
+#include "base/bytes.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    GROUP = 32
+};
+
+bool tg_values_unmerged(tg_arena *arena, const tg_values *values, tg_values *unmerged,
+                        tg_error *err) {
+    tg_piece *pieces = TG_NEW(arena, tg_piece, values->piece_count, err);
+    for (size_t i = 0; pieces && i < values->piece_count; i++) {
+        pieces[i] = values->pieces[i];
+        if (pieces[i].tensor->unmerged)
+            pieces[i].tensor = pieces[i].tensor->unmerged;
+    }
+    *unmerged = *values;
+    unmerged->pieces = pieces;
+    return pieces != NULL;
+}
+
+// From 0 to below 1, by MurmurHash3's finalizer.
+static float chance_at(uint32_t position) {
+    uint32_t bits = (position ^ position >> 16) * 0x85EBCA6BU;
+    bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
+    return (float)(int32_t)((bits ^ bits >> 16) >> 8) * 0x1p-24F;
+}
+
+// The distance from a value of a float type to its neighbour in the direction of `change`.
+static float float_step(tg_type type, float value, float change) {
+    // fp8's scale shifts its grid, so that only the mean distance is known.
+    if (type == TG_F8_E4M3)
+        return fabsf(value) / 11;
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits &= 0x7FFFFFFF;
+    bits -= (bits > 0) & ((value < 0) ^ (change < 0)); // below a power of two the steps are halved
+    bits &= 0x7F800000;
+    float power;
+    memcpy(&power, &bits, sizeof power);
+    if (type == TG_BF16)
+        return power * 0x1p-7F;
+    return (power > 0x1p-14F ? power : 0x1p-14F) * 0x1p-10F;
+}
+
+// The distance between the codes of values that share a scale. An estimate serves, since anything
+// from a half to one and a half steps rounds to one.
+static float code_step(tg_type type, const float *values, size_t count) {
+    float lowest = 0, highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        lowest = values[i] < lowest ? values[i] : lowest;
+        highest = values[i] > highest ? values[i] : highest;
+    }
+    float levels = (float)(1U << (unsigned)tg_min((uint64_t)tg_type_bits(type), 8));
+    // Q4_1 and Q5_1 spend a whole bit for each value on their scale and offset.
+    if (type == TG_Q4_1 || type == TG_Q5_1)
+        levels /= 2;
+    bool has_offset =
+        type == TG_Q4_1 || type == TG_Q5_1 || type == TG_Q2_K || type == TG_Q4_K || type == TG_Q5_K;
+    return has_offset ? (highest - lowest) / (levels - 1) : 2 * fmaxf(highest, -lowest) / levels;
+}
+
+// Without branches, so that the compiler can vectorize its loops.
+static float dithered(float base, float value, float step, uint32_t position) {
+    float change = value - base;
+    float moves = (float)(chance_at(position) * step < fabsf(change));
+    float moved = base + moves * copysignf(step, change);
+    return fabsf(change) < step ? moved : value;
+}
+
+static void dither(const tg_entry *entry, uint64_t first, size_t count, const float *restrict base,
+                   float *restrict values) {
+    tg_type type = entry->type;
+    const char *name = entry->tensor->name;
+    uint32_t seed = (uint32_t)first + (uint32_t)tg_hash(TG_HASH_START, name, strlen(name));
+    if (tg_type_of(type)->kind == TG_KIND_FLOAT) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = dithered(base[i], values[i], float_step(type, base[i], values[i] - base[i]),
+                                 seed + (uint32_t)i);
+        return;
+    }
+    uint64_t group = type == TG_I8 ? entry->scale_span : GROUP;
+    for (size_t at = 0, length; at < count; at += length) {
+        length = (size_t)tg_min(count - at, group - (first + at) % group);
+        float step = code_step(type, base + at, length);
+        for (size_t i = at; i < at + length; i++)
+            values[i] = dithered(base[i], values[i], step, seed + (uint32_t)i);
+    }
+}
+
+bool tg_dither(tg_decoder *decoder, const tg_kernels *kernels, const tg_entry *entry,
+               uint64_t first, size_t count, float *values, float *base, tg_error *err) {
+    uint32_t rotation = entry->rotation;
+    tg_arena scratch = {0};
+    tg_values unmerged;
+    bool ok = tg_values_unmerged(&scratch, &entry->tensor->values, &unmerged, err) &&
+              tg_values_read(decoder, &unmerged, first, count, false, base, err);
+    tg_arena_free(&scratch);
+    if (!ok)
+        return false;
+    // The grid is in the basis of the codes, and the rotation is its own inverse.
+    if (rotation > 0) {
+        kernels->rotate(base, count, rotation);
+        kernels->rotate(values, count, rotation);
+    }
+    dither(entry, first, count, base, values);
+    if (rotation > 0)
+        kernels->rotate(values, count, rotation);
+    return true;
+}
