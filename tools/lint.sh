@@ -26,5 +26,5 @@ tidy() {
         2> >(grep -v 'warnings\? generated' >&2)
 }
 git ls-files -z '*.c' ':!src/os/windows*' | tidy -p build/lint
-git ls-files -z 'src/os/windows*.c' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc
+git ls-files -z 'src/os/windows*.c' | tidy -- --target=x86_64-w64-mingw32 --sysroot=/usr -std=c11 -Isrc
 echo "Lint passed"

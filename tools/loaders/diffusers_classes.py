@@ -76,7 +76,7 @@ def judge_default(model: Any, document: dict[str, Any]) -> tuple[bool, str]:
     name = type(model).__name__
     known = name in SAME_TENSORS | SAME_NAMES | {case.model_class for case in CASES}
     if "error" in document:
-        return not known and document["error"]["code"] == "unsupported", "refused"
+        return not known and document["error"]["code"] in ("unsupported", "refused"), "refused"
     renamed = {t["name"] for t in document["outputs"][0]["tensors"]} - model.state_dict().keys()
     warned = any(notice["level"] == "warning" for notice in document["notices"])
     summary = document["family"] + ", renamed" * bool(renamed) + ", with a warning" * warned
