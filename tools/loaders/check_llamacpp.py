@@ -77,6 +77,8 @@ def save(case: Case, model: Any, folder: Path) -> None:
 def convert(togguf: Path, case: Case, folder: Path) -> str:
     """Writes FOLDER.gguf and verifies it, and returns togguf's errors."""
     options: list[str | Path] = ["--runtime", "llamacpp", "--strict"]
+    if case.auto_class == "AutoModelForSeq2SeqLM":
+        options += ["--allow", "embeddings-only"]
     if case.policy:
         options += ["--policy", folder / "policy.json"]
         (folder / "policy.json").write_text(json.dumps(case.policy))
