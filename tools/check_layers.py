@@ -3,7 +3,8 @@
 
 - Each folder includes only those listed before it in src/CMakeLists.txt.
 - No files include each other in a cycle. x.c and x.h count as one file.
-- No code outside runtime/ asks which runtime it is serving.
+- No code asks which runtime or which arranger it serves, outside their own folders and the files
+  that choose them.
 """
 
 import argparse
@@ -17,10 +18,26 @@ from pathlib import Path
 
 # The program uses the rest of the library through the public header only.
 CLI_MAY_INCLUDE = {"base", "os", "cli"}
-# A runtime that has a record in runtime/ is found there, and need not be listed.
+RUNTIME_FOLDER = "policy/runtime"
+RUNTIME_HEADER = "policy/runtime/runtime.h"
+# A runtime that has a record in that folder is found there, and need not be listed.
 RUNTIMES = {"comfyui", "sdcpp", "acestep", "diffusers", "llamacpp", "pytorch"}
 # A container format and a runtime share this name.
-ALLOWED_STRINGS = {("container", "pytorch")}
+ALLOWED_STRINGS = {("read/container", "pytorch")}
+
+ARRANGERS = {f"policy/arrange/{name}" for name in ("diffusion", "llamacpp", "acestep")}
+ARRANGER_CHOICE = "policy/arrange/arrange.c"
+# Names that tell the arrangers apart, with the folders and files that may use each.
+ARRANGER_NAMES = {
+    "TG_LANGUAGE_MODEL": {"policy/family", RUNTIME_FOLDER, "policy/arrange/llamacpp"},
+    "acestep": {"policy/family", RUNTIME_FOLDER, "policy/arrange/acestep"},
+    "tg_runtimes_for_language_models": {
+        RUNTIME_FOLDER,
+        ARRANGER_CHOICE,
+        "policy/plan/runtime_choice.c",
+        "verify/verify.c",
+    },
+}
 
 TOKEN = re.compile(
     r"""(?P<comment>//[^\n]*|/\*.*?\*/)
@@ -44,8 +61,10 @@ class Token:
         return f"{self.file}:{self.line}"
 
 
-def folder_of(file: str) -> str:
-    return file.partition("/")[0]
+def layer_of(file: str, layers: list[str]) -> str:
+    """The innermost listed folder that holds the file, or else the file's own folder."""
+    folders = [folder.as_posix() for folder in Path(file).parents]
+    return next((folder for folder in folders if folder in layers), folders[0])
 
 
 def read_tokens(source: Path, path: Path) -> Iterator[Token]:
@@ -67,7 +86,7 @@ def read_tokens(source: Path, path: Path) -> Iterator[Token]:
 
 def layer_faults(includes: list[Token], layers: list[str]) -> Iterator[str]:
     for include in includes:
-        layer, included = folder_of(include.file), folder_of(include.text)
+        layer, included = layer_of(include.file, layers), layer_of(include.text, layers)
         if layer not in layers:
             yield f"{include.place}: {layer}/ is not in the list of folders in CMakeLists.txt"
         elif included not in (
@@ -93,41 +112,60 @@ def cycle_faults(includes: list[Token]) -> Iterator[str]:
         yield "include cycle: " + ", ".join(f"{step.place} includes {step.text}" for step in steps)
 
 
-def runtime_faults(tokens: list[Token], runtimes: set[str]) -> Iterator[str]:
+def runtime_faults(tokens: list[Token], layers: list[str], runtimes: set[str]) -> Iterator[str]:
     records = {f"tg_runtime_{name}" for name in runtimes}
     for token in tokens:
-        folder = folder_of(token.file)
-        if folder == "runtime":
+        folder = layer_of(token.file, layers)
+        if folder == RUNTIME_FOLDER:
             continue
         if token.kind == "include":
-            asks = folder_of(token.text) == "runtime" and token.text != "policy/runtime/runtime.h"
+            asks = layer_of(token.text, layers) == RUNTIME_FOLDER and token.text != RUNTIME_HEADER
         elif token.kind == "string":
             asks = token.text in runtimes and (folder, token.text) not in ALLOWED_STRINGS
         else:
             asks = token.kind == "identifier" and token.text.lower() in records
         if asks:
             yield (
-                f"{token.place}: only runtime/ may name the {token.kind} '{token.text}'; "
-                "ask the runtime's record through policy/runtime/runtime.h instead"
+                f"{token.place}: only {RUNTIME_FOLDER}/ may name the {token.kind} '{token.text}'; "
+                f"ask the runtime's record through {RUNTIME_HEADER} instead"
+            )
+
+
+def arranger_faults(tokens: list[Token], layers: list[str]) -> Iterator[str]:
+    for token in tokens:
+        if token.kind == "include" and (arranger := layer_of(token.text, layers)) in ARRANGERS:
+            allowed = {arranger, ARRANGER_CHOICE}
+        elif token.kind == "identifier" and token.text in ARRANGER_NAMES:
+            allowed = ARRANGER_NAMES[token.text]
+        else:
+            continue
+        if not allowed & {token.file, layer_of(token.file, layers)}:
+            yield (
+                f"{token.place}: '{token.text}' belongs to one arranger; "
+                "ask the outline's conventions instead"
             )
 
 
 def runtimes_defined(source: Path) -> set[str]:
-    code = "".join(path.read_text(encoding="utf-8") for path in source.glob("runtime/**/*.c"))
+    code = "".join(
+        path.read_text(encoding="utf-8") for path in source.glob(f"{RUNTIME_FOLDER}/*.c")
+    )
     return set(re.findall(r"\btg_runtime\s+tg_runtime_(\w+)\s*=", code))
 
 
 def find_faults(source: Path) -> list[str]:
-    listing = re.search(r"foreach\(folder\s([^)]*)\)", (source / "CMakeLists.txt").read_text())
+    listing = re.search(r"set\(layers\s([^)]*)\)", (source / "CMakeLists.txt").read_text())
     if not listing:
-        return ["CMakeLists.txt: it has no foreach(folder ...) that lists the folders"]
+        return ["CMakeLists.txt: it has no set(layers ...) that lists the folders"]
+    layers = listing[1].split()
     files = sorted(source.rglob("*.[ch]"))
     tokens = [token for path in files for token in read_tokens(source, path)]
     includes = [token for token in tokens if token.kind == "include"]
     return [
-        *layer_faults(includes, listing[1].split()),
+        *layer_faults(includes, layers),
         *cycle_faults(includes),
-        *runtime_faults(tokens, RUNTIMES | runtimes_defined(source)),
+        *runtime_faults(tokens, layers, RUNTIMES | runtimes_defined(source)),
+        *arranger_faults(tokens, layers),
     ]
 
 

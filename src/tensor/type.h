@@ -77,6 +77,19 @@ enum {
     TG_NOT_IN_GGUF = -1
 };
 
+// The RMS error that `verify` allows, as a share of the span's peak (block types) or RMS (floats).
+// `tight` is above the error that ggml's encoders and ours give on uniform, heavy-tailed and
+// few-valued weights, and `loose` leaves room for an importance matrix that lets some columns have
+// much more error. Floats may have been truncated instead of rounded, or computed in another order.
+// Integers must be exact.
+typedef struct {
+    float tight, loose;
+    // Added to both: one step of a subnormal f16 scale, times the largest factor by which the type
+    // multiplies that scale.
+    float floor;
+    float one_block; // for a block of 32 values, as a share of its own peak; 0 for other types
+} tg_tolerance;
+
 typedef struct {
     const char *name;            // as in safetensors and ggml
     const char *lower_case_name; // for JSON output, where scripts read it
@@ -90,6 +103,12 @@ typedef struct {
     // `largest` in magnitude stay finite and keep the type's usual error. Below an RMS of
     // `smallest_rms` the f16 in the type underflows enough to about double that error.
     float largest, smallest_rms;
+    // On how many kinds of GPU ggml passes a layer's activations through f16, from 0 for none to 4
+    // for all. Even the integer kernels keep the sum of a block of activations as an f16 for some
+    // types.
+    uint8_t f16_risk;
+    tg_type fallback; // llama-quantize's choice for rows that are no whole number of its blocks
+    tg_tolerance tolerance;
 } tg_type_facts;
 
 const tg_type_facts *tg_type_of(tg_type type);

@@ -16,42 +16,6 @@ enum {
 // rotation that was not undone gives 1.41.
 #define MAX_RELATIVE_RMSE 0.85
 
-// The RMS error allowed, as a share of the span's peak (block types) or RMS (floats).
-typedef struct {
-    float tight, loose;
-    // Added to both: one step of a subnormal f16 scale, times the largest factor by which the type
-    // multiplies that scale.
-    float floor;
-    float one_block; // for a block of 32 values, as a share of its own peak; 0 for other types
-} tolerance;
-
-#define F16_STEP 0x1p-24F
-
-// `tight` is above the error that ggml's encoders and ours give on uniform, heavy-tailed and
-// few-valued weights, and `loose` leaves room for an importance matrix that lets some columns have
-// much more error. Floats may have been truncated instead of rounded, or computed in another order.
-// Integers must be exact.
-// clang-format off
-static const tolerance tolerances[TG_TYPE_COUNT] = {
-    [TG_F64]    = {0x1p-18F, 0x1p-16F, 0x1p-126F,         0},
-    [TG_F32]    = {0x1p-18F, 0x1p-16F, 0x1p-126F,         0},
-    [TG_F16]    = {0x1p-10F, 0x1p-9F,  F16_STEP,          0},
-    [TG_BF16]   = {0x1p-7F,  0x1p-6F,  0x1p-126F,         0},
-    [TG_Q8_0]   = {0.005F,   0.1F,     F16_STEP * 128,        0.03F},
-    [TG_Q6_K]   = {0.02F,    0.2F,     F16_STEP * 4096,   0},
-    [TG_Q5_K]   = {0.035F,   0.2F,     F16_STEP * 2048,   0},
-    [TG_Q5_1]   = {0.035F,   0.2F,     F16_STEP * 32,         2},
-    [TG_Q5_0]   = {0.05F,    0.2F,     F16_STEP * 16,         1},
-    [TG_Q4_K]   = {0.06F,    0.2F,     F16_STEP * 1024,   0},
-    [TG_Q4_1]   = {0.06F,    0.2F,     F16_STEP * 16,         2},
-    [TG_Q4_0]   = {0.1F,     0.2F,     F16_STEP * 8,          1},
-    [TG_IQ4_NL] = {0.08F,    0.25F,    F16_STEP * 128,        1},
-    [TG_IQ4_XS] = {0.08F,    0.2F,     F16_STEP * 4096,   0},
-    [TG_Q3_K]   = {0.15F,    0.25F,    F16_STEP * 128,    0},
-    [TG_Q2_K]   = {0.22F,    0.35F,    F16_STEP * 64,     0},
-};
-// clang-format on
-
 typedef struct {
     double source_squares, file_squares, error_squares;
     double peak, peak_error;
@@ -99,7 +63,7 @@ static double squares_of(double rms, size_t count) {
 
 // For a block type, the tight limit ignores the span's worst value, since an encoder may clip an
 // unimportant outlier.
-static void add_span(tg_difference *sum, span s, tolerance allowed, bool blocks, uint64_t first,
+static void add_span(tg_difference *sum, span s, tg_tolerance allowed, bool blocks, uint64_t first,
                      size_t count) {
     double level = blocks ? s.peak : sqrt(s.source_squares / (double)count);
     double worst_squared = blocks ? s.peak_error * s.peak_error : 0;
@@ -124,7 +88,7 @@ static size_t span_length(tg_type type, const tg_shape *shape) {
     return length;
 }
 
-static void judge_blocks(const tg_kernels *kernels, tolerance allowed, uint64_t first,
+static void judge_blocks(const tg_kernels *kernels, tg_tolerance allowed, uint64_t first,
                          const float *source, const float *file, size_t count, tg_difference *sum) {
     tg_block_limits limits = {allowed.tight, allowed.one_block, allowed.floor};
     if (!tg_blocks_are_suspect(kernels, limits, source, file, count))
@@ -142,7 +106,7 @@ static void judge_blocks(const tg_kernels *kernels, tolerance allowed, uint64_t 
 tg_difference tg_difference_measure(const tg_kernels *kernels, const tg_raw_tensor *tensor,
                                     uint64_t first, const float *source, const float *file,
                                     size_t count) {
-    tolerance allowed = tolerances[tensor->type];
+    tg_tolerance allowed = tg_type_of(tensor->type)->tolerance;
     bool blocks = tg_type_is_block(tensor->type);
     size_t step = span_length(tensor->type, &tensor->shape);
     if (step < LONGEST_SPAN) // fewer values average out less

@@ -9,7 +9,7 @@ static const tg_finding other_value = {TG_NOTICE_KEY_DIFFERS,
                                        "unless that is intended, convert the model again"};
 
 bool tg_compare_hyperparameters(tg_verifier *v, const tg_outline *source) {
-    if (source->as_is || source->main->component != TG_LANGUAGE_MODEL)
+    if (source->has_source_names || !source->conventions.follows_config)
         return true;
     // Another converter leaves out keys whose default is right, which a rope's scaling never is.
     bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY);

@@ -8,7 +8,6 @@
 #include "read/quantized/scheme.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #define CONVERT_AGAIN "convert the original checkpoint again"
 
@@ -19,7 +18,7 @@ static const tg_finding unpadded = {TG_NOTICE_UNUSUAL_LAYOUT,
 static const tg_finding trailing_bytes = {TG_NOTICE_TRAILING_BYTES, "no runtime reads them"};
 static const tg_finding many_dimensions = {
     TG_NOTICE_UNUSUAL_LAYOUT, "both runtimes load it, but other tools built on ggml don't"};
-static const tg_finding incomplete = {TG_NOTICE_UNLOADABLE, CONVERT_AGAIN " with --donor"};
+
 static const tg_finding refused = {TG_NOTICE_UNLOADABLE, CONVERT_AGAIN
                                    ", or pass --runtime if the file is for another one"};
 static const tg_finding other_names = {TG_NOTICE_RUNTIME_CONFLICT,
@@ -76,18 +75,6 @@ static bool check_keys(tg_verifier *v) {
     return true;
 }
 
-static bool check_engine_needs(tg_verifier *v) {
-    const tg_engine *engine = v->outline->engine;
-    const char *absent = NULL;
-    if (engine->needs_config && engine->config &&
-        !tg_metadata_string(&v->file->metadata, engine->config))
-        absent = engine->config;
-    else if (engine->latent.tensor && !tg_outline_has(v->outline, engine->latent.tensor))
-        absent = engine->latent.tensor;
-    return !absent || tg_verifier_report(v, &incomplete, NULL,
-                                         "it has no '%s', which its engine needs", absent);
-}
-
 static bool check_contents(tg_verifier *v) {
     const tg_outline *outline = v->outline;
     const char *cause;
@@ -95,7 +82,7 @@ static bool check_contents(tg_verifier *v) {
         return false;
     if (cause)
         return tg_verifier_report(v, &refused, NULL, "%s", cause);
-    return outline->main->component != TG_LANGUAGE_MODEL || outline->engine->shapes.count > 0 ||
+    return !outline->conventions.follows_config || outline->engine->shapes.count > 0 ||
            tg_verifier_report(v, &not_checked, NULL,
                               "togguf has no list of the tensors of the architecture '%s', so "
                               "whether it has them all was not checked",
@@ -104,8 +91,7 @@ static bool check_contents(tg_verifier *v) {
 
 static bool check_leftovers(tg_verifier *v) {
     const tg_checkpoint *checkpoint = v->file->checkpoint;
-    // llama.cpp has a place for the scales of activations.
-    bool has_markers = v->outline->main->component != TG_LANGUAGE_MODEL;
+    bool has_markers = !v->outline->conventions.takes_activation_scales;
     for (size_t i = 0; has_markers && i < checkpoint->tensors.count; i++) {
         const tg_raw_tensor *raw = &checkpoint->tensors.items[i];
         const char *marker = tg_leftover_drop_reason(checkpoint, raw);
@@ -184,7 +170,7 @@ static bool check_runtimes(tg_verifier *v) {
     for (size_t i = 0; i < v->file->tensors.count; i++)
         if (!check_tensor(v, &v->outline->tensors.items[i], &v->file->tensors.items[i]))
             return false;
-    return check_names(v) && check_keys(v) && check_engine_needs(v) && check_contents(v);
+    return check_names(v) && check_keys(v) && check_contents(v);
 }
 
 bool tg_check_loading(tg_verifier *v) {

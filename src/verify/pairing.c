@@ -4,13 +4,10 @@
 #include "verify/verifier.h"
 
 #include "policy/arrange/arrange.h"
-#include "policy/arrange/prepare.h"
 #include "policy/outline/lookup.h"
 #include "policy/runtime/runtime.h"
 #include "read/checkpoint/unwrap.h"
 #include "read/quantized/open.h"
-
-#include <string.h>
 
 #include <string.h>
 
@@ -73,7 +70,7 @@ static bool pair(tg_verifier *v, candidates *c, search how) {
         size_t at = tg_index_find(&v->file->index, output->name);
         // A tensor as it stands is not looked for under the name that a rename would give it.
         tg_output_tensor sought = *output;
-        if (c->outline->as_is)
+        if (c->outline->has_source_names)
             sought.local_name =
                 tg_submodel_local_name(output->submodel, tg_values_origin(&output->values)->name);
         if (how != BY_NAME && !tg_look_up_tensor(v->scratch, &sought, &v->file->index, &at, v->err))
@@ -147,7 +144,7 @@ static bool shapes_agree(const tg_shape *file, const tg_shape *source,
 static bool has_only_rows_of_tokens(const tg_verifier *v, size_t index) {
     const tg_output_tensor *tensor = &v->outline->tensors.items[index];
     const tg_shape *whole = &v->sources[index]->shape;
-    return tensor->component == TG_LANGUAGE_MODEL && tensor->role == TG_ROLE_EMBEDDING &&
+    return v->outline->conventions.follows_config && tensor->role == TG_ROLE_EMBEDDING &&
            !tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY) && whole->rank == 2 &&
            tensor->shape.extents[0] < whole->extents[0] &&
            tensor->shape.extents[1] == whole->extents[1];
@@ -184,26 +181,33 @@ static bool pair_with_model(tg_verifier *v, candidates *expected, candidates *un
     const tg_verify_job *job = v->job;
     tg_error *err = v->err;
     const tg_model *source = choose_source(v);
-    const tg_outline *as_is =
-        source ? tg_outline_as_is(v->scratch, source, job->request, err) : NULL;
-    if (!as_is)
+    const tg_description *description = source ? v->source_description : NULL;
+    if (source && source != job->source)
+        description =
+            tg_describe_model(v->scratch, source, job->request->policy, job->request->family, err);
+    const tg_outline *stored = description ? tg_outline_as_stored(v->scratch, source, description,
+                                                                  job->request->runtimes, err)
+                                           : NULL;
+    if (!stored)
         return false;
     // The names depend on the runtime that the file was made for, not on the one it is checked for.
     tg_request request = v->request;
     const char *made_for = tg_metadata_string(&v->file->metadata, TG_KEY_RUNTIME);
-    bool language_model = v->outline->main->component == TG_LANGUAGE_MODEL;
-    if (v->outline->engine->runtime && !language_model)
+    bool follows_config = v->outline->conventions.follows_config;
+    if (v->outline->engine->runtime && !follows_config)
         request.runtimes = NULL;
-    else if (v->file->checkpoint->container == TG_GGUF && (made_for || as_is->main->keeps_naming))
+    else if (v->file->checkpoint->container == TG_GGUF && (made_for || stored->main->keeps_naming))
         request.runtimes = made_for ? tg_runtimes_find(made_for) : NULL;
-    const tg_outline *outline = tg_prepare_outline(v->scratch, source, &request, err);
-    if (!outline &&
-        ((language_model && made_for) || err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
+    description = tg_description_force(v->scratch, source, description, request.family, err);
+    const tg_outline *outline =
+        description ? tg_arrange(v->scratch, source, description, &request, err) : NULL;
+    bool must_arrange = follows_config && made_for;
+    if (!outline && (must_arrange || err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY))
         return false;
     // What togguf would refuse to convert, another converter may have taken as it stands. And a
     // tensor that kept a diffusers name has not had its halves swapped.
-    return make_candidates(v, outline ? outline : as_is, expected) &&
-           make_candidates(v, as_is, unchanged) && pair(v, expected, BY_NAME) &&
+    return make_candidates(v, outline ? outline : stored, expected) &&
+           make_candidates(v, stored, unchanged) && pair(v, expected, BY_NAME) &&
            pair(v, unchanged, IF_LAID_OUT_OTHERWISE) && pair(v, expected, BY_ANY_NAME) &&
            pair(v, unchanged, BY_ANY_NAME);
 }

@@ -2,6 +2,7 @@
 #ifndef TG_VERIFY_VERIFIER_H
 #define TG_VERIFY_VERIFIER_H
 
+#include "policy/detect/description.h"
 #include "verify/job.h"
 #include "verify/measure.h"
 
@@ -29,8 +30,9 @@ typedef struct {
 
     const char *path; // as messages show it
     const tg_model *file;
-    tg_request request;        // the job's, and what the file records of its own
-    const tg_outline *outline; // of the file, as it is
+    tg_request request;                       // the job's, and what the file records of its own
+    const tg_description *source_description; // of the job's source, under the job's --arch
+    const tg_outline *outline;                // of the file, as it is
     // For each of the file's tensors, what the source says that it should hold.
     const tg_output_tensor **sources; // NULL where there is none to compare with
 } tg_verifier;

@@ -48,12 +48,11 @@ static bool open_file(tg_verifier *v) {
 
 // Fills in what the file records of the request that made it, wherever the user gave no option, so
 // that the source's outline has the file's tensors again.
-static bool recall_request(tg_verifier *v) {
+static void recall_request(tg_verifier *v) {
     const tg_metadata *metadata = &v->file->metadata;
     tg_request *request = &v->request;
     *request = *v->job->request;
-    if (!request->policy && !(request->policy = tg_policy_builtin(v->scratch, v->err)))
-        return false;
+
     // A family from a user's policy is unknown without that policy.
     const char *family = tg_metadata_string(metadata, TG_KEY_FAMILY);
     const tg_family *recorded = family ? tg_policy_family(request->policy, family) : NULL;
@@ -63,42 +62,44 @@ static bool recall_request(tg_verifier *v) {
         request->component = tg_metadata_string(metadata, TG_KEY_COMPONENT);
     // A file for an engine may record a --runtime that had no effect on it.
     const char *runtime = tg_metadata_string(metadata, TG_KEY_RUNTIME);
-    bool ignored = recorded && recorded->engine.runtime && recorded->component != TG_LANGUAGE_MODEL;
+    bool ignored =
+        recorded && recorded->engine.runtime && !tg_runtimes_find(recorded->engine.runtime);
     if (!request->runtimes && runtime && !ignored)
         request->runtimes = tg_runtimes_find(runtime);
     if (v->file->checkpoint->container == TG_SAFETENSORS)
         request->runtimes = has_scaled_layers(v->file->checkpoint)
                                 ? tg_runtimes_for_scaled_layers()
                                 : tg_runtimes_for_safetensors(NULL);
-    if (request->runtimes || family || v->job->names_runtime)
-        return true;
-    tg_purpose purpose;
-    if (!tg_find_purpose(v->file, request, &purpose, v->err))
-        return false;
-    if (purpose == TG_FOR_GENERATION)
-        request->runtimes = tg_runtimes_for_language_models();
-    return true;
 }
 
-// The file holds all that it once took from a donor, so it can serve as one.
-static bool can_be_own_donor(const tg_verifier *v) {
-    const tg_engine *engine = v->outline->engine;
-    return engine->latent.tensor && tg_outline_has(v->outline, engine->latent.tensor) &&
-           engine->config && tg_metadata_string(&v->file->metadata, engine->config);
+// Another converter's file records no runtime.
+static bool choose_runtimes(tg_verifier *v, const tg_description *description) {
+    if (v->request.runtimes || v->job->names_runtime ||
+        tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY))
+        return true;
+    tg_purpose purpose;
+    if (!tg_find_purpose(v->file, description, &v->request, &purpose, v->err))
+        return false;
+    if (purpose == TG_FOR_GENERATION)
+        v->request.runtimes = tg_runtimes_for_language_models();
+    return true;
 }
 
 static bool outline_file(tg_verifier *v) {
     const tg_model *file = v->file;
-    if (!recall_request(v))
-        return false;
+    recall_request(v);
     // Naming the family as "generic" would silence the warning that it is unknown.
-    tg_request request = v->request;
-    if (request.family && strcmp(request.family, "generic") == 0)
-        request.family = v->job->request->family;
-    v->outline = tg_outline_as_is(v->scratch, file, &request, v->err);
+    const char *forced = v->request.family;
+    if (forced && strcmp(forced, "generic") == 0)
+        forced = v->job->request->family;
+    const tg_description *description =
+        tg_describe_model(v->scratch, file, v->request.policy, forced, v->err);
+    if (!description || !choose_runtimes(v, description))
+        return false;
+    v->outline = tg_outline_as_stored(v->scratch, file, description, v->request.runtimes, v->err);
     if (!v->outline)
         return false;
-    if (!v->request.donor && can_be_own_donor(v))
+    if (!v->request.donor && v->outline->is_own_donor)
         v->request.donor = file;
     const char *family = v->outline->family;
     v->result->tensor_count = file->tensors.count;
@@ -108,15 +109,19 @@ static bool outline_file(tg_verifier *v) {
 }
 
 // How adapters are merged depends on the runtime that the file is for. `job` is the verifier's.
-static bool merge_into_source(const tg_verifier *v, tg_verify_job *job) {
+static bool merge_into_source(tg_verifier *v, tg_verify_job *job) {
     if (!job->source)
         return true;
     tg_request request = *job->request;
     request.runtimes = v->request.runtimes;
-    request.policy = v->request.policy;
-    const tg_model *source = tg_restore_head_order(v->scratch, job->source, &request, v->err);
-    job->source =
-        source ? tg_merge_adapters(v->scratch, source, &request, v->pool->kernels, v->err) : NULL;
+    const tg_description *description =
+        tg_describe_model(v->scratch, job->source, request.policy, request.family, v->err);
+    const tg_model *source =
+        description ? tg_restore_head_order(v->scratch, job->source, description, v->err) : NULL;
+    job->source = source ? tg_merge_adapters(v->scratch, source, description, &request,
+                                             v->pool->kernels, v->err)
+                         : NULL;
+    v->source_description = description;
     return job->source != NULL;
 }
 

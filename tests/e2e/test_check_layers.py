@@ -7,12 +7,16 @@ import pytest
 from support import ROOT
 
 CORRECT_TREE = {
-    "CMakeLists.txt": "foreach(folder base container runtime plan\n               cli)",
+    "CMakeLists.txt": "set(layers base read/container policy/runtime policy/arrange/llamacpp\n"
+    "policy/arrange/acestep policy/arrange plan cli)",
     "base/text.h": "#include <stddef.h>",
     "read/container/pytorch/pytorch.c": 'const char *name = "pytorch";',
     "policy/runtime/runtime.h": '#include "base/text.h"\nextern const tg_runtime tg_runtime_sdcpp;',
-    "runtime/records.h": "",
-    "runtime/new.c": '#include "records.h"\nconst tg_runtime tg_runtime_new = {"new", "sdcpp"};',
+    "policy/runtime/records.h": "",
+    "policy/runtime/new.c": '#include "records.h"\nconst tg_runtime tg_runtime_new = {"sdcpp"};',
+    "policy/arrange/llamacpp/rope.h": "TG_LANGUAGE_MODEL",
+    "policy/arrange/acestep/needs.c": "engine->acestep.config",
+    "policy/arrange/arrange.c": '#include "policy/arrange/llamacpp/rope.h"',
     "plan/a.h": "",
     "plan/a.c": '#include "plan/a.h"\n#include "plan/b.h"\n#include "policy/runtime/runtime.h"',
     "plan/b.h": "",
@@ -24,7 +28,7 @@ CORRECT_TREE = {
 
 def check(folder, changes):
     for name, text in (CORRECT_TREE | changes).items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     command = [sys.executable, ROOT / "tools/check_layers.py", folder]
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
@@ -48,11 +52,15 @@ def test_a_correct_tree_passes(tmp_path):
         ("plan/c.c", "if (runtime == &tg_runtime_comfyui)", "'tg_runtime_comfyui'"),
         ("plan/c.c", "if (runtime == &tg_runtime_new)", "'tg_runtime_new'"),
         ("plan/c.c", "case TG_RUNTIME_SDCPP:", "'TG_RUNTIME_SDCPP'"),
-        ("plan/c.c", '#include "runtime/records.h"', "'runtime/records.h'"),
+        ("plan/c.c", '#include "policy/runtime/records.h"', "'policy/runtime/records.h'"),
         ("plan/c.c", 'strcmp(runtime->name, "llamacpp")', "'llamacpp'"),
         ("plan/c.c", 'f(\'"\', "http://", "acestep");', "'acestep'"),
         ("plan/c.c", 'f("pytorch");', "'pytorch'"),
         ("read/container/pytorch/zip.c", 'f("diffusers");', "'diffusers'"),
+        ("read/zip.c", '#include "base/text.h"', "read/ is not in the list"),
+        ("plan/c.c", "component == TG_LANGUAGE_MODEL", "'TG_LANGUAGE_MODEL' belongs"),
+        ("policy/arrange/llamacpp/x.c", "engine->acestep.config", "'acestep' belongs"),
+        ("policy/arrange/acestep/x.c", '#include "../llamacpp/rope.h"', "rope.h' belongs"),
     ],
 )
 def test_each_fault_is_found(tmp_path, file, text, words):

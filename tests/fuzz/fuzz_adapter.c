@@ -52,6 +52,7 @@ static const char *write_model(void) {
 static const tg_kernels *kernels;
 static const tg_policy *policy;
 static const tg_model *model;
+static const tg_description *description;
 static tg_decoder *decoder;
 
 // The model stays open after its file's name is gone, so that the name can be the adapter's.
@@ -63,7 +64,8 @@ static void start(void) {
     policy = tg_policy_builtin(&arena, &err);
     model = kernels ? tg_model_open(&arena, NULL, path, kernels, &err) : NULL;
     decoder = tg_decoder_new(&arena, kernels, &err);
-    if (!policy || !model || !decoder || remove(path) != 0)
+    description = policy && model ? tg_describe_model(&arena, model, policy, NULL, &err) : NULL;
+    if (!description || !decoder || remove(path) != 0)
         abort();
 }
 
@@ -85,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     const tg_adapter *adapter = tg_adapter_open(&arena, NULL, choice.path, decoder, &err);
     const tg_model *merged = NULL;
     if (adapter && tg_describe_adapter(&arena, adapter, policy, &(tg_adapter_description){0}, &err))
-        merged = tg_merge_adapters(&arena, model, &request, kernels, &err);
+        merged = tg_merge_adapters(&arena, model, description, &request, kernels, &err);
     if (!merged)
         fuzz_check_error(&err);
     for (size_t i = 0; merged && i < merged->tensors.count; i++)

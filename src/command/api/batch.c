@@ -33,8 +33,8 @@ static void put_failure(tg_buffer *out, const char *input, tg_error_code code, c
 
 static void put_success(tg_buffer *out, const tg_conversion *conversion) {
     bool skipped = true;
-    for (size_t i = 0; i < conversion->target_count; i++)
-        skipped &= tg_conversion_skips(conversion, i);
+    for (size_t i = 0; i < conversion->output_count; i++)
+        skipped &= tg_is_skipped(&conversion->outputs[i]);
     tg_json_document(out);
     tg_json_string(out, "status", skipped ? "skipped" : "converted");
     tg_json_conversion(out, conversion);

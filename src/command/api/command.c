@@ -2,6 +2,7 @@
 
 #include "os/thread.h"
 #include "read/source/remote.h"
+#include "weights/pool/read_ahead.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,6 +59,7 @@ bool tg_command_begin(tg_command *command, const togguf_options *options, unsign
     command->pool = (tg_pool){
         .kernels = tg_kernels_select(err),
         .threads = command->settings.threads,
+        .read_ahead = &tg_address_read_ahead,
         .progress = options->progress ? relay_progress : NULL,
         .progress_context = command,
     };

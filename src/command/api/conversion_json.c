@@ -15,10 +15,10 @@ static void put_summary(tg_buffer *out, const tg_plan *plan) {
     tg_summary summary = {0};
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
-        tg_summary_add(&summary, (tg_summary_row){entry->tensor->component, source_of(entry),
-                                                  entry->encoder->action, tg_type_name(entry->type),
-                                                  1, tg_shape_count(&entry->tensor->shape),
-                                                  tg_entry_bytes(entry)});
+        tg_summary_add(&summary, (tg_summary_row){
+                                     entry->tensor->component, source_of(entry),
+                                     tg_action_name(entry->action), tg_type_name(entry->type), 1,
+                                     tg_shape_count(&entry->tensor->shape), tg_entry_bytes(entry)});
     }
     tg_summary_finish(&summary, out);
 }
@@ -33,12 +33,14 @@ static void put_tensors(tg_buffer *out, const tg_plan *plan) {
         tg_json_integers(out, "shape", tensor->shape.extents, tensor->shape.rank);
         tg_json_string(out, "component", tg_component_name(tensor->component));
         tg_json_string(out, "source", source_of(entry));
-        tg_json_string(out, "action", entry->encoder->action);
+        tg_json_string(out, "action", tg_action_name(entry->action));
         tg_json_string(out, "type", tg_type_name(entry->type));
         tg_json_integer(out, "bytes", tg_entry_bytes(entry));
         tg_json_string(out, "reason", entry->reason);
-        if (entry->estimated || entry->importance)
-            tg_json_string(out, "importance", entry->estimated ? "estimated" : "file");
+        if (entry->importance.source)
+            tg_json_string(out, "importance",
+                           entry->importance.source == TG_IMPORTANCE_ESTIMATED ? "estimated"
+                                                                               : "file");
         tg_json_adapters_of(out, tensor);
         tg_json_close(out, '}');
     }
@@ -58,17 +60,17 @@ static void put_place(tg_buffer *out, const tg_output_group *group) {
 }
 
 static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t index) {
-    const tg_target *target = &conversion->targets[index];
+    const tg_target *target = &conversion->outputs[index].target;
     tg_json_open(out, NULL, '{');
     tg_json_string(out, "path", target->path);
     tg_json_string(out, "type", target->layout.plan->type_name);
     tg_json_integer(out, "bytes", target->layout.size);
     if (conversion->settings->each_component)
-        put_place(out, tg_conversion_group_of(conversion, index));
+        put_place(out, conversion->outputs[index].group);
     if (conversion->batch)
-        tg_json_bool(out, "skipped", tg_conversion_skips(conversion, index));
+        tg_json_bool(out, "skipped", tg_is_skipped(&conversion->outputs[index]));
     if (conversion->verified)
-        tg_json_file_error(out, conversion->errors[index]);
+        tg_json_file_error(out, conversion->outputs[index].error);
     put_summary(out, target->layout.plan);
     if (!conversion->settings->brief)
         put_tensors(out, target->layout.plan);
@@ -78,8 +80,8 @@ static void put_output(tg_buffer *out, const tg_conversion *conversion, size_t i
 // The model drops the scales of activations, but an output's fp8 layers keep theirs.
 static bool index_kept_scales(tg_arena *arena, const tg_conversion *conversion, tg_index *kept) {
     tg_error err;
-    for (size_t target = 0; target < conversion->target_count; target++) {
-        const tg_plan *plan = conversion->targets[target].layout.plan;
+    for (size_t target = 0; target < conversion->output_count; target++) {
+        const tg_plan *plan = conversion->outputs[target].target.layout.plan;
         for (size_t i = 0; i < plan->entry_count; i++) {
             const tg_values *values = &plan->entries[i].tensor->values;
             for (size_t k = 0; plan->entries[i].type == TG_F8_E4M3 && k < values->piece_count;
@@ -133,7 +135,7 @@ void tg_json_conversion(tg_buffer *out, const tg_conversion *conversion) {
     tg_json_merged_adapters(out, outlines, conversion->parts.count);
     tg_json_bool(out, "verified", conversion->verified);
     tg_json_open(out, "outputs", '[');
-    for (size_t i = 0; i < conversion->target_count; i++)
+    for (size_t i = 0; i < conversion->output_count; i++)
         put_output(out, conversion, i);
     tg_json_close(out, ']');
     put_dropped(out, conversion, outlines);

@@ -153,23 +153,21 @@ static void put_document(tg_command *command, const tg_checkpoint *checkpoint,
     tg_json_close(out, '}');
 }
 
-static const tg_outline *outline_of(tg_command *command, const tg_model *model, tg_error *err) {
+static const tg_outline *outline_of(tg_command *command, const tg_policy *policy,
+                                    const tg_model *model, tg_error *err) {
     tg_arena *arena = &command->arena;
-    tg_inputs inputs = tg_inputs_in(arena);
-    tg_request request;
-    if (!model || !tg_settings_request(arena, &command->settings, command->pool.kernels, &inputs,
-                                       &request, err))
+    const tg_description *description =
+        model ? tg_describe_model(arena, model, policy, command->settings.request.family, err)
+              : NULL;
+    if (!description)
         return NULL;
-    // A file that was written as a language model is described as one.
-    const char *recorded = tg_metadata_string(&model->metadata, TG_KEY_RUNTIME);
-    const tg_runtimes *runtimes = recorded ? tg_runtimes_find(recorded) : NULL;
-    if (runtimes && tg_runtimes_all(runtimes, TG_RUNS_LANGUAGE_MODELS))
-        request.runtimes = runtimes;
-    return tg_outline_as_is(arena, model, &request, err);
+    const tg_runtimes *runtimes =
+        tg_runtimes_that_describe(tg_metadata_string(&model->metadata, TG_KEY_RUNTIME));
+    return tg_outline_as_stored(arena, model, description, runtimes, err);
 }
 
 // Shows the tensors as they are stored, and the metadata, as far as the headers can be read.
-static void put_refused(tg_command *command, const char *path) {
+static void put_refused(tg_command *command, const tg_policy *policy, const char *path) {
     tg_arena *arena = &command->arena;
     tg_checkpoint checkpoint;
     tg_error err = {0};
@@ -177,23 +175,21 @@ static void put_refused(tg_command *command, const char *path) {
         return;
     const tg_outline *outline = NULL;
     if (checkpoint.tensors.count > 0)
-        outline = outline_of(command, tg_model_as_stored(arena, &checkpoint, &err), &err);
+        outline = outline_of(command, policy, tg_model_as_stored(arena, &checkpoint, &err), &err);
     if (outline || (checkpoint.tensors.count == 0 && checkpoint.metadata.pairs.count > 0))
         put_document(command, &checkpoint, outline, &command->error, NULL);
 }
 
-static bool put_adapter(tg_command *command, const tg_adapter *adapter) {
+static bool put_adapter(tg_command *command, const tg_policy *policy, const tg_adapter *adapter) {
     tg_arena *arena = &command->arena;
     tg_error *err = &command->error;
     const tg_outline *stored =
-        outline_of(command, tg_model_as_stored(arena, adapter->checkpoint, err), err);
+        outline_of(command, policy, tg_model_as_stored(arena, adapter->checkpoint, err), err);
     if (!stored)
         return false;
-    const char *file = command->settings.policy;
-    const tg_policy *policy =
-        file ? tg_policy_load(arena, NULL, file, err) : tg_policy_builtin(arena, err);
+
     tg_adapter_description description;
-    if (!policy || !tg_describe_adapter(arena, adapter, policy, &description, err))
+    if (!tg_describe_adapter(arena, adapter, policy, &description, err))
         return false;
     // What the outline says of a model is not true of an adapter.
     tg_outline shown = {.tensors = stored->tensors,
@@ -218,15 +214,20 @@ static const tg_adapter *open_as_adapter(tg_command *command, const char *path) 
 
 static bool inspect(tg_command *command, const char *path) {
     tg_error *err = &command->error;
+    const char *file = command->settings.policy;
+    const tg_policy *policy = file ? tg_policy_load(&command->arena, NULL, file, err)
+                                   : tg_policy_builtin(&command->arena, err);
+    if (!policy)
+        return false;
     const tg_model *model =
         tg_model_open_with_leftovers(&command->arena, NULL, path, command->pool.kernels, err);
     const tg_adapter *adapter =
         !model && err->code == TG_ERROR_NOT_A_MODEL ? open_as_adapter(command, path) : NULL;
     if (adapter)
-        return put_adapter(command, adapter);
+        return put_adapter(command, policy, adapter);
     if (!model && err->code != TG_ERROR_MEMORY && err->code != TG_ERROR_IO)
-        put_refused(command, path);
-    const tg_outline *outline = outline_of(command, model, err);
+        put_refused(command, policy, path);
+    const tg_outline *outline = outline_of(command, policy, model, err);
     if (outline)
         put_document(command, model->checkpoint, outline, NULL, NULL);
     return outline != NULL;

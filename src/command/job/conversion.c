@@ -1,24 +1,19 @@
 #include "command/job/conversion.h"
 
 #include "base/text.h"
-#include "policy/arrange/arrange.h"
-#include "weights/adapter/merge.h"
-
 #include "command/job/fingerprint.h"
 #include "command/job/model_name.h"
-
-#include "command/job/runtime_choice.h"
 #include "os/path.h"
-#include "policy/arrange/prepare.h"
+#include "policy/arrange/arrange.h"
 #include "policy/detect/head_order.h"
-#include "policy/keys/private.h"
+#include "policy/plan/runtime_choice.h"
 #include "policy/runtime/runtime.h"
 #include "read/quantized/open.h"
+#include "weights/adapter/merge.h"
 #include "write/run/erasure.h"
 #include "write/run/k_norms.h"
 
 #include <math.h>
-#include <string.h>
 
 static bool add_read_file(tg_conversion *c, const char *path, tg_error *err) {
     return !path || tg_file_set_add(&c->arena, &c->read_files, path, path, err);
@@ -35,11 +30,7 @@ static bool add_logged(tg_conversion *c, const tg_source_log *log, tg_error *err
 }
 
 static bool list_read_files(tg_conversion *c, tg_error *err) {
-    for (size_t i = 0; i < c->group_count; i++)
-        if (!add_logged(c, &c->groups[i].inputs.data, err) ||
-            !add_logged(c, &c->groups[i].inputs.settings, err))
-            return false;
-    return add_logged(c, &c->surveyed.data, err) && add_logged(c, &c->surveyed.settings, err) &&
+    return add_logged(c, &c->inputs.data, err) && add_logged(c, &c->inputs.settings, err) &&
            add_read_file(c, c->input, err) && add_read_file(c, c->settings->jobs, err);
 }
 
@@ -59,33 +50,27 @@ static const char *default_name(tg_arena *arena, const char *path, const tg_runt
     return stem ? tg_runtimes_neutral_name(arena, runtimes, stem, err) : NULL;
 }
 
-// The file's name may depend on the plan, and the plan holds the name, so it may be made twice.
+// The file's name may depend on the plan's type, and general.name on the file's name.
 static bool plan_target(tg_conversion *c, const tg_output_group *group, tg_target *target,
                         tg_error *err) {
     const tg_outline *outline = group->outline;
     const tg_output_pattern *pattern = &group->part->pattern;
-    target->path = pattern->shown;
-    if (tg_output_pattern_has_type(pattern)) {
-        tg_request request = target->request;
-        target->request.name = request.name ? request.name : "";
-        if (!tg_target_plan(target, outline, NULL, err))
-            return false;
-        target->request = request;
-        const char *type = request.max_size ? tg_budget_label(&c->arena, request.max_size, err)
-                                            : target->layout.plan->type_name;
-        target->path = type ? tg_output_pattern_fill(&c->arena, pattern, type,
-                                                     tg_runtimes_container(outline->runtimes), err)
-                            : NULL;
-    }
-    // llama.cpp recognises some models by their name, such as Phi-3 for its tokenizer.
-    const tg_pair *own_name = tg_metadata_find(&outline->model->metadata, TG_KEY_NAME);
-    if (!target->request.name && outline->main->component == TG_LANGUAGE_MODEL &&
-        tg_is_llama_cpp_metadata(&outline->model->metadata) && own_name &&
-        !tg_private_content(own_name))
-        target->request.name = tg_metadata_string(&outline->model->metadata, TG_KEY_NAME);
-    if (target->path && !target->request.name)
-        target->request.name = default_name(&c->arena, target->path, outline->runtimes, err);
-    return target->path && target->request.name && tg_target_plan(target, outline, NULL, err);
+    tg_request *request = &target->request;
+    if (!request->name)
+        request->name = outline->name;
+    // Under a budget the name's length counts, and its type is known beforehand.
+    const char *type =
+        request->max_size ? tg_budget_label(&c->arena, request->max_size, err) : NULL;
+    if (request->max_size ? !type : !tg_target_plan(target, outline, NULL, err))
+        return false;
+    target->path =
+        tg_output_pattern_fill(&c->arena, pattern, type ? type : target->layout.plan->type_name,
+                               tg_runtimes_container(outline->runtimes), err);
+    if (target->path && !request->name)
+        request->name = default_name(&c->arena, target->path, outline->runtimes, err);
+    if (!target->path || !request->name)
+        return false;
+    return type ? tg_target_plan(target, outline, NULL, err) : tg_target_lay_out(target, err);
 }
 
 // Rounding to the nearest step undoes a change that is smaller than half of one.
@@ -103,61 +88,55 @@ static bool keep_adapters(tg_conversion *c, tg_target *target, const tg_kernels 
         return false;
     const char *type = target->layout.plan->type_name;
     if (dithered.at_most < 0.5)
-        return tg_notice_add(&c->arena, &c->value_notices, err, TG_NOTICE_ADAPTER_ERASED,
+        return tg_notice_add(&c->arena, &c->own_notices, err, TG_NOTICE_ADAPTER_ERASED,
                              "rounding the weights to %s keeps only about %.0f%% of the adapter's "
                              "change; merge into the model's "
                              "BF16 or F16 release, or choose a wider type",
                              type, 100 * fmax(dithered.share, 0));
     return tg_notice_add(
-        &c->arena, &c->value_notices, err, TG_NOTICE_ADAPTER_DITHERED,
+        &c->arena, &c->own_notices, err, TG_NOTICE_ADAPTER_DITHERED,
         "plain rounding to %s would keep about %.0f%% of the adapter's change, so the "
         "merged weights are rounded without bias; a wider type would add less noise",
         type, 100 * fmax(nearest.share, 0));
 }
 
-// Opens the input and the files that the settings name. `inputs` is filled in, in c->arena.
-static const tg_model *open_inputs(tg_conversion *c, tg_arena *arena, const tg_settings *settings,
-                                   const tg_kernels *kernels, bool hashing, tg_inputs *inputs,
-                                   tg_request *request, tg_error *err) {
-    *inputs = tg_inputs_in(&c->arena);
-    inputs->data.hash = hashing ? kernels->hash : NULL;
-    inputs->data.listings = c->batch ? &c->batch->listings : NULL;
-    const tg_model *model = tg_model_open(arena, &inputs->data, c->input, kernels, err);
-    if (!model || !tg_settings_request(arena, settings, kernels, inputs, request, err))
-        return NULL;
-    if (!request->policy)
-        request->policy = c->batch ? c->batch->builtin_policy : tg_policy_builtin(arena, err);
-    return request->policy ? model : NULL;
-}
-
-static bool open_group(tg_conversion *c, tg_output_group *group, const tg_runtimes *runtimes,
-                       const tg_kernels *kernels, bool hashing, tg_error *err) {
-    tg_inputs *inputs = &group->inputs;
+static bool arrange_group(tg_conversion *c, tg_output_group *group, const tg_runtimes *runtimes,
+                          const tg_kernels *kernels, tg_error *err) {
+    const tg_settings *settings = &group->part->settings;
+    tg_source_log *log = &c->inputs.data;
+    tg_source_log_rewind(log, group->part->beside_denoiser ? c->model_read : c->options_read);
     tg_request *request = &group->request;
-    const tg_model *model =
-        open_inputs(c, &c->arena, &group->part->settings, kernels, hashing, inputs, request, err);
-    if (!model || !tg_part_narrow_request(&c->arena, group->part, request, err))
-        return false;
-
+    *request = settings->request;
     request->runtimes = runtimes;
-    if (!tg_choose_runtimes_by_input(&c->arena, group->part, model, request, &c->value_notices,
-                                     err))
+    if (!runtimes && !settings->names_runtime &&
+        !tg_choose_runtimes_by_input(&c->arena, c->model, c->description, settings->mixes,
+                                     settings->mix_count, request, &c->own_notices, err))
         return false;
-    model = tg_restore_head_order(&c->arena, model, request, err);
-    model = model ? tg_merge_adapters(&c->arena, model, request, kernels, err) : NULL;
-    group->outline = model ? tg_prepare_outline(&c->arena, model, request, err) : NULL;
+    const tg_model *model = tg_restore_head_order(&c->arena, c->model, c->description, err);
+    model =
+        model ? tg_merge_adapters(&c->arena, model, c->description, request, kernels, err) : NULL;
+    group->outline = model ? tg_arrange(&c->arena, model, c->description, request, err) : NULL;
     // When every component is written, an adapter changes one of them.
-    return group->outline &&
-           (c->settings->each_component || tg_check_adapters_reach(group->outline, err)) &&
-           tg_hash_shared_recipe(&inputs->data, request, c->settings->encoding, kernels->hash,
-                                 &group->shared_recipe, err) &&
-           tg_check_k_norms(&c->arena, group->outline, kernels, &c->value_notices, err);
+    if (!group->outline ||
+        (!settings->each_component && !tg_check_adapters_reach(group->outline, err)))
+        return false;
+    if (!tg_hash_shared_recipe(log, request, settings->encoding, kernels->hash,
+                               &group->shared_recipe, err) ||
+        !tg_check_k_norms(&c->arena, group->outline, kernels, &c->own_notices, err))
+        return false;
+    group->read = tg_source_log_mark(log, err);
+    return group->read != NULL;
 }
 
-static const tg_output_group *group_for(tg_conversion *c, const tg_part *part, const tg_mix *mix,
-                                        const tg_kernels *kernels, bool hashing, tg_error *err) {
-    const tg_runtimes *runtimes;
-    if (!tg_choose_runtimes_by_options(part, mix, &runtimes, err))
+static tg_output_group *group_for(tg_conversion *c, const tg_part *part, const tg_mix *mix,
+                                  const tg_kernels *kernels, tg_error *err) {
+    tg_request request = part->settings.request;
+    request.mix = mix;
+    const char *path = part->pattern.shown;
+    tg_output_hint hint = {path, !part->pattern.adds_extension && tg_names_gguf(path),
+                           tg_names_safetensors(path), part->name != NULL};
+    const tg_runtimes *runtimes = request.runtimes;
+    if (!part->beside_denoiser && !tg_choose_runtimes_by_options(&request, hint, &runtimes, err))
         return NULL;
     for (size_t i = 0; i < c->group_count; i++)
         if (c->groups[i].part == part && c->groups[i].asked == runtimes)
@@ -165,38 +144,42 @@ static const tg_output_group *group_for(tg_conversion *c, const tg_part *part, c
     tg_output_group *group = &c->groups[c->group_count++];
     group->part = part;
     group->asked = runtimes;
-    bool ok = open_group(c, group, runtimes, kernels, hashing, err);
+    bool ok = arrange_group(c, group, runtimes, kernels, err);
     if (ok && part->pattern.adds_extension && tg_runtimes_need_safetensors(group->outline))
-        ok = open_group(c, group, tg_runtimes_for_safetensors(runtimes), kernels, hashing, err);
+        ok = arrange_group(c, group, tg_runtimes_for_safetensors(runtimes), kernels, err);
     return ok ? group : NULL;
 }
 
 static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels *kernels,
-                         bool hashing, tg_error *err) {
+                         tg_error *err) {
     tg_index places = {0};
     for (size_t i = 0; i < part->settings.mix_count; i++) {
-        const tg_output_group *group =
-            group_for(c, part, part->settings.mixes[i], kernels, hashing, err);
+        tg_output_group *group = group_for(c, part, part->settings.mixes[i], kernels, err);
         if (!group)
             return false;
-        size_t index = c->target_count++;
-        tg_target *target = &c->targets[index];
-        *target = (tg_target){.request = group->request};
+        size_t index = c->output_count++;
+        tg_job_output *output = &c->outputs[index];
+        *output = (tg_job_output){.target.request = group->request, .group = group};
+        tg_target *target = &output->target;
         target->request.mix = part->settings.mixes[i];
         // A VAE follows no quantized type, so its file need not be able to hold one.
         if (group->request.runtimes != group->asked &&
             tg_runtimes_container(group->outline->runtimes) != TG_GGUF &&
             tg_request_find_type(&target->request, TG_KIND_BLOCK)) {
             target->request.mix = NULL;
-            if (!tg_notice_add(&c->arena, &c->value_notices, err, TG_NOTICE_VAE_KEPT,
+            if (!tg_notice_add(&c->arena, &c->own_notices, err, TG_NOTICE_VAE_KEPT,
                                "ComfyUI loads this network only as floats, in a safetensors file"))
                 return false;
         }
         // Under `each`, the components keep the source's codes.
         target->request.floats_only =
             !part->name && !tg_request_find_type(&target->request, TG_KIND_SCALED);
+        tg_source_log_rewind(&c->inputs.data, group->read);
         if (!plan_target(c, group, target, err) || !keep_adapters(c, target, kernels, err) ||
-            !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &c->recipes[index], err))
+            !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &output->recipe, err))
+            return false;
+        group->read = tg_source_log_mark(&c->inputs.data, err);
+        if (!group->read)
             return false;
         const char *place = tg_place_key(&c->arena, target->path, err);
         size_t twin = place ? tg_index_find(&places, place) : TG_NOT_FOUND;
@@ -207,19 +190,39 @@ static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels
         }
         // A component that does not follow --type gives the same file for several types. It is
         // written once.
-        if (c->recipes[twin] != c->recipes[index])
+        if (c->outputs[twin].recipe != output->recipe)
             return tg_fail(err, TG_ERROR_USAGE,
                            "%s: two of the types would both get this name; leave auto out of "
                            "--type, or convert them one at a time with -o",
                            target->path);
         tg_arena_free(&target->arena);
-        c->target_count--;
+        c->output_count--;
     }
     return true;
 }
 
-static bool list_parts(tg_conversion *c, const tg_kernels *kernels, tg_error *err) {
+// Opens the input and the files that the settings name, and finds what the input is.
+static bool list_parts(tg_conversion *c, const tg_kernels *kernels, bool hashing, tg_error *err) {
     tg_part whole = {.settings = *c->settings, .pattern = c->pattern};
+    tg_request *request = &whole.settings.request;
+    tg_source_log *log = &c->inputs.data;
+    c->inputs = tg_inputs_in(&c->arena);
+    log->hash = hashing ? kernels->hash : NULL;
+    if (c->batch) {
+        log->listings = &c->batch->listings;
+        c->inputs.builtin_policy = c->batch->builtin_policy;
+    }
+    c->model = tg_model_open(&c->arena, log, c->input, kernels, err);
+    c->model_read = c->model ? tg_source_log_mark(log, err) : NULL;
+    if (!c->model_read ||
+        !tg_settings_request(&c->arena, c->settings, kernels, &c->inputs, request, err))
+        return false;
+    c->options_read = tg_source_log_mark(log, err);
+    c->description = c->options_read ? tg_describe_model(&c->arena, c->model, request->policy,
+                                                         request->family, err)
+                                     : NULL;
+    if (!c->description)
+        return false;
     if (!c->settings->each_component) {
         tg_part *only = TG_PUSH(&c->arena, &c->parts, err);
         if (only)
@@ -227,13 +230,9 @@ static bool list_parts(tg_conversion *c, const tg_kernels *kernels, tg_error *er
         return only != NULL;
     }
     tg_arena scratch = {0};
-    tg_request request;
-    const tg_model *model =
-        open_inputs(c, &scratch, c->settings, kernels, false, &c->surveyed, &request, err);
-    request.runtimes = NULL;
-    const tg_outline *survey = model ? tg_outline_as_is(&scratch, model, &request, err) : NULL;
+    const tg_outline *survey = tg_outline_as_stored(&scratch, c->model, c->description, NULL, err);
     bool ok = survey &&
-              tg_parts_of_components(&c->arena, &whole, survey, &c->parts, &c->value_notices, err);
+              tg_parts_of_components(&c->arena, &whole, survey, &c->parts, &c->own_notices, err);
     tg_arena_free(&scratch);
     return ok;
 }
@@ -248,17 +247,10 @@ static bool plan_conversion(tg_conversion *c, const tg_kernels *kernels, bool ha
                        "%s: several types need several names; put {type} in the name, or end it "
                        "with a slash to name a folder",
                        c->pattern.shown);
-    bool ok = list_parts(c, kernels, err);
+    bool ok = list_parts(c, kernels, hashing, err);
     for (size_t i = 0; ok && i < c->parts.count; i++)
-        ok = plan_targets(c, &c->parts.items[i], kernels, hashing, err);
+        ok = plan_targets(c, &c->parts.items[i], kernels, err);
     return ok;
-}
-
-const tg_output_group *tg_conversion_group_of(const tg_conversion *c, size_t index) {
-    const tg_output_group *group = c->groups;
-    while (group->outline != c->targets[index].layout.plan->outline)
-        group++;
-    return group;
 }
 
 bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
@@ -266,10 +258,11 @@ bool tg_conversion_check_notices(tg_conversion *c, tg_error *err) {
     for (size_t i = 0; i < c->group_count; i++)
         if (!tg_notices_merge(&c->arena, &c->notices, &c->groups[i].outline->notices, err))
             return false;
-    for (size_t i = 0; i < c->target_count; i++)
-        if (!tg_notices_merge(&c->arena, &c->notices, &c->targets[i].layout.plan->notices, err))
+    for (size_t i = 0; i < c->output_count; i++)
+        if (!tg_notices_merge(&c->arena, &c->notices, &c->outputs[i].target.layout.plan->notices,
+                              err))
             return false;
-    if (!tg_notices_merge(&c->arena, &c->notices, &c->value_notices, err))
+    if (!tg_notices_merge(&c->arena, &c->notices, &c->own_notices, err))
         return false;
     return tg_notices_judge(&c->notices, &c->settings->gate, TG_ERROR_REFUSED, c->input,
                             "not converted", err);
@@ -281,7 +274,7 @@ bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, bool hashin
 }
 
 void tg_conversion_free(tg_conversion *c) {
-    for (size_t i = 0; i < c->target_count; i++)
-        tg_arena_free(&c->targets[i].arena);
+    for (size_t i = 0; i < c->output_count; i++)
+        tg_arena_free(&c->outputs[i].target.arena);
     tg_arena_free(&c->arena);
 }

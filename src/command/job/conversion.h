@@ -6,6 +6,7 @@
 #include "command/job/file_identity.h"
 #include "command/job/freshness.h"
 #include "command/job/parts.h"
+#include "policy/detect/description.h"
 #include "verify/job.h"
 
 // What the jobs of a batch share.
@@ -17,16 +18,24 @@ typedef struct {
     tg_file_set outputs; // of the jobs that have run, labelled with the job's input
 } tg_batch;
 
-// The outputs that share an outline, and are written in one pass. Each group opens the input for
-// itself, so that the fingerprint of an output covers what was read for it and nothing else.
+// The outputs that share an outline, and are written in one pass.
 typedef struct {
     const tg_part *part;
     const tg_runtimes *asked; // by the options; the input may choose others
-    tg_inputs inputs;
-    tg_request request; // without a mix
+    tg_request request;       // without a mix
     const tg_outline *outline;
+    const tg_source_mark *read; // what has been read for it, and for no other group
     uint64_t shared_recipe;
 } tg_output_group;
+
+typedef struct {
+    tg_target target;
+    const tg_output_group *group;
+    uint64_t recipe;             // see command/job/fingerprint.h
+    tg_fingerprint fingerprint;  // once the sources have been read
+    tg_existing_output existing; // in a batch
+    tg_file_error error;         // once verified
+} tg_job_output;
 
 // Set the first three fields and zero the rest.
 typedef struct {
@@ -38,21 +47,20 @@ typedef struct {
 
     tg_arena arena;
     tg_output_pattern pattern;
-    tg_inputs surveyed; // what was read to find the components
+    tg_inputs inputs;
+    const tg_model *model;
+    const tg_description *description;
+    const tg_source_mark *model_read, *options_read; // before and after the files that options name
     tg_parts parts;
     tg_output_group groups[TG_MAX_TARGETS];
     size_t group_count;
-    tg_target targets[TG_MAX_TARGETS];
-    uint64_t recipes[TG_MAX_TARGETS]; // see command/job/fingerprint.h
-    size_t target_count;
+    tg_job_output outputs[TG_MAX_TARGETS];
+    size_t output_count;
     bool planned;           // the fields above are complete
-    tg_file_set read_files; // the groups' inputs and the job file: none may be replaced
-    tg_existing_output existing[TG_MAX_TARGETS]; // in a batch
-    tg_fingerprint fingerprints[TG_MAX_TARGETS]; // once the sources have been read
-    bool verified;                               // every output passed verification
-    tg_file_error errors[TG_MAX_TARGETS];        // once verified
-    tg_notices value_notices;                    // what reading the values showed
-    tg_notices notices;                          // those, after the outlines' and the plans'
+    tg_file_set read_files; // the inputs and the job file: none may be replaced
+    bool verified;          // every output passed verification
+    tg_notices own_notices; // those that belong to no outline and no plan
+    tg_notices notices;     // the outlines', the plans' and then its own
 } tg_conversion;
 
 // Opens the input, and plans and names every output.
@@ -62,11 +70,9 @@ bool tg_conversion_plan(tg_conversion *c, const tg_kernels *kernels, bool hashin
 // Fails if one of them is a refusal, or a warning under --strict.
 bool tg_conversion_check_notices(tg_conversion *c, tg_error *err);
 
-static inline bool tg_conversion_skips(const tg_conversion *c, size_t index) {
-    return c->existing[index].state == TG_OUTPUT_CURRENT;
+static inline bool tg_is_skipped(const tg_job_output *output) {
+    return output->existing.state == TG_OUTPUT_CURRENT;
 }
-
-const tg_output_group *tg_conversion_group_of(const tg_conversion *c, size_t index);
 
 // Also removes unfinished outputs.
 void tg_conversion_free(tg_conversion *c);

@@ -8,27 +8,24 @@
 #include "command/job/replacing.h"
 #include "verify/verify.h"
 
-static bool is_unsettled(const tg_conversion *c, size_t index) {
-    return c->existing[index].state == TG_OUTPUT_SAME_RECIPE;
-}
-
-static bool needs_file(const tg_conversion *c, size_t index) {
-    return !c->settings->dry_run && !c->targets[index].file && !is_unsettled(c, index) &&
-           !tg_conversion_skips(c, index);
+static bool needs_file(const tg_conversion *c, const tg_job_output *output) {
+    return !c->settings->dry_run && !output->target.file &&
+           output->existing.state != TG_OUTPUT_SAME_RECIPE && !tg_is_skipped(output);
 }
 
 static bool create_files(tg_conversion *c, tg_error *err) {
     tg_reservations reservations = {0};
-    for (size_t i = 0; i < c->target_count; i++) {
-        const tg_target *target = &c->targets[i];
-        if (needs_file(c, i) && (!tg_destination_clear(target->path, err) ||
-                                 !tg_destination_reserve(&c->arena, &reservations, target->path,
-                                                         target->layout.size, 0, err)))
+    for (size_t i = 0; i < c->output_count; i++) {
+        const tg_target *target = &c->outputs[i].target;
+        if (needs_file(c, &c->outputs[i]) &&
+            (!tg_destination_clear(target->path, err) ||
+             !tg_destination_reserve(&c->arena, &reservations, target->path, target->layout.size, 0,
+                                     err)))
             return false;
     }
-    for (size_t i = 0; i < c->target_count; i++) {
-        tg_target *target = &c->targets[i];
-        if (!needs_file(c, i))
+    for (size_t i = 0; i < c->output_count; i++) {
+        tg_target *target = &c->outputs[i].target;
+        if (!needs_file(c, &c->outputs[i]))
             continue;
         if (c->pattern.makes_folders && !tg_destination_make_folders(target->path, err))
             return false;
@@ -44,26 +41,29 @@ static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool
                       const tg_pool *pool, tg_error *err) {
     tg_target *targets[TG_MAX_TARGETS];
     size_t count = 0;
-    for (size_t i = 0; i < c->target_count; i++)
-        if (pending[i] && c->targets[i].layout.plan->outline == group->outline)
-            targets[count++] = &c->targets[i];
+    for (size_t i = 0; i < c->output_count; i++)
+        if (pending[i] && c->outputs[i].group == group)
+            targets[count++] = &c->outputs[i].target;
     if (count == 0)
         return true;
     uint64_t contents;
-    if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->value_notices, err) ||
-        !tg_hash_contents(&group->inputs.data, group->part->settings.imatrix, &contents, err))
+    tg_source_log_rewind(&c->inputs.data, group->read);
+    if (!tg_run(&c->arena, targets, count, c->settings->encoding, pool, &c->own_notices, err) ||
+        !tg_hash_contents(&c->inputs.data, c->settings->imatrix, &contents, err))
         return false;
     tg_notices holes = {0};
     if (!tg_model_find_holes(&c->arena, group->outline->model, &holes, err) ||
         !tg_model_find_holes(&c->arena, group->request.donor, &holes, err) ||
-        !tg_notices_merge(&c->arena, &c->value_notices, &holes, err))
+        !tg_notices_merge(&c->arena, &c->own_notices, &holes, err))
         return false;
-    for (size_t i = 0; i < count; i++) {
-        const tg_target *target = targets[i];
-        size_t index = (size_t)(target - c->targets);
-        c->fingerprints[index] = tg_fingerprint_of(c->recipes[index], contents);
-        if ((c->batch && !tg_replacing_settle(c, index, err)) ||
-            (target->file && !tg_target_finish(target, &c->fingerprints[index], err)))
+    for (size_t i = 0; i < c->output_count; i++) {
+        tg_job_output *output = &c->outputs[i];
+        if (!pending[i] || output->group != group)
+            continue;
+        output->fingerprint = tg_fingerprint_of(output->recipe, contents);
+        if (c->batch && !tg_replacing_settle(c, output, err))
+            return false;
+        if (output->target.file && !tg_target_finish(&output->target, &output->fingerprint, err))
             return false;
     }
     return true;
@@ -72,16 +72,18 @@ static bool make_pass(tg_conversion *c, const tg_output_group *group, const bool
 // Writes or settles the outputs that still need it.
 static bool make_passes(tg_conversion *c, const tg_pool *pool, tg_error *err) {
     bool pending[TG_MAX_TARGETS] = {0};
-    for (size_t i = 0; i < c->target_count; i++)
-        pending[i] = needs_file(c, i) || is_unsettled(c, i);
+    for (size_t i = 0; i < c->output_count; i++)
+        pending[i] =
+            needs_file(c, &c->outputs[i]) || c->outputs[i].existing.state == TG_OUTPUT_SAME_RECIPE;
     bool ok = create_files(c, err);
     for (size_t i = 0; ok && i < c->group_count; i++)
         ok = make_pass(c, &c->groups[i], pending, pool, err);
     return ok;
 }
 
-static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file *file,
+static bool verify_file(tg_conversion *c, tg_job_output *output, const tg_file *file,
                         tg_arena *scratch, const tg_pool *pool, tg_error *err) {
+    const tg_target *target = &output->target;
     tg_source source = tg_source_of_file(file);
     tg_verify_job job = {
         .path = target->path,
@@ -93,7 +95,7 @@ static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file
     tg_verify_result result;
     if (!tg_verify(scratch, &job, pool, &result, err))
         return false;
-    c->errors[target - c->targets] = result.error;
+    output->error = result.error;
     const char *outcome = target->file ? "not converted, because verification failed"
                                        : "its existing output fails verification; if that file is "
                                          "damaged, convert it again with --force";
@@ -109,13 +111,13 @@ static bool verify_file(tg_conversion *c, const tg_target *target, const tg_file
             !tg_notice_add(scratch, &further, err, notice->kind, "%s", notice->message))
             return false;
     }
-    return tg_notices_merge(&c->arena, &c->value_notices, &further, err);
+    return tg_notices_merge(&c->arena, &c->own_notices, &further, err);
 }
 
 static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
     bool ok = true;
-    for (size_t i = 0; ok && i < c->target_count; i++) {
-        const tg_target *target = &c->targets[i];
+    for (size_t i = 0; ok && i < c->output_count; i++) {
+        const tg_target *target = &c->outputs[i].target;
         tg_arena scratch = {0};
         tg_file written;
         const tg_file *file = &written;
@@ -123,7 +125,7 @@ static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err)
             written = tg_output_as_file(target->file, target->layout.size);
         else
             file = tg_file_open(&scratch, target->path, err);
-        ok = file && verify_file(c, target, file, &scratch, pool, err);
+        ok = file && verify_file(c, &c->outputs[i], file, &scratch, pool, err);
         tg_arena_free(&scratch);
     }
     c->verified = ok;
@@ -131,11 +133,8 @@ static bool verify_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err)
 }
 
 static bool check_inputs(const tg_conversion *c, tg_error *err) {
-    for (size_t i = 0; i < c->group_count; i++)
-        if (!tg_source_check_unchanged(&c->groups[i].inputs.data, err) ||
-            !tg_source_check_unchanged(&c->groups[i].inputs.settings, err))
-            return false;
-    return true;
+    return tg_source_check_unchanged(&c->inputs.data, err) &&
+           tg_source_check_unchanged(&c->inputs.settings, err);
 }
 
 static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
@@ -163,15 +162,15 @@ static bool make_outputs(tg_conversion *c, const tg_pool *pool, tg_error *err) {
 // One rename that fails is no reason to lose the other outputs.
 static bool commit_outputs(tg_conversion *c, tg_hash_fn *hash, tg_error *err) {
     bool ok = true;
-    for (size_t i = 0; i < c->target_count; i++) {
-        const tg_target *target = &c->targets[i];
-        const tg_existing_output *existing = &c->existing[i];
+    for (size_t i = 0; i < c->output_count; i++) {
+        const tg_target *target = &c->outputs[i].target;
+        const tg_existing_output *existing = &c->outputs[i].existing;
         bool replace = c->settings->force || existing->state == TG_OUTPUT_STALE;
         tg_error failure;
         if (!target->file || tg_output_commit(target->file, replace, &failure)) {
             if (c->batch && !c->settings->dry_run &&
                 (target->file || existing->ownership.owner == TG_OWNER_UNKNOWN))
-                tg_ownership_record(target, c->input, &c->fingerprints[i], hash);
+                tg_ownership_record(target, c->input, &c->outputs[i].fingerprint, hash);
             continue;
         }
         if (ok)
@@ -184,9 +183,9 @@ static bool commit_outputs(tg_conversion *c, tg_hash_fn *hash, tg_error *err) {
 }
 
 static bool claim_outputs(const tg_conversion *c, tg_error *err) {
-    for (size_t i = 0; c->batch && i < c->target_count; i++)
-        if (!tg_file_set_add(c->batch->arena, &c->batch->outputs, c->targets[i].path, c->input,
-                             err))
+    for (size_t i = 0; c->batch && i < c->output_count; i++)
+        if (!tg_file_set_add(c->batch->arena, &c->batch->outputs, c->outputs[i].target.path,
+                             c->input, err))
             return false;
     return true;
 }
@@ -194,8 +193,8 @@ static bool claim_outputs(const tg_conversion *c, tg_error *err) {
 bool tg_conversion_prepare(tg_conversion *c, const tg_kernels *kernels, bool hashing,
                            tg_error *err) {
     bool ok = tg_conversion_plan(c, kernels, hashing, err);
-    for (size_t i = 0; ok && i < c->target_count; i++)
-        ok = tg_replacing_check(c, i, kernels, err);
+    for (size_t i = 0; ok && i < c->output_count; i++)
+        ok = tg_replacing_check(c, &c->outputs[i], kernels, err);
     return ok && tg_conversion_check_notices(c, err);
 }
 

@@ -60,8 +60,8 @@ bool tg_hash_shared_recipe(const tg_source_log *sources, const tg_request *reque
                            tg_encoding encoding, tg_hash_fn *hash, uint64_t *shared,
                            tg_error *err) {
     *shared = 0;
-    for (size_t i = 0; i < sources->records.count; i++) {
-        const tg_source_record *record = &sources->records.items[i];
+    for (size_t i = 0; i < sources->counted.count; i++) {
+        const tg_source_record *record = &sources->records.items[sources->counted.items[i]];
         uint64_t stride = tg_round_up(record->size / SAMPLE_COUNT + 1, TG_DIGEST_BLOCK);
         *shared = hash(&record->size, sizeof record->size, *shared);
         if (!hash_blocks(record, stride, hash, shared, err))
@@ -94,9 +94,9 @@ bool tg_hash_recipe(const tg_target *target, uint64_t shared, tg_hash_fn *hash, 
     tg_file_layout_header(&target->layout, NULL, &facts);
     for (size_t i = 0; i < plan->entry_count; i++) {
         const tg_entry *entry = &plan->entries[i];
-        append_text(&facts, entry->encoder->action);
+        append_text(&facts, tg_action_name(entry->action));
         tg_buffer_le(&facts, 1, entry->keep_rotation);
-        if (entry->estimated)
+        if (entry->importance.source == TG_IMPORTANCE_ESTIMATED)
             append_text(&facts, "estimated");
         append_text(&facts, tg_values_origin(&entry->tensor->values)->name);
     }
@@ -109,8 +109,8 @@ bool tg_hash_recipe(const tg_target *target, uint64_t shared, tg_hash_fn *hash, 
 bool tg_hash_contents(const tg_source_log *sources, const char *imatrix, uint64_t *contents,
                       tg_error *err) {
     *contents = 0;
-    for (size_t i = 0; i < sources->records.count; i++) {
-        const tg_source_record *record = &sources->records.items[i];
+    for (size_t i = 0; i < sources->counted.count; i++) {
+        const tg_source_record *record = &sources->records.items[sources->counted.items[i]];
         tg_hash_fn *hash = record->digest->hash;
         uint64_t sum = record->digest->sum;
         if (!imatrix || strcmp(record->path, imatrix) != 0)

@@ -65,18 +65,17 @@ static bool is_other_component(const tg_checkpoint *file, const tg_file_layout *
 }
 
 // --arch or a policy can change a model's family and all its names, but hardly its number of values
-// as well. A later release can do all three to a file of 0.1.0, whose fingerprint is shorter.
+// as well.
 static bool is_other_model(const tg_checkpoint *file, const tg_file_layout *layout) {
     const char *family = tg_metadata_string(&file->metadata, TG_KEY_FAMILY);
-    const char *fingerprint = tg_metadata_string(&file->metadata, TG_KEY_FINGERPRINT);
+
     uint64_t held = 0, planned = 0;
     for (size_t i = 0; i < file->tensors.count; i++)
         held += tg_shape_count(&file->tensors.items[i].shape);
     for (size_t i = 0; i < layout->outputs.count; i++)
         planned += tg_shape_count(&layout->outputs.items[i].shape);
     return family && strcmp(family, layout->plan->outline->family) != 0 && held != planned &&
-           count_shared_names(file, layout) == 0 && fingerprint &&
-           strlen(fingerprint) == strlen(tg_fingerprint_of(0, 0).text);
+           count_shared_names(file, layout) == 0;
 }
 
 // Whether a key may differ for another reason than an edit: it follows from the options, or is

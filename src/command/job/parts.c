@@ -1,6 +1,7 @@
 #include "command/job/parts.h"
 
 #include "base/text.h"
+#include "policy/plan/component_types.h"
 
 #include <string.h>
 
@@ -13,6 +14,7 @@ typedef struct {
     tg_parts *parts;
     tg_notices *notices;
     tg_error *err;
+    tg_policy *without_rules;
 } splitter;
 
 // The word by which people know the network, which may be longer than a prefix such as "te.".
@@ -63,76 +65,6 @@ static const char *choose_selection(const splitter *s, const tg_submodel *submod
     return tg_arena_format(s->arena, s->err, "%s:%s", component, name);
 }
 
-// How the submodel's matrices and kernels are stored.
-typedef struct {
-    double bits; // for each value, on average
-    bool has_blocks;
-    const tg_tensor *largest_quantized; // NULL if all are floats of 16 bits or more
-} storage;
-
-static storage storage_of(const tg_outline *survey, const tg_submodel *submodel) {
-    storage found = {0};
-    double values = 0;
-    for (size_t i = 0; i < survey->tensors.count; i++) {
-        const tg_tensor *tensor = tg_values_origin(&survey->tensors.items[i].values);
-        uint64_t count = tg_shape_count(&tensor->shape);
-        if (survey->tensors.items[i].submodel != submodel || tensor->shape.rank < 2)
-            continue;
-        values += (double)count;
-        found.bits += 8 * (double)tensor->stored_bytes;
-        found.has_blocks |= tg_type_is_block(tensor->plain_type);
-        if (tensor->stored_bytes < 2 * count && !tg_type_is_integer(tensor->plain_type) &&
-            (!found.largest_quantized ||
-             tensor->stored_bytes > found.largest_quantized->stored_bytes))
-            found.largest_quantized = tensor;
-    }
-    found.bits = values > 0 ? found.bits / values : 0;
-    return found;
-}
-
-// `auto` would write a quantized encoder in 16 bits, unless it can copy the blocks.
-static const tg_mix *encoder_mix(storage stored, bool as_gguf) {
-    if (!stored.largest_quantized || (stored.has_blocks && as_gguf))
-        return NULL;
-    if (!as_gguf) {
-        const tg_mix *own = tg_mix_find(stored.largest_quantized->format);
-        return tg_mix_is_scaled(own) ? own : tg_mix_find("FP8");
-    }
-    // Eight bits and a scale count as Q8_0's eight and a half.
-    static const char *const narrower[] = {"Q6_K", "Q5_K", "Q4_K"};
-    const tg_mix *mix = tg_mix_find("Q8_0");
-    for (size_t i = 0; stored.bits < 8 && i < TG_COUNT(narrower); i++)
-        if (tg_type_bits(mix->base) > stored.bits)
-            mix = tg_mix_find(narrower[i]);
-    return mix;
-}
-
-// Gives a part other than the denoiser its one type. Returns whether it is GGUF.
-static bool choose_type(const splitter *s, const tg_component_file *file, tg_settings *settings) {
-    tg_request *request = &settings->request;
-    tg_component component = file->submodel->component;
-    const tg_mix *mix = component == TG_VAE ? request->vae_mix : NULL;
-    bool as_gguf = file->takes_gguf && !tg_names_safetensors(s->whole->pattern.shown);
-    if (component == TG_TEXT_ENCODER && !file->submodel->keeps_prefix)
-        mix = request->text_encoder_mix
-                  ? request->text_encoder_mix
-                  : encoder_mix(storage_of(s->survey, file->submodel), as_gguf);
-    as_gguf &= !tg_mix_is_scaled(mix);
-    if (tg_mix_is_scaled(mix) && !file->takes_scales)
-        mix = NULL;
-    settings->mixes[0] = mix;
-    settings->mix_count = 1;
-    settings->like = settings->donor = settings->imatrix = NULL;
-    request->text_encoder_mix = component == TG_TEXT_ENCODER ? mix : NULL;
-    request->vae_mix = component == TG_VAE ? mix : NULL;
-    request->max_size = 0;
-    request->tensor_types.count = 0;
-    request->rotation = TG_ROTATION_UNDO;
-    if (!as_gguf)
-        request->runtimes = tg_runtimes_for_scaled_layers();
-    return as_gguf;
-}
-
 static bool add_part(splitter *s, const tg_component_file *file) {
     tg_part part = *s->whole;
     tg_request *request = &part.settings.request;
@@ -140,9 +72,16 @@ static bool add_part(splitter *s, const tg_component_file *file) {
     part.beside_denoiser = file->submodel->component != TG_DENOISER;
     request->component = choose_selection(s, file->submodel);
     request->runtimes = s->runtimes;
-    bool safetensors = part.beside_denoiser && !choose_type(s, file, &part.settings);
-    if (!part.beside_denoiser)
+    bool safetensors = false;
+    if (part.beside_denoiser) {
+        safetensors = !tg_choose_component_type(s->survey, file,
+                                                !tg_names_safetensors(part.pattern.shown), request);
+        part.settings.mixes[0] = request->mix;
+        part.settings.mix_count = 1;
+        request->policy = s->without_rules;
+    } else {
         request->text_encoder_mix = request->vae_mix = NULL;
+    }
     if (!part.name || !request->component ||
         !tg_output_pattern_for_component(s->arena, &part.pattern, part.name, safetensors, s->err))
         return false;
@@ -194,8 +133,13 @@ static void choose_nodes(const splitter *s) {
 
 bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outline *survey,
                             tg_parts *parts, tg_notices *notices, tg_error *err) {
-    splitter s = {arena, whole, survey, NULL, {0}, parts, notices, err};
+    splitter s = {
+        arena, whole, survey, NULL, {0}, parts, notices, err, TG_NEW(arena, tg_policy, 1, err)};
     const tg_settings *settings = &whole->settings;
+    if (!s.without_rules)
+        return false;
+    *s.without_rules = *settings->request.policy;
+    s.without_rules->rules.count = 0;
     if (!tg_component_files_runtimes(survey, settings->request.runtimes, &s.runtimes, err) ||
         !tg_component_files_list(arena, survey, &s.files, err) || !leave_out_unloadable(&s))
         return false;
@@ -218,17 +162,4 @@ bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outl
            tg_notice_add(arena, notices, err, TG_NOTICE_TEXT_ENCODER_KEPT,
                          "--type and --max-size are the denoiser's, and there is none; pass "
                          "--text-encoder-type or --vae-type");
-}
-
-bool tg_part_narrow_request(tg_arena *arena, const tg_part *part, tg_request *request,
-                            tg_error *err) {
-    if (!part->beside_denoiser || !request->policy)
-        return true;
-    tg_policy *families = TG_NEW(arena, tg_policy, 1, err);
-    if (!families)
-        return false;
-    *families = *request->policy;
-    families->rules.count = 0;
-    request->policy = families;
-    return true;
 }

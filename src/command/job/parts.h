@@ -7,7 +7,7 @@
 #include "policy/runtime/runtime.h"
 
 typedef struct {
-    tg_settings settings;
+    tg_settings settings; // with the files of its request open
     tg_output_pattern pattern;
     // The rest is set under --component each only.
     const char *name;               // in the names of its files: "denoiser", "t5xxl", "vae"
@@ -21,9 +21,5 @@ typedef TG_LIST(tg_part) tg_parts;
 // into it.
 bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outline *survey,
                             tg_parts *parts, tg_notices *notices, tg_error *err);
-
-// Takes from a request, whose files are open, what is meant for another part.
-bool tg_part_narrow_request(tg_arena *arena, const tg_part *part, tg_request *request,
-                            tg_error *err);
 
 #endif

@@ -3,8 +3,8 @@
 #include "command/job/destination.h"
 #include "command/job/fingerprint.h"
 
-static bool check_replaceable(const tg_conversion *c, size_t index, tg_error *err) {
-    const char *path = c->targets[index].path;
+static bool check_replaceable(const tg_conversion *c, const tg_job_output *output, tg_error *err) {
+    const char *path = output->target.path;
     // The schedule has compared the jobs' paths, but only the file system knows all the names that
     // it takes for one, such as two forms of an accented letter.
     const char *owner = tg_file_set_find(&c->batch->outputs, path);
@@ -17,29 +17,29 @@ static bool check_replaceable(const tg_conversion *c, size_t index, tg_error *er
            tg_destination_check_replaceable(path, err);
 }
 
-static bool fail_other_input(const tg_conversion *c, size_t index, tg_error *err) {
+static bool fail_other_input(const tg_job_output *output, tg_error *err) {
     return tg_fail(
         err, TG_ERROR_EXISTS,
         "%s: it already exists, and %s; choose another name with -o, or pass --force to replace it",
-        c->targets[index].path,
-        c->existing[index].ownership.owner == TG_OWNER_OTHER
+        output->target.path,
+        output->existing.ownership.owner == TG_OWNER_OTHER
             ? "was made from another input or with other adapters"
             : "was made from other weights, which may be another model's");
 }
 
-static bool refuse_if_edited(tg_conversion *c, size_t index, tg_error *err) {
-    return !c->existing[index].edited ||
-           tg_notice_add(&c->arena, &c->value_notices, err, TG_NOTICE_EDITED_OUTPUT,
+static bool refuse_if_edited(tg_conversion *c, tg_job_output *output, tg_error *err) {
+    return !output->existing.edited ||
+           tg_notice_add(&c->arena, &c->own_notices, err, TG_NOTICE_EDITED_OUTPUT,
                          "%s: its keys were edited after it was converted, and converting it again "
                          "undoes that; give the same --set and --unset to batch",
-                         c->targets[index].path);
+                         output->target.path);
 }
 
-static bool check_in_batch(tg_conversion *c, size_t index, const tg_kernels *kernels,
+static bool check_in_batch(tg_conversion *c, tg_job_output *output, const tg_kernels *kernels,
                            tg_error *err) {
-    const tg_target *target = &c->targets[index];
-    tg_existing_output *existing = &c->existing[index];
-    if (!tg_output_examine(&c->arena, target, c->input, c->recipes[index], kernels->hash, existing,
+    const tg_target *target = &output->target;
+    tg_existing_output *existing = &output->existing;
+    if (!tg_output_examine(&c->arena, target, c->input, output->recipe, kernels->hash, existing,
                            err))
         return false;
     if (c->settings->force && existing->state != TG_OUTPUT_ABSENT)
@@ -63,34 +63,35 @@ static bool check_in_batch(tg_conversion *c, size_t index, const tg_kernels *ker
     if (existing->state == TG_OUTPUT_SAME_RECIPE)
         return true;
     if (existing->ownership.owner == TG_OWNER_OTHER)
-        return fail_other_input(c, index, err);
+        return fail_other_input(output, err);
     // The keys of a file of unknown origin may differ because it is another model's.
-    return check_replaceable(c, index, err) &&
-           (existing->ownership.owner == TG_OWNER_UNKNOWN || refuse_if_edited(c, index, err));
+    return check_replaceable(c, output, err) &&
+           (existing->ownership.owner == TG_OWNER_UNKNOWN || refuse_if_edited(c, output, err));
 }
 
-bool tg_replacing_check(tg_conversion *c, size_t index, const tg_kernels *kernels, tg_error *err) {
-    const char *path = c->targets[index].path;
+bool tg_replacing_check(tg_conversion *c, tg_job_output *output, const tg_kernels *kernels,
+                        tg_error *err) {
+    const char *path = output->target.path;
     if (!tg_destination_check_kind(path, err) ||
         !tg_destination_spare_inputs(path, &c->read_files, err))
         return false;
     if (c->batch)
-        return check_in_batch(c, index, kernels, err);
+        return check_in_batch(c, output, kernels, err);
     return (c->settings->dry_run && !c->settings->force) ||
            tg_destination_check_free(path, c->settings->force, err);
 }
 
-bool tg_replacing_settle(tg_conversion *c, size_t index, tg_error *err) {
-    tg_existing_output *existing = &c->existing[index];
-    const tg_fingerprint *fingerprint = &c->fingerprints[index];
+bool tg_replacing_settle(tg_conversion *c, tg_job_output *output, tg_error *err) {
+    tg_existing_output *existing = &output->existing;
+    const tg_fingerprint *fingerprint = &output->fingerprint;
     if (existing->state == TG_OUTPUT_SAME_RECIPE &&
-        !tg_output_compare(&c->targets[index], fingerprint, existing, err))
+        !tg_output_compare(&output->target, fingerprint, existing, err))
         return false;
     if (existing->state != TG_OUTPUT_STALE)
         return true;
     if (existing->ownership.owner != TG_OWNER_SAME &&
         !tg_fingerprints_share_contents(&existing->fingerprint, fingerprint))
-        return fail_other_input(c, index, err);
-    return check_replaceable(c, index, err) && refuse_if_edited(c, index, err) &&
+        return fail_other_input(output, err);
+    return check_replaceable(c, output, err) && refuse_if_edited(c, output, err) &&
            tg_conversion_check_notices(c, err);
 }

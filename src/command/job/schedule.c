@@ -35,13 +35,14 @@ static bool add_input(const scheduler *s, const char *path) {
 
 static bool keep_summary(scheduler *s, tg_scheduled_job *job, const tg_conversion *c) {
     job->input_bytes = tg_checkpoint_bytes(c->groups[0].outline->model->checkpoint);
-    for (size_t i = 0; i < c->target_count; i++) {
+    for (size_t i = 0; i < c->output_count; i++) {
         tg_scheduled_output *output = TG_PUSH(s->arena, &job->outputs, s->err);
         if (!output)
             return false;
-        *output = (tg_scheduled_output){keep(s, c->targets[i].path),
-                                        c->existing[i].state != TG_OUTPUT_SAME_RECIPE,
-                                        c->targets[i].layout.size, c->existing[i].bytes};
+        *output =
+            (tg_scheduled_output){keep(s, c->outputs[i].target.path),
+                                  c->outputs[i].existing.state != TG_OUTPUT_SAME_RECIPE,
+                                  c->outputs[i].target.layout.size, c->outputs[i].existing.bytes};
         if (!output->path)
             return false;
     }

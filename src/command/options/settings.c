@@ -11,6 +11,7 @@
 #include "policy/runtime/runtime.h"
 #include "read/quantized/open.h"
 #include "read/source/remote.h"
+#include "write/encode/workspace.h"
 
 #include <string.h>
 
@@ -246,7 +247,10 @@ bool tg_settings_request(tg_arena *arena, const tg_settings *settings, const tg_
         request->estimate = TG_ESTIMATE_NEVER;
     if (settings->policy)
         request->policy = tg_policy_load(arena, &inputs->settings, settings->policy, err);
-    if (settings->policy && !request->policy)
+    else
+        request->policy =
+            inputs->builtin_policy ? inputs->builtin_policy : tg_policy_builtin(arena, err);
+    if (!request->policy)
         return false;
     if (settings->imatrix)
         request->imatrix = tg_imatrix_open(arena, &inputs->data, settings->imatrix, err);

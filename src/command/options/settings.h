@@ -50,13 +50,14 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
 
 // Every file that a command reads.
 typedef struct {
-    tg_source_log data;     // those whose contents reach the output
-    tg_source_log settings; // those that only guide the plan: --policy and --like
+    tg_source_log data;              // those whose contents reach the output
+    tg_source_log settings;          // those that only guide the plan: --policy and --like
+    const tg_policy *builtin_policy; // may be set, if it has been parsed already
 } tg_inputs;
 
 // An empty record, which will grow in `arena`.
 static inline tg_inputs tg_inputs_in(tg_arena *arena) {
-    return (tg_inputs){{.arena = arena}, {.arena = arena}};
+    return (tg_inputs){.data.arena = arena, .settings.arena = arena};
 }
 
 // The request with the files that the settings name opened. Its mix is left for the caller to set.

@@ -1,112 +1,94 @@
+// `forced` is NULL, or the family of --arch.
 #include "policy/arrange/arrange.h"
 
-#include "base/buffer.h"
-#include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/acestep/acestep.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/arrange/diffusion/diffusion.h"
+#include "policy/arrange/llamacpp/llamacpp.h"
 #include "policy/runtime/runtime.h"
 
 #include <string.h>
 
-static bool fail_unknown_family(tg_arranger *a, const tg_policy *policy, const char *name) {
-    tg_suggestion suggestion = {.typed = name};
-    tg_buffer text = {0};
-    for (size_t i = 0; i < policy->families.count; i++) {
-        const tg_family *family = policy->families.items[i];
-        if (family->abstract)
-            continue;
-        tg_suggestion_offer(&suggestion, family->name);
-        tg_buffer_format(&text, "%s%s", text.size > 0 ? ", " : "", family->name);
-    }
-    const char *known = tg_buffer_finish(&text, a->scratch, a->err);
-    const char *hint = suggestion.best ? tg_arena_format(a->scratch, a->err,
-                                                         " (did you mean '%s'?)", suggestion.best)
-                                       : "";
-    return known && hint &&
-           tg_fail(a->err, TG_ERROR_USAGE,
-                   "--arch: there is no family '%s'%s; to change only the architecture, pass --set "
-                   "general.architecture=str:%s\nThe families are %s",
-                   name, hint, name, known);
+typedef bool arranger(tg_arrangement *a, const tg_family *forced);
+
+static bool is_for_llamacpp(const tg_request *request) {
+    return request->runtimes == tg_runtimes_for_language_models();
 }
 
-static bool find_submodels(tg_arranger *a) {
-    const char *name = a->request->family;
-    const tg_policy *policy = a->request->policy;
-    if (!policy && !(policy = tg_policy_builtin(a->arena, a->err)))
-        return false;
-    a->policy = policy;
-    const tg_family *forced = name ? tg_policy_family(policy, name) : NULL;
-    if (name && !forced)
-        return fail_unknown_family(a, policy, name);
-    return tg_rule_out_engines(a, &policy, &forced) && tg_find_submodels(a, policy, forced);
+static bool is_for_any_program(const tg_request *request) {
+    return request->runtimes == tg_runtimes_for_safetensors(NULL);
 }
 
-// A llama.cpp file has keys that are named after its architecture, so that name must stay.
-static const char *choose_architecture(const tg_arranger *a) {
-    const tg_submodel *submodel = a->outline->main;
-    const tg_metadata *metadata = &a->model->metadata;
-    const char *own = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
-    bool generic = tg_family_is_generic(submodel->family);
-    if (own && submodel->component == TG_LANGUAGE_MODEL && !a->config)
-        return own;
-    if (own && !submodel->family->engine.runtime && tg_is_llama_cpp_metadata(metadata) &&
-        (generic || tg_index_find(&a->model->index, "token_embd.weight") != TG_NOT_FOUND))
-        return own;
-    if (generic && submodel->component != TG_DENOISER)
-        return submodel->component == TG_TEXT_ENCODER ? "t5encoder"
-                                                      : tg_component_name(submodel->component);
-    return submodel->family->architecture;
-}
-
-static bool arrange(tg_arranger *a, tg_companion_request *needed) {
+// Every tensor keeps its name, but for the prefix of one submodel that is taken out of several.
+static bool keep_tensors(tg_arrangement *a, tg_tensor_rule *keep) {
     tg_outline *outline = a->outline;
-    if (!tg_notices_merge(a->arena, &outline->notices, &a->model->notices, a->err) ||
-        !find_submodels(a) || !tg_choose_language_model(a) || !tg_select_submodels(a))
+    outline->has_source_names = true;
+    if (!tg_select_submodels(a, true))
         return false;
-    outline->family = outline->main->family->name;
-    outline->architecture = choose_architecture(a);
-    if (!(a->config ? tg_make_language_model(a) : tg_make_tensors(a)) || !tg_repair_shapes(a))
+    bool taken_out =
+        outline->submodels.count > 1 && tg_outline_count_selected(outline, TG_COMPONENT_COUNT) == 1;
+    for (size_t i = 0; i < outline->submodels.count; i++) {
+        tg_submodel *submodel = &outline->submodels.items[i];
+        submodel->output_prefix = taken_out && !submodel->keeps_prefix ? "" : NULL;
+        if (!tg_settle_naming(a, submodel))
+            return false;
+    }
+    return tg_make_tensors(a, NULL, keep) && tg_index_tensors(a);
+}
+
+static bool keep_but_for_interleaving(tg_arrangement *a, tg_output_tensor *tensor, bool *absorbed) {
+    *absorbed = false;
+    return tg_keep_name(a, tensor) && tg_transform_tensor(a, tensor, TG_NOT_INTERLEAVED);
+}
+
+// A safetensors file of plain floats is for no runtime in particular.
+static bool arrange_plainly(tg_arrangement *a, const tg_family *forced) {
+    (void)forced;
+    return keep_tensors(a, keep_but_for_interleaving) && tg_check_donor(a, NULL, false) &&
+           tg_inherit_metadata(a, "", "") && tg_record_transforms(a) && tg_classify_tensors(a);
+}
+
+static bool arrange_for_runtimes(tg_arrangement *a, const tg_family *forced) {
+    if (forced && tg_family_is_architecture(forced) != is_for_llamacpp(a->request))
+        return tg_fail(a->err, TG_ERROR_USAGE,
+                       "--arch %s: the families of docs/llamacpp.md, such as llamacpp-llama, "
+                       "go with --runtime llamacpp, and no others do; leave out --arch",
+                       forced->name);
+    if (is_for_llamacpp(a->request))
+        return tg_arrange_for_llamacpp(a, forced) && tg_check_dropped_copies(a);
+    if (!tg_select_submodels(a, false))
         return false;
-    if ((a->request->donor && !tg_check_donor(a)) || !tg_inherit_metadata(a) ||
-        !tg_record_transforms(a))
+    bool arranged =
+        a->outline->engine->runtime ? tg_arrange_for_acestep(a) : tg_arrange_for_diffusion(a);
+    return arranged && tg_check_dropped_copies(a);
+}
+
+static bool arrange_names(tg_arrangement *a, const tg_family *forced) {
+    (void)forced;
+    return tg_select_submodels(a, false) && tg_name_for_diffusion(a);
+}
+
+static bool describe_as_stored(tg_arrangement *a, const tg_family *forced) {
+    tg_outline *outline = a->outline;
+    bool is_gguf = a->model->checkpoint->container == TG_GGUF;
+    outline->metadata = a->model->metadata;
+    if (is_for_llamacpp(a->request) && is_gguf)
+        tg_take_as_llamacpp_file(a, forced);
+    if (!keep_tensors(a, tg_keep_as_stored) || !tg_check_stored_transforms(a))
         return false;
-    if (outline->as_is)
+    if (is_for_any_program(a->request))
+        return tg_classify_tensors(a);
+    bool for_acestep = outline->engine->runtime && !outline->conventions.follows_config;
+    if (for_acestep)
+        tg_take_as_acestep_file(a);
+    if (!tg_review_model(a))
+        return false;
+    // A checkpoint that is only being inspected can still get its metadata from a donor.
+    if (!is_gguf)
         return true;
-    return (!tg_keeps_tensors(a) || tg_check_language_model_file(a)) &&
-           tg_request_companions(a, needed);
-}
-
-static tg_arranger arranger_for(tg_arena *arena, tg_arena *scratch, tg_outline *outline,
-                                const tg_request *request, tg_error *err) {
-    return (tg_arranger){.arena = arena,
-                         .scratch = scratch,
-                         .err = err,
-                         .request = request,
-                         .model = outline->model,
-                         .path = outline->model->checkpoint->path,
-                         .outline = outline};
-}
-
-static tg_outline *begin(tg_arena *arena, const tg_model *model, const tg_request *request,
-                         bool as_is, const tg_companions *early, tg_companion_request *needed,
-                         tg_error *err) {
-    *needed = (tg_companion_request){0};
-    tg_outline *outline = TG_NEW(arena, tg_outline, 1, err);
-    if (!outline)
-        return NULL;
-    *outline = (tg_outline){.model = model, .as_is = as_is};
-    tg_arena scratch = {0};
-    tg_arranger a = arranger_for(arena, &scratch, outline, request, err);
-    a.early = early;
-    bool ok = arrange(&a, needed);
-    tg_arena_free(&scratch);
-    return ok ? outline : NULL;
-}
-
-tg_outline *tg_outline_begin(tg_arena *arena, const tg_model *model, const tg_request *request,
-                             const tg_companions *early, tg_companion_request *needed,
-                             tg_error *err) {
-    bool as_is = request->runtimes && tg_runtimes_all(request->runtimes, TG_KEEPS_SOURCE_LAYOUT);
-    return begin(arena, model, request, as_is, early, needed, err);
+    if (for_acestep && !tg_check_acestep_needs(a))
+        return false;
+    return tg_runtimes_warn_of_missing_metadata(a->arena, outline, &(tg_metadata){0}, a->err);
 }
 
 // No file of a fragment would load, so that is no reason to refuse one.
@@ -126,25 +108,61 @@ static void excuse_fragment(tg_outline *outline) {
     }
 }
 
-bool tg_outline_finish(tg_arena *arena, tg_outline *outline, const tg_request *request,
-                       const tg_companions *companions, tg_error *err) {
+static const tg_outline *make(tg_arena *arena, const tg_model *model,
+                              const tg_description *description, const tg_request *request,
+                              arranger *arrange, tg_error *err) {
+    const tg_family *forced = description->forced;
+    const tg_policy *policy = description->policy;
+    bool as_stored = arrange == describe_as_stored || arrange == arrange_plainly;
+    description =
+        tg_description_for_runtimes(arena, model, description, request->runtimes, as_stored, err);
+    tg_outline *outline = description ? TG_NEW(arena, tg_outline, 1, err) : NULL;
+    tg_submodel *submodels =
+        outline ? TG_NEW(arena, tg_submodel, description->submodels.count, err) : NULL;
+    if (!submodels)
+        return NULL;
+    outline->model = model;
+    outline->submodels.count = outline->submodels.capacity = description->submodels.count;
+    outline->submodels.items = memcpy(submodels, description->submodels.items,
+                                      description->submodels.count * sizeof *submodels);
     tg_arena scratch = {0};
-    tg_arranger a = arranger_for(arena, &scratch, outline, request, err);
-    bool ok = (outline->as_is || (tg_add_companions(&a, companions) &&
-                                  tg_place_prediction_markers(&a, companions))) &&
-              tg_classify_tensors(&a) && tg_add_outline_notices(&a) &&
-              (outline->as_is || tg_note_language_model(&a, companions));
-    excuse_fragment(outline);
+    tg_arrangement a = {.arena = arena,
+                        .scratch = &scratch,
+                        .err = err,
+                        .request = request,
+                        .policy = policy,
+                        .model = model,
+                        .path = model->checkpoint->path,
+                        .outline = outline,
+                        .submodel_of = description->submodel_of,
+                        .heads_remedy = "pass --arch llm"};
+    bool ok =
+        tg_notices_merge(arena, &outline->notices, &model->notices, err) && arrange(&a, forced);
     tg_arena_free(&scratch);
-    return ok;
+    excuse_fragment(outline);
+    return ok ? outline : NULL;
 }
 
-const tg_outline *tg_outline_as_is(tg_arena *arena, const tg_model *model,
-                                   const tg_request *request, tg_error *err) {
-    tg_request used = {
-        .policy = request->policy, .family = request->family, .runtimes = request->runtimes};
-    tg_companion_request none;
-    tg_outline *outline = begin(arena, model, &used, true, NULL, &none, err);
-    return outline && tg_outline_finish(arena, outline, &used, &(tg_companions){0}, err) ? outline
-                                                                                         : NULL;
+const tg_outline *tg_arrange(tg_arena *arena, const tg_model *model,
+                             const tg_description *description, const tg_request *request,
+                             tg_error *err) {
+    return make(arena, model, description, request,
+                is_for_any_program(request) ? arrange_plainly : arrange_for_runtimes, err);
+}
+
+bool tg_arrange_can_untie(const tg_model *model, const tg_request *request) {
+    return is_for_llamacpp(request) && !tg_is_llamacpp_file(model);
+}
+
+const tg_outline *tg_arrange_names(tg_arena *arena, const tg_model *model,
+                                   const tg_description *description, tg_error *err) {
+    return make(arena, model, description, &(tg_request){0}, arrange_names, err);
+}
+
+const tg_outline *tg_outline_as_stored(tg_arena *arena, const tg_model *model,
+                                       const tg_description *description,
+                                       const tg_runtimes *runtimes, tg_error *err) {
+    tg_request request = {.family = description->forced ? description->forced->name : NULL,
+                          .runtimes = runtimes};
+    return make(arena, model, description, &request, describe_as_stored, err);
 }

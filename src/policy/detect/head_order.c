@@ -2,11 +2,9 @@
 
 #include "base/pattern.h"
 #include "os/path.h"
-#include "policy/family/detect.h"
 #include "read/json/parse.h"
 #include "read/source/json_file.h"
 #include "read/source/source.h"
-#include "tensor/prefixes.h"
 
 #include <string.h>
 
@@ -14,17 +12,11 @@ enum {
     LARGEST_CONFIG = 1 << 20
 };
 
-// The model's family, if that has such tensors.
-static const tg_family *find_family(const tg_model *model, const tg_policy *policy) {
-    for (size_t i = 0; i < policy->families.count; i++) {
-        const tg_family *family = policy->families.items[i];
-        const tg_naming *naming;
-        for (size_t k = 0; family->head_by_head.head_rows > 0 && k < TG_DENOISER_PREFIX_COUNT; k++)
-            if (tg_family_matches(family,
-                                  &(tg_scope){.model = model, .prefix = tg_denoiser_prefixes[k]},
-                                  &naming, &(tg_near_miss){0}))
-                return family;
-    }
+// The model's family, if that has such tensors. --arch does not change how they are stored.
+static const tg_family *find_family(const tg_description *description) {
+    for (size_t i = 0; i < description->submodels.count; i++)
+        if (description->submodels.items[i].detected->head_by_head.head_rows > 0)
+            return description->submodels.items[i].detected;
     return NULL;
 }
 
@@ -78,9 +70,9 @@ static bool reorder(tg_arena *arena, tg_model *model, const tg_head_order *order
 }
 
 const tg_model *tg_restore_head_order(tg_arena *arena, const tg_model *model,
-                                      const tg_request *request, tg_error *err) {
+                                      const tg_description *description, tg_error *err) {
     const tg_family *family =
-        model->checkpoint->container == TG_GGUF ? NULL : find_family(model, request->policy);
+        model->checkpoint->container == TG_GGUF ? NULL : find_family(description);
     if (!family)
         return model;
     tg_model *copy = tg_model_copy(arena, model, err);

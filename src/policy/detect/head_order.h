@@ -3,11 +3,11 @@
 #ifndef TG_POLICY_DETECT_HEAD_ORDER_H
 #define TG_POLICY_DETECT_HEAD_ORDER_H
 
-#include "policy/outline/request.h"
+#include "policy/detect/description.h"
 
 // The model with those tensors in the order that runtimes and adapters expect. It is `model` itself
-// if there are none. `request` must have a policy.
+// if there are none.
 const tg_model *tg_restore_head_order(tg_arena *arena, const tg_model *model,
-                                      const tg_request *request, tg_error *err);
+                                      const tg_description *description, tg_error *err);
 
 #endif

@@ -3,10 +3,8 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "os/path.h"
-#include "policy/arrange/arrange.h"
-#include "policy/arrange/llamacpp/config.h"
+#include "read/companions/companions.h"
 #include "read/json/parse.h"
-#include "read/source/source.h"
 #include "read/tokenizer/tokenizer.h"
 #include "tensor/keys.h"
 
@@ -72,47 +70,64 @@ static bool is_whole_folder(tg_arena *scratch, const tg_checkpoint *checkpoint, 
 }
 
 static bool find_purpose_of_folder(tg_arena *scratch, const tg_model *model,
-                                   const tg_request *request, tg_purpose *purpose, tg_error *err) {
-    bool whole;
-    if (!is_whole_folder(scratch, model->checkpoint, &whole, err))
-        return false;
-    if (!whole)
-        return true;
-    const tg_outline *outline = tg_outline_as_is(scratch, model, request, err);
-    if (!outline)
-        return false;
+                                   const tg_description *description, tg_purpose *purpose,
+                                   tg_error *err) {
     // ACE-Step's models have engines of their own. An unknown model has its own warning.
-    if (outline->submodels.count > 1 || outline->engine->runtime ||
-        outline->main->component != TG_TEXT_ENCODER || tg_family_is_generic(outline->main->family))
+    const tg_submodel *submodel = description->submodels.items;
+    if (description->submodels.count > 1 || submodel->family->engine.runtime ||
+        submodel->component != TG_TEXT_ENCODER || tg_family_is_generic(submodel->family))
         return true;
-    tg_companions files;
-    if (!tg_companions_load(scratch, model->checkpoint, &(tg_companion_request){.config = true},
-                            &files, err))
+    bool whole;
+    tg_config config = {0};
+    if (!is_whole_folder(scratch, model->checkpoint, &whole, err) ||
+        (whole && !tg_config_load(scratch, model->checkpoint, &config, err)))
         return false;
-    if (!files.config)
+    if (!config.text)
         return true;
-    const cJSON *config = tg_json_parse(scratch, files.config, strlen(files.config), TG_JSON_PYTHON,
-                                        files.config_path, err);
-    if (config)
-        *purpose = purpose_of_config(config, request->policy);
-    return config != NULL;
+    const cJSON *json =
+        tg_json_parse(scratch, config.text, strlen(config.text), TG_JSON_PYTHON, config.path, err);
+    if (json)
+        *purpose = purpose_of_config(json, description->policy);
+    return json != NULL;
 }
 
-bool tg_find_purpose(const tg_model *model, const tg_request *request, tg_purpose *purpose,
-                     tg_error *err) {
-    const tg_family *named =
-        request->family ? tg_policy_family(request->policy, request->family) : NULL;
-    *purpose =
-        named && named->component == TG_LANGUAGE_MODEL ? TG_FOR_GENERATION : TG_FOR_DIFFUSION;
+// Tensors that the first block of a decoder has, and that of T5, BERT or CLIP does not.
+#define DECODER_NAMES                                                                              \
+    "*{layers.0.input_layernorm,layers.0.post_attention_layernorm,h.0.ln_1,h.0.input_layernorm}."  \
+    "weight"
+
+static bool has_match(const tg_model *model, const char *glob) {
+    for (size_t i = 0; i < model->tensors.count; i++)
+        if (tg_glob_matches(glob, model->tensors.items[i].name))
+            return true;
+    return false;
+}
+
+static bool has_decoder_blocks(const tg_model *model) {
+    if (model->checkpoint->container != TG_GGUF)
+        return has_match(model, DECODER_NAMES);
+    return tg_is_llama_cpp_metadata(&model->metadata) && has_match(model, "blk.0.*");
+}
+
+// A text encoder in ComfyUI's form has neither a config nor, as a rule, an output layer.
+bool tg_is_plainly_language_model(const tg_model *model, bool has_config) {
+    return has_decoder_blocks(model) && (has_config || model->checkpoint->container == TG_GGUF ||
+                                         has_match(model, "*lm_head.weight"));
+}
+
+bool tg_find_purpose(const tg_model *model, const tg_description *description,
+                     const tg_request *request, tg_purpose *purpose, tg_error *err) {
+    const tg_family *named = description->forced;
+    *purpose = named && tg_family_is_architecture(named) ? TG_FOR_GENERATION : TG_FOR_DIFFUSION;
     if (request->family || request->component || request->text_encoder_mix ||
-        !tg_has_decoder_blocks(model))
+        !has_decoder_blocks(model))
         return true;
     if (model->checkpoint->container == TG_GGUF) {
         *purpose = purpose_of_file(model, request->policy);
         return true;
     }
     tg_arena scratch = {0};
-    bool ok = find_purpose_of_folder(&scratch, model, request, purpose, err);
+    bool ok = find_purpose_of_folder(&scratch, model, description, purpose, err);
     tg_arena_free(&scratch);
     return ok;
 }

@@ -2,7 +2,7 @@
 #ifndef TG_POLICY_DETECT_PURPOSE_H
 #define TG_POLICY_DETECT_PURPOSE_H
 
-#include "policy/outline/outline.h"
+#include "policy/detect/description.h"
 #include "policy/outline/request.h"
 
 typedef enum {
@@ -14,8 +14,11 @@ typedef enum {
     TG_FOR_ENCODING, // and togguf can write it only as that
 } tg_purpose;
 
-// Goes by the model's folder, or by the keys of its GGUF file. `request` must have a policy.
-bool tg_find_purpose(const tg_model *model, const tg_request *request, tg_purpose *purpose,
-                     tg_error *err);
+// Goes by the model's folder, or by the keys of its GGUF file.
+bool tg_find_purpose(const tg_model *model, const tg_description *description,
+                     const tg_request *request, tg_purpose *purpose, tg_error *err);
+
+// Whether a model that is taken for a text encoder looks like one that generates text.
+bool tg_is_plainly_language_model(const tg_model *model, bool has_config);
 
 #endif

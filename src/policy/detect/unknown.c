@@ -1,6 +1,7 @@
-// What can be told about a model of no known family.
+
+#include "policy/detect/unknown.h"
+
 #include "base/pattern.h"
-#include "policy/arrange/common/draft.h"
 #include "policy/detect/layers.h"
 
 enum {

@@ -110,15 +110,15 @@ bool tg_engine_read(const tg_field *field, tg_engine *engine) {
     return tg_field_object(field, keys, TG_COUNT(keys), engine->runtime ? 0 : 1) &&
            tg_field_text(TG_MEMBER("runtime"), &engine->runtime) &&
            tg_field_texts(TG_MEMBER("except_for"), &engine->except_for) &&
-           tg_field_text(TG_MEMBER("config"), &engine->config) &&
-           tg_field_flag(TG_MEMBER("needs_config"), &engine->needs_config) &&
+           tg_field_text(TG_MEMBER("config"), &engine->acestep.config) &&
+           tg_field_flag(TG_MEMBER("needs_config"), &engine->acestep.needs_config) &&
            tg_field_each(TG_MEMBER("config_keys"), read_config_key, engine) &&
            tg_field_each(TG_MEMBER("needed_keys"), read_needed_key, engine) &&
            tg_field_each(TG_MEMBER("block_counts"), read_block_count, engine) &&
            tg_field_each(TG_MEMBER("shapes"), read_shape, engine) &&
            tg_field_patterns(TG_MEMBER("never_f16"), &engine->never_f16) &&
-           read_latent(TG_MEMBER("latent"), &engine->latent) &&
-           tg_field_flag(TG_MEMBER("bpe_vocabulary"), &engine->bpe_vocabulary) &&
+           read_latent(TG_MEMBER("latent"), &engine->acestep.latent) &&
+           tg_field_flag(TG_MEMBER("bpe_vocabulary"), &engine->acestep.bpe_vocabulary) &&
            tg_field_flag(TG_MEMBER("kv_cache"), &engine->kv_cache) &&
            tg_field_patterns(TG_MEMBER("only_f32"), &engine->only_f32) &&
            tg_field_patterns(TG_MEMBER("only_bf16"), &engine->only_bf16) &&
@@ -129,4 +129,9 @@ bool tg_engine_read(const tg_field *field, tg_engine *engine) {
 const char *tg_config_key_name(tg_arena *arena, const tg_config_key *key, const char *architecture,
                                tg_error *err) {
     return tg_arena_format(arena, err, "%s%s", key->to[0] == '.' ? architecture : "", key->to);
+}
+
+bool tg_engine_has_tensor_in(const tg_engine *engine, const tg_index *tensors) {
+    const char *latent = engine->acestep.latent.tensor;
+    return latent && tg_index_find(tensors, latent) != TG_NOT_FOUND;
 }

@@ -48,19 +48,21 @@ typedef struct {
     const char *runtime; // the name of its record in runtime/; NULL if the family has no engine
     // Values of --runtime under which the model is recognised as another family instead.
     tg_strings except_for;
-    const char *config; // NULL, or the key that holds the whole of config.json
-    bool needs_config;  // without it the conversion fails, rather than warns
     TG_LIST(tg_config_key) config_keys;
     TG_LIST(tg_config_shape) shapes;
-    tg_latent latent;
-    bool bpe_vocabulary; // it reads vocab.json and merges.txt from the metadata
     bool kv_cache;
-
     // Patterns.
     tg_strings only_f32, only_bf16; // read as that type, without a check
     tg_strings never_f16;
     tg_strings rotated; // layers whose activations it can rotate for ConvRot
     TG_LIST(tg_shared_input) shared_inputs;
+    // What ACE-Step's engines take from the files beside the weights.
+    struct {
+        const char *config; // NULL, or the key that holds the whole of config.json
+        bool needs_config;  // without it the conversion fails, rather than warns
+        tg_latent latent;
+        bool bpe_vocabulary; // vocab.json and merges.txt go into the metadata
+    } acestep;
 } tg_engine;
 
 // Reads an "engine" object over what `engine` holds: lists grow, and other keys are replaced.
@@ -69,5 +71,8 @@ bool tg_engine_read(const tg_field *field, tg_engine *engine);
 // The name of the metadata key that holds the value in a file of that architecture.
 const char *tg_config_key_name(tg_arena *arena, const tg_config_key *key, const char *architecture,
                                tg_error *err);
+
+// Whether a file with these tensors has one that only the engine reads.
+bool tg_engine_has_tensor_in(const tg_engine *engine, const tg_index *tensors);
 
 #endif

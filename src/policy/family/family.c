@@ -43,3 +43,15 @@ const tg_family *tg_policy_family(const tg_policy *policy, const char *name) {
     }
     return NULL;
 }
+
+const char *tg_component_option(tg_component component) {
+    return tg_component_name(component == TG_LANGUAGE_MODEL ? TG_TEXT_ENCODER : component);
+}
+
+bool tg_component_follows_type(tg_component component) {
+    return component == TG_DENOISER || component == TG_LANGUAGE_MODEL;
+}
+
+bool tg_family_is_architecture(const tg_family *family) {
+    return family->component == TG_LANGUAGE_MODEL && !family->abstract;
+}

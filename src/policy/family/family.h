@@ -26,6 +26,12 @@ typedef enum {
 // "denoiser", "text-encoder", "vae", "vocoder", "vision-encoder" or "language-model".
 const char *tg_component_name(tg_component component);
 
+// The word of --component, which takes a language model for a text encoder.
+const char *tg_component_option(tg_component component);
+
+// The other components keep their precision, or have a floor.
+bool tg_component_follows_type(tg_component component);
+
 // What a weight does. Roles that are more sensitive to quantization come first.
 typedef enum {
     TG_ROLE_EMBEDDING,
@@ -218,6 +224,9 @@ typedef struct {
 
 // Whether it is the family that a model gets when no other recognises it.
 bool tg_family_is_generic(const tg_family *family);
+
+// Whether it is one that a config or an architecture chooses, and that tensors can't show.
+bool tg_family_is_architecture(const tg_family *family);
 
 // Whether any of the patterns matches.
 bool tg_patterns_match(const tg_strings *patterns, const char *name);

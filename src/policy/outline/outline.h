@@ -86,11 +86,23 @@ typedef struct {
 // Why the tensors of a submodel that is not selected are dropped.
 #define TG_NOT_CHOSEN "not in the chosen component"
 
+// What the loaders of one arranger's files expect, as far as the later steps must know.
+typedef struct {
+    bool quantizes_tiny_matrices; // as their own converter does
+    bool sees_row_as_vector;      // a tensor of shape [1, 1, n]
+    bool skips_uneven_rows;       // a matrix whose rows do not fit the mix's blocks stays in floats
+    bool has_llama_quantize_mixes;
+    bool takes_activation_scales;
+    bool follows_config; // a config gives the keys, and the keys give every tensor's shape
+} tg_file_conventions;
+
 typedef struct {
     const tg_model *model;
-    // The tensors keep the source's names and order, rather than being arranged for a runtime.
-    bool is_fragment; // one module or a few test tensors, which would load in no form
-    bool as_is;
+    bool has_source_names; // and the source's order, rather than being arranged for a runtime
+    bool is_fragment;      // one module or a few test tensors, which would load in no form
+    bool is_own_donor;     // it holds all that it may once have taken from a donor
+    const char *name;      // NULL, or the general.name by which loaders know the model
+    tg_file_conventions conventions;
     const tg_runtimes *runtimes;
     const tg_engine *engine;  // the main family's if the file is for that engine, else all zero
     const char *family;       // a stable lower-case word: "flux1", "generic"

@@ -1,7 +1,6 @@
 // Chooses the type of one tensor. It starts from the type that the user's rules or the mix want,
 // and changes it only as far as the runtimes and the tensor's shape require.
 #include "policy/plan/planner.h"
-#include "policy/plan/risks.h"
 
 enum {
     // A parameter or a protected kernel with more values than this is F16 rather than F32.
@@ -50,10 +49,6 @@ static bool suits(const chooser *c, tg_type type) {
 
 static bool row_fits(const tg_output_tensor *tensor, tg_type type) {
     return tg_shape_row_length(&tensor->shape) % tg_type_of(type)->block_values == 0;
-}
-
-static bool is_in_language_model(const tg_output_tensor *tensor) {
-    return tensor->submodel->component == TG_LANGUAGE_MODEL;
 }
 
 static bool is_large(const tg_output_tensor *tensor) {
@@ -131,13 +126,13 @@ static choice as_mix(const tg_planner *p, const chooser *c, const tg_mix *mix) {
     if (c->tensor->is_protected)
         return (choice){as_auto(c).type, "protected by the family"};
     bool fell_back = false;
-    tg_type type = is_in_language_model(c->tensor)
+    tg_type type = p->outline->conventions.has_llama_quantize_mixes
                        ? tg_language_mix_type(p, c->tensor, mix, &fell_back)
                        : tg_mix_promote(p, c->tensor, mix);
     if (p->request->max_size > 0 && tg_type_is_block(c->stored) &&
         tg_type_bits(c->stored) <= tg_type_bits(type))
         return as_auto(c);
-    if (!row_fits(c->tensor, type) && tg_runtimes_all(c->runtimes, TG_SKIPS_UNEVEN_ROWS))
+    if (!row_fits(c->tensor, type) && p->outline->conventions.skips_uneven_rows)
         return (choice){as_auto(c).type, "its rows do not fit the mix's blocks"};
     if (fell_back)
         return (choice){type, "its rows do not fit the mix's blocks"};
@@ -165,7 +160,7 @@ static tg_type full_range_type(const chooser *c) {
 }
 
 static choice guard_activations(const chooser *c, choice wanted) {
-    if (!c->tensor->hazard || tg_f16_risk(wanted.type) == 0)
+    if (!c->tensor->hazard || tg_type_of(wanted.type)->f16_risk == 0)
         return wanted;
     if (c->request->safe_activations && c->tensor->use == TG_USE_LINEAR)
         return (choice){TG_BF16, "--safe-activations"};
@@ -200,7 +195,8 @@ static choice by_default(const tg_planner *p, const chooser *c, const tg_mix *mi
     const tg_output_tensor *tensor = c->tensor;
     if (!tg_runtimes_all(c->runtimes, TG_LOADS_BLOCKS))
         return as_plain_float(c, mix);
-    if (is_in_language_model(tensor) && tg_language_mix_copies(p, tensor, c->stored))
+    if (p->outline->conventions.has_llama_quantize_mixes &&
+        tg_language_mix_copies(p, tensor, c->stored))
         return (choice){c->stored, tg_type_is_block(c->stored) ? "the source's own blocks"
                                                                : "never quantized"};
     if (mix && mix->base == TG_F32 && suits(c, TG_F32))
@@ -285,14 +281,14 @@ static tg_shape stored_shape(const chooser *c, tg_type type) {
     return folded;
 }
 
-static const tg_encoder *encoder_for(const chooser *c, tg_type type) {
+static tg_action action_for(const chooser *c, tg_type type) {
     if ((type == c->stored && !c->merged) || c->tensor->use == TG_USE_TOKENIZER)
-        return &tg_copy_encoder;
+        return TG_ACTION_COPY;
     if (type == TG_Q8_0 && c->repack == TG_REPACK_YES)
-        return &tg_repack_encoder;
+        return TG_ACTION_REPACK;
     if (tg_type_is_integer(type))
-        return &tg_integer_encoder;
-    return tg_type_is_block(type) ? &tg_block_encoder : &tg_float_encoder;
+        return TG_ACTION_WIDEN_INTEGERS;
+    return tg_type_is_block(type) ? TG_ACTION_QUANTIZE : TG_ACTION_CAST;
 }
 
 tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg_override override,
@@ -324,8 +320,8 @@ tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg
 
     entry.type = chosen.type;
     entry.reason = chosen.reason;
-    entry.encoder = encoder_for(&c, entry.type);
-    entry.keep_rotation = c.rotated && !entry.encoder->rounds;
+    entry.action = action_for(&c, entry.type);
+    entry.keep_rotation = c.rotated && !tg_entry_rounds(&entry);
     entry.stored_shape = stored_shape(&c, entry.type);
     return entry;
 }
@@ -345,7 +341,7 @@ bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range) {
     *entry = (tg_entry){
         .tensor = entry->tensor, .stored_shape = entry->stored_shape, .flags = entry->flags};
     entry->type = type;
-    entry->encoder = encoder_for(&c, type);
+    entry->action = action_for(&c, type);
     entry->reason = range.non_finite ? "it holds NaN or infinity"
                                      : "its values are out of a narrower type's range";
     entry->flags |= TG_ENTRY_WIDENED;

@@ -108,11 +108,11 @@ static void set_scaled(tg_entry *entry, tg_type type) {
     entry->scale_span =
         type == TG_FP8 ? tg_shape_count(&tensor->shape) : tg_shape_row_length(&tensor->shape);
     if (entry->keeps_codes && codes.shares_scale) {
-        entry->encoder = &tg_kept_codes_encoder;
+        entry->action = TG_ACTION_KEEP_CODES;
         entry->reason = "the source's own codes";
     } else {
-        entry->encoder = type != TG_FP8 && has_separate_rows(tensor) ? &tg_scaled_rows_encoder
-                                                                     : &tg_scaled_spans_encoder;
+        entry->action = type != TG_FP8 && has_separate_rows(tensor) ? TG_ACTION_SCALE_ROWS
+                                                                    : TG_ACTION_SCALE_SPANS;
         if (entry->keeps_codes)
             entry->reason = "codes that share a scale are kept";
     }
@@ -137,7 +137,6 @@ tg_entry tg_scaled_entry_choose(const tg_planner *p, const tg_output_tensor *ten
     if (tg_type_is_scaled(chosen.type))
         set_scaled(&entry, chosen.type);
     else
-        entry.encoder =
-            form.type == chosen.type && !form.rotated ? &tg_copy_encoder : &tg_float_encoder;
+        entry.action = form.type == chosen.type && !form.rotated ? TG_ACTION_COPY : TG_ACTION_CAST;
     return entry;
 }

@@ -13,22 +13,66 @@ typedef enum {
     TG_ENTRY_IGNORES_TYPE = 8,    // its component does not follow --type
 } tg_entry_flag;
 
+typedef enum {
+    TG_ACTION_COPY,   // the source has the entry's type, or is U8 for I8
+    TG_ACTION_REPACK, // int8 codes into Q8_0 blocks; the source is TG_REPACK_YES
+    TG_ACTION_WIDEN_INTEGERS,
+    // From here on the values pass through f32 and are rounded, so the type must hold their range.
+    TG_ACTION_CAST,
+    TG_ACTION_QUANTIZE,
+    // ComfyUI's int8 and fp8 layers.
+    TG_ACTION_KEEP_CODES,  // the source has the entry's codes throughout
+    TG_ACTION_SCALE_ROWS,  // of at most TG_MAX_SPAN values
+    TG_ACTION_SCALE_SPANS, // of any length, which are read more than once
+} tg_action;
+
+// Where the importance of an entry's columns comes from.
+typedef struct {
+    enum {
+        TG_IMPORTANCE_NONE,
+        TG_IMPORTANCE_FILE,
+        TG_IMPORTANCE_ESTIMATED
+    } source;
+    const tg_imatrix_entry *listed; // in the file; usable, and of the right size for the tensor
+} tg_importance;
+
 typedef struct {
     const tg_output_tensor *tensor;
-    const struct tg_encoder *encoder;
+    tg_action action;
     tg_type type;
     const char *reason;
-    tg_shape stored_shape;              // after folding or regrouping
-    bool keep_rotation;                 // the values stay in their rotated basis
-    bool estimated;                     // quantized with an estimate of its columns' importance
-    bool dithered;                      // see write/encode/dither.h
-    uint8_t flags;                      // bits of tg_entry_flag
-    const tg_imatrix_entry *importance; // NULL, or usable and of the right size for the tensor
+    tg_shape stored_shape; // after folding or regrouping
+    bool keep_rotation;    // the values stay in their rotated basis
+
+    bool dithered; // see write/encode/dither.h
+    uint8_t flags; // bits of tg_entry_flag
+    tg_importance importance;
 
     // For int8 or fp8 codes whose scales are another tensor; otherwise all zero.
     uint64_t scale_span; // the number of consecutive values that share a scale
     uint32_t rotation;   // the ConvRot group size of the codes, or 0
     bool keeps_codes;    // wherever the source has such codes with one scale for a whole span
 } tg_entry;
+
+// "copy", "repack", "cast" or "quantize".
+const char *tg_action_name(tg_action action);
+
+static inline bool tg_entry_rounds(const tg_entry *entry) {
+    return entry->action >= TG_ACTION_CAST;
+}
+
+// The size of the entry's own tensor.
+static inline uint64_t tg_entry_bytes(const tg_entry *entry) {
+    return tg_type_bytes(entry->type, tg_shape_count(&entry->tensor->shape));
+}
+
+// Whether the entry's type can take values of that range.
+static inline bool tg_entry_holds(const tg_entry *entry, tg_range range) {
+    return !tg_entry_rounds(entry) || tg_type_holds(entry->type, range);
+}
+
+// Whether an adapter changes the entry's values, and their source is no finer than the entry's
+// type. See write/encode/dither.h.
+bool tg_entry_may_erase(const tg_entry *entry);
 
 #endif

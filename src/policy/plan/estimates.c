@@ -7,11 +7,13 @@
 // the columns of the true basis, so it says nothing about rotated ones.
 static void mark(const tg_planner *p, const tg_sublayer *sublayer, const tg_output_tensor *tensor) {
     tg_entry *entry = &p->plan->entries[tensor - p->outline->tensors.items];
-    entry->estimated = entry->encoder == &tg_block_encoder && !entry->keep_rotation &&
-                       (p->request->estimate == TG_ESTIMATE_ALWAYS ||
-                        (tg_wiring_is_default(sublayer->wiring, tensor->submodel->family->name) &&
-                         tg_type_bits(entry->type) < 8));
-    p->plan->has_estimates |= entry->estimated;
+    bool wanted = p->request->estimate == TG_ESTIMATE_ALWAYS ||
+                  (tg_wiring_is_default(sublayer->wiring, tensor->submodel->family->name) &&
+                   tg_type_bits(entry->type) < 8);
+    if (wanted && entry->action == TG_ACTION_QUANTIZE && !entry->keep_rotation) {
+        entry->importance.source = TG_IMPORTANCE_ESTIMATED;
+        p->plan->has_estimates = true;
+    }
 }
 
 static bool is_default(const tg_family *family) {
@@ -26,9 +28,9 @@ static bool report_submodel(tg_planner *p, const tg_submodel *submodel) {
     size_t estimated = 0;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_entry *entry = &p->plan->entries[i];
-        if (entry->tensor->submodel == submodel && entry->encoder == &tg_block_encoder) {
+        if (entry->tensor->submodel == submodel && entry->action == TG_ACTION_QUANTIZE) {
             tg_name_list_add(&quantized, entry->tensor->name);
-            estimated += entry->estimated;
+            estimated += entry->importance.source == TG_IMPORTANCE_ESTIMATED;
         }
     }
     const tg_family *family = submodel->family;

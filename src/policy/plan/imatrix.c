@@ -38,7 +38,7 @@ bool tg_attach_imatrix(tg_planner *p) {
         tg_entry *entry = &p->plan->entries[i];
         const tg_output_tensor *tensor = entry->tensor;
         size_t position;
-        if (entry->encoder != &tg_block_encoder)
+        if (entry->action != TG_ACTION_QUANTIZE)
             continue;
         if (!tg_look_up_tensor(p->scratch, tensor, &imatrix->index, &position, p->err))
             return false;
@@ -55,7 +55,7 @@ bool tg_attach_imatrix(tg_planner *p) {
         else if (!importance->usable)
             tg_name_list_add(&empty, tensor->name);
         else
-            entry->importance = importance;
+            entry->importance = (tg_importance){TG_IMPORTANCE_FILE, importance};
     }
     const char *remedy = "; check that it was made for this model";
     return report_scaled_output(p) &&

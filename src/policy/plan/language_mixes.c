@@ -75,12 +75,6 @@ static const struct {
     {"Q5_0", DOWN, TG_Q5_1, FIRST_EIGHTH | IMATRIX, 0},
 };
 
-// For rows that are no multiple of 256.
-static const tg_type fallbacks[TG_TYPE_COUNT] = {
-    [TG_Q2_K] = TG_Q4_0, [TG_Q3_K] = TG_Q4_0, [TG_IQ4_XS] = TG_IQ4_NL,
-    [TG_Q4_K] = TG_Q5_0, [TG_Q5_K] = TG_Q5_1, [TG_Q6_K] = TG_Q8_0,
-};
-
 static layer_kind kind_of(const tg_output_tensor *tensor) {
     static const struct {
         const char *part; // of the name
@@ -153,7 +147,7 @@ static int compare_tensors(const void *left, const void *right) {
 
 bool tg_prepare_language_mixes(tg_planner *p) {
     const tg_outline *outline = p->outline;
-    if (outline->main->component != TG_LANGUAGE_MODEL)
+    if (!outline->conventions.has_llama_quantize_mixes)
         return true;
     size_t count = outline->tensors.count;
     const tg_output_tensor **sorted = TG_NEW(p->scratch, const tg_output_tensor *, count, p->err);
@@ -233,5 +227,5 @@ tg_type tg_language_mix_type(const tg_planner *p, const tg_output_tensor *tensor
     *fell_back = row % tg_type_of(type)->block_values != 0;
     if (!*fell_back)
         return type;
-    return row % tg_type_of(TG_Q8_0)->block_values == 0 ? fallbacks[type] : TG_F16;
+    return row % tg_type_of(TG_Q8_0)->block_values == 0 ? tg_type_of(type)->fallback : TG_F16;
 }

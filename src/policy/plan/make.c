@@ -1,7 +1,6 @@
 #include "policy/plan/make.h"
 
 #include "policy/plan/planner.h"
-#include "write/encode/encoder.h"
 
 static bool check_request(const tg_planner *p) {
     const tg_request *request = p->request;
@@ -77,14 +76,14 @@ static const tg_mix *summarise(tg_planner *p) {
     if (follows && tg_type_bits(mix->base) < 16 && !p->outline->is_fragment)
         follows = has_quantized_entry(p->plan);
     p->plan->type_name = follows ? mix->name : tg_type_name(commonest_type(p->plan));
-    return follows && tensor->submodel->component == TG_LANGUAGE_MODEL
+    return follows && p->outline->conventions.has_llama_quantize_mixes
                ? tg_language_mix(mix)
                : tg_mix_find(p->plan->type_name);
 }
 
 static bool check_decodable(const tg_planner *p, const tg_entry *entry) {
     const tg_tensor *source = tg_values_stored_form(&entry->tensor->values).undecodable;
-    return !source || entry->encoder == &tg_copy_encoder ||
+    return !source || entry->action == TG_ACTION_COPY ||
            tg_fail_tensor(p->err, TG_ERROR_UNSUPPORTED, p->path, source->name,
                           "it is %s, which togguf can copy but not turn into %s; convert "
                           "the original checkpoint, or a GGUF file of another type",

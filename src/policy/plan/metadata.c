@@ -90,7 +90,7 @@ static bool record_imatrix(tg_planner *p) {
     const tg_imatrix *imatrix = p->request->imatrix;
     bool used = false;
     for (size_t i = 0; i < p->plan->entry_count; i++)
-        used |= p->plan->entries[i].importance != NULL;
+        used |= p->plan->entries[i].importance.source == TG_IMPORTANCE_FILE;
     if (!used)
         return true;
     const char *name = tg_path_name(imatrix->path);
@@ -98,13 +98,14 @@ static bool record_imatrix(tg_planner *p) {
            set_count(p, "quantize.imatrix.entries_count", (uint32_t)imatrix->entries.count);
 }
 
+static const char unnamed[] = "";
+
 static bool set_gguf_keys(tg_planner *p, const tg_mix *summary) {
     const tg_request *request = p->request;
     bool copied = !request->mix && !request->max_size && !request->text_encoder_mix &&
                   !request->vae_mix && !request->like;
     return set_text(p, TG_KEY_ARCHITECTURE, p->outline->architecture) &&
-           (!request->name || set_text(p, TG_KEY_NAME, request->name)) &&
-           set_file_type(p, summary, copied) &&
+           set_text(p, TG_KEY_NAME, unnamed) && set_file_type(p, summary, copied) &&
            set_count(p, TG_KEY_QUANTIZATION_VERSION, QUANTIZATION_VERSION) && set_origin(p) &&
            set_all(p, &p->outline->metadata, copied ? NULL : "quantize.imatrix.") &&
            record_imatrix(p) && set_true_shapes(p) && set_rotation_map(p);
@@ -119,9 +120,17 @@ static bool set_safetensors_keys(tg_planner *p) {
 
 bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary) {
     bool to_gguf = tg_runtimes_container(p->outline->runtimes) == TG_GGUF;
-    return (to_gguf ? set_gguf_keys(p, summary) : set_safetensors_keys(p)) &&
-           tg_key_edits_apply(p->arena, &p->request->edits, !to_gguf, &p->plan->metadata,
-                              &p->plan->notices, p->err) &&
-           tg_remove_private_keys(p->arena, &p->plan->metadata, &p->request->edits,
-                                  &p->plan->notices, p->err);
+    tg_plan *plan = p->plan;
+    bool set = to_gguf ? set_gguf_keys(p, summary) : set_safetensors_keys(p);
+    if (!set ||
+        !tg_key_edits_apply(p->arena, &p->request->edits, !to_gguf, &plan->metadata, &plan->notices,
+                            p->err) ||
+        !tg_remove_private_keys(p->arena, &plan->metadata, &p->request->edits, &plan->notices,
+                                p->err))
+        return false;
+    // --set and --unset may have replaced it.
+    for (size_t i = 0; i < plan->metadata.pairs.count; i++)
+        if (plan->metadata.pairs.items[i].bytes == unnamed)
+            plan->name = &plan->metadata.pairs.items[i];
+    return true;
 }

@@ -17,11 +17,6 @@ static const tg_mix *requested_mix(const tg_planner *p, const tg_output_tensor *
     return level < TG_COUNT(budget_mixes) ? tg_mix_find(budget_mixes[level]) : NULL;
 }
 
-// The other components keep their precision, or have a floor.
-static bool follows_type(tg_component component) {
-    return component == TG_DENOISER || component == TG_LANGUAGE_MODEL;
-}
-
 const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, bool *ignores_type) {
     tg_component component = tensor->submodel->component;
     const tg_mix *own = component == TG_TEXT_ENCODER ? p->request->text_encoder_mix
@@ -31,7 +26,7 @@ const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, boo
     *ignores_type = false;
     if (own)
         return own;
-    if (!requested || requested->base == TG_F32 || follows_type(component))
+    if (!requested || requested->base == TG_F32 || tg_component_follows_type(component))
         return requested;
     bool beside_denoiser = p->outline->main->component == TG_DENOISER;
     if (!beside_denoiser &&
@@ -67,7 +62,8 @@ static bool belongs_to(const tg_promotion *promotion, const tg_mix *mix) {
 tg_type tg_mix_promote(const tg_planner *p, const tg_output_tensor *tensor, const tg_mix *mix) {
     const tg_family *family = tensor->submodel->family;
     // --max-size has its own order of roles, so only the promotions that hold for every mix apply.
-    bool budgeted = p->request->max_size > 0 && follows_type(tensor->submodel->component);
+    bool budgeted =
+        p->request->max_size > 0 && tg_component_follows_type(tensor->submodel->component);
     tg_type type = mix->base;
     for (size_t i = 0; i < family->promotions.count; i++) {
         const tg_promotion *promotion = &family->promotions.items[i];

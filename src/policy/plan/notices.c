@@ -31,7 +31,7 @@ static bool has_too_narrow_rule(const tg_entry *entry) {
 }
 
 static bool is_low_bit_encoder(const tg_entry *entry) {
-    return is_in_text_encoder(entry) && entry->encoder == &tg_block_encoder &&
+    return is_in_text_encoder(entry) && entry->action == TG_ACTION_QUANTIZE &&
            tg_type_bits(entry->type) < 8;
 }
 
@@ -96,14 +96,14 @@ static bool report_components(tg_planner *p) {
 static bool is_requantized(const tg_entry *entry) {
     const tg_tensor *origin = tg_values_origin(&entry->tensor->values);
     tg_type source = (origin->unmerged ? origin->unmerged : origin)->plain_type;
-    return (entry->encoder == &tg_block_encoder ||
+    return (entry->action == TG_ACTION_QUANTIZE ||
             (entry->scale_span > 0 && !entry->keeps_codes)) &&
            (source == TG_TYPE_NONE || tg_type_bits(source) < 16);
 }
 
 // Only the data shows which of its scales are shared.
 static bool may_be_requantized(const tg_entry *entry) {
-    return entry->keeps_codes && entry->encoder != &tg_kept_codes_encoder;
+    return entry->keeps_codes && entry->action != TG_ACTION_KEEP_CODES;
 }
 
 static bool report_possible_requantizing(tg_planner *p) {
@@ -165,7 +165,7 @@ static bool report_risks(tg_planner *p) {
         const tg_output_tensor *tensor = entry->tensor;
         // Copying an F16 source adds no risk that the source did not have.
         if (tensor->use != TG_USE_LINEAR ||
-            (entry->type == TG_F16 && entry->encoder == &tg_copy_encoder))
+            (entry->type == TG_F16 && entry->action == TG_ACTION_COPY))
             continue;
         size_t before = risks.f16_activations.count;
         tg_risks_add(&risks, tensor, entry->type,

@@ -3,15 +3,16 @@
 #ifndef TG_POLICY_PLAN_PLAN_H
 #define TG_POLICY_PLAN_PLAN_H
 
-#include "write/encode/encoder.h"
+#include "policy/plan/entry.h"
 
 typedef struct {
     const tg_outline *outline;
     const char *type_name; // what {type} stands for in the output's name
     tg_entry *entries;     // one for each tensor of the outline, in order
     size_t entry_count;
-    bool has_estimates;   // some entry is `estimated`
+    bool has_estimates;   // some entry has an estimated importance
     tg_metadata metadata; // complete
+    tg_pair *name;        // NULL, or its general.name, which the file's layout fills in
     tg_notices notices;   // those that the outline does not have
 } tg_plan;
 

@@ -68,7 +68,7 @@ bool tg_add_plan_notices(tg_planner *p);
 // imatrix.c: gives quantized entries their part of the importance matrix.
 bool tg_attach_imatrix(tg_planner *p);
 
-// estimates.c: chooses the entries that are `estimated`, and says so.
+// estimates.c: chooses the entries whose importance is estimated, and says so.
 bool tg_choose_estimates(tg_planner *p);
 
 // metadata.c: the plan's metadata. `summary` is the mix that describes the whole file, or NULL.

@@ -2,27 +2,6 @@
 
 #include "policy/runtime/runtime.h"
 
-int tg_f16_risk(tg_type type) {
-    switch (type) {
-    // Even the integer kernels keep the sum of a block of activations as an f16 for these.
-    case TG_Q4_0:
-    case TG_Q4_1:
-    case TG_Q5_1:
-    case TG_Q2_K:
-    case TG_Q4_K:
-    case TG_Q5_K:
-    case TG_IQ1_S:
-    case TG_F16:
-        return 4;
-    case TG_Q6_K:
-        return 3;
-    case TG_Q5_0:
-        return 1;
-    default:
-        return tg_type_is_block(type) ? 2 : 0;
-    }
-}
-
 static void count(tg_risk *risk, const char *name, tg_type type, bool is_worse) {
     if (risk->count++ == 0)
         *risk = (tg_risk){1, name, type};
@@ -35,9 +14,9 @@ void tg_risks_add(tg_risks *risks, const tg_output_tensor *tensor, tg_type type,
     if (tensor->component == TG_TEXT_ENCODER && tg_type_bits(type) < 8)
         count(&risks->low_bits, tensor->name, type,
               tg_type_bits(type) < tg_type_bits(risks->low_bits.worst_type));
-    if (tensor->hazard && tg_f16_risk(type) > 0)
+    if (tensor->hazard && tg_type_of(type)->f16_risk > 0)
         count(&risks->f16_activations, tensor->name, type,
-              tg_f16_risk(type) > tg_f16_risk(risks->f16_activations.worst_type));
+              tg_type_of(type)->f16_risk > tg_type_of(risks->f16_activations.worst_type)->f16_risk);
     if (rotation > 0) {
         count(&risks->rotated, tensor->name, type, false);
         risks->rotation_group = rotation;
@@ -61,7 +40,7 @@ bool tg_describe_f16_activations(tg_arena *arena, const tg_outline *outline, con
     *text = tg_arena_format(
         arena, err, "in %s the activations of %zu layer%s, such as '%s', can overflow f16 on %s",
         runtime, risk->count, risk->count == 1 ? "" : "s", risk->example,
-        gpus[tg_f16_risk(risk->worst_type)]);
+        gpus[tg_type_of(risk->worst_type)->f16_risk]);
     return *text != NULL;
 }
 

@@ -5,9 +5,6 @@
 
 #include "policy/outline/outline.h"
 
-// How many GPUs pass the activations of a layer of this type through f16: from 0, none, to 4, all.
-int tg_f16_risk(tg_type type);
-
 // The tensors that have one risk.
 typedef struct {
     size_t count;

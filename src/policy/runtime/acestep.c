@@ -52,22 +52,37 @@ static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_engine *engine = review->outline->engine;
     tg_notice_kind kind =
         reads_config(engine) ? TG_NOTICE_MISSING_METADATA : TG_NOTICE_RUNTIME_CONFLICT;
-    return (!engine->config || tg_review_has_key(review, engine->config) ||
+    return (!engine->acestep.config || tg_review_has_key(review, engine->acestep.config) ||
             tg_review_notice(review, kind,
                              "there is no config, which ACE-Step's engines read; put config.json "
                              "beside the input, or pass --donor")) &&
-           (!engine->bpe_vocabulary || tg_review_has_key(review, TG_KEY_TOKENS) ||
+           (!engine->acestep.bpe_vocabulary || tg_review_has_key(review, TG_KEY_TOKENS) ||
             tg_review_missing(
                 review, "there is no tokenizer, which ACE-Step's engines need; put vocab.json and "
                         "merges.txt beside the input, or pass --donor"));
 }
 
+static bool check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,
+                           tg_error *err) {
+    const tg_engine *engine = outline->engine;
+    const char *config = engine->acestep.config, *latent = engine->acestep.latent.tensor,
+               *absent = NULL;
+    if (engine->acestep.needs_config && config && !tg_metadata_string(&outline->metadata, config))
+        absent = config;
+    else if (latent && !tg_outline_has(outline, latent))
+        absent = latent;
+    if (absent)
+        *cause = tg_arena_format(
+            arena, err, "it has no '%s', which its engine needs and --donor gives", absent);
+    return !absent || *cause;
+}
+
 const tg_runtime tg_runtime_acestep = {
     .title = "ACE-Step's engines",
-    .conventions = TG_LOADS_BLOCKS | TG_USES_GGML | TG_ONE_SUBMODEL_PER_FILE | TG_SORTS_TENSORS |
-                   TG_QUANTIZES_TINY_MATRICES | TG_SEES_ROW_AS_VECTOR | TG_SKIPS_UNEVEN_ROWS,
+    .conventions = TG_LOADS_BLOCKS | TG_USES_GGML | TG_ONE_SUBMODEL_PER_FILE,
     .type_support = type_support,
     .check_architecture = check_architecture,
+    .check_contents = check_contents,
     .rotation_caveat = rotation_caveat,
     .warn_of_missing_metadata = warn_of_missing_metadata,
 };

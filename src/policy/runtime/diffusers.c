@@ -1,6 +1,5 @@
 // diffusers, through from_single_file. It reads no metadata. It takes its own names as they are,
 // and translates the publisher's names of the families that have a "diffusers_loader".
-#include "base/text.h"
 #include "policy/runtime/record.h"
 
 #include <string.h>
@@ -63,7 +62,8 @@ static const char *check_tensor(const tg_outline *file, const tg_output_tensor *
 
 static const char *check_prefix(const tg_outline *file) {
     const char *needed = needed_prefix(file);
-    const char *prefix = file->as_is ? file->main->full_prefix : file->main->output_prefix;
+    const char *prefix =
+        file->has_source_names ? file->main->full_prefix : file->main->output_prefix;
     const tg_diffusers_loader *found = find_loader(file);
     if (!needed || !prefix || strcmp(needed, prefix) == 0 ||
         (!prefix[0] && found && found->loads_bare))

@@ -50,7 +50,7 @@ typedef struct {
     const char *cause;
 } search;
 
-#define found(s, ...) ((s)->cause = tg_arena_format((s)->arena, (s)->err, __VA_ARGS__), false)
+#define reject(s, ...) ((s)->cause = tg_arena_format((s)->arena, (s)->err, __VA_ARGS__), false)
 
 // Some counts may be given for each layer.
 static bool has_type(const tg_pair *pair, tg_value_type type) {
@@ -67,14 +67,14 @@ static bool check_key(search *s, const tg_config_key *rule) {
         return false;
     const tg_pair *pair = tg_metadata_find(&s->outline->metadata, key);
     if (pair && !has_type(pair, rule->type))
-        return found(s, "its key '%s' is not of the type that llama.cpp reads", key);
+        return reject(s, "its key '%s' is not of the type that llama.cpp reads", key);
     if (pair && pair->type == TG_VALUE_F32 && rule->needed && is_negative(pair))
-        return found(s, "its key '%s' (the config's \"%s\") is negative, which stops llama.cpp",
-                     key, rule->from.items[0]);
+        return reject(s, "its key '%s' (the config's \"%s\") is negative, which stops llama.cpp",
+                      key, rule->from.items[0]);
     bool is_zero = pair && pair->type == TG_VALUE_U32 && tg_load_le(pair->bytes, 4) == 0;
     return (pair ? !is_zero || !(rule->needed || rule->is_size) : !rule->needed) ||
-           found(s, "it has no value for '%s' (the config's \"%s\"), which llama.cpp needs", key,
-                 rule->from.items[0]);
+           reject(s, "it has no value for '%s' (the config's \"%s\"), which llama.cpp needs", key,
+                  rule->from.items[0]);
 }
 
 // 0 if the file has no list of tokens. An array's bytes start with its type and its length.
@@ -88,7 +88,8 @@ static uint64_t count_tokens(const tg_outline *outline) {
 // An outline that is being made gets its tokenizer last.
 static bool check_tokenizer(search *s) {
     const char *model = tg_metadata_string(&s->outline->metadata, TG_KEY_TOKENIZER_MODEL);
-    if (!s->outline->as_is || (model && (!strcmp(model, "none") || !strcmp(model, "no_vocab"))))
+    if (!s->outline->has_source_names ||
+        (model && (!strcmp(model, "none") || !strcmp(model, "no_vocab"))))
         return true;
     const char *absent = !model                          ? TG_KEY_TOKENIZER_MODEL
                          : count_tokens(s->outline) == 0 ? TG_KEY_TOKENS
@@ -96,7 +97,7 @@ static bool check_tokenizer(search *s) {
     if (!absent && !strcmp(model, "gpt2") &&
         !tg_metadata_find(&s->outline->metadata, TG_KEY_MERGES))
         absent = TG_KEY_MERGES;
-    return !absent || found(s, "it has no '%s', which llama.cpp needs", absent);
+    return !absent || reject(s, "it has no '%s', which llama.cpp needs", absent);
 }
 
 // The size that llama.cpp takes for a key, which it derives from others if the key is absent. 0 if
@@ -128,9 +129,9 @@ static bool check_shape(search *s, const tg_config_shape *rule, const tg_output_
             shape.extents[i] = tensor->shape.extents[i];
     }
     return tg_shape_equal(&shape, &tensor->shape) ||
-           found(s, "'%s' has the shape %s, but by the model's sizes llama.cpp needs %s",
-                 tg_values_origin(&tensor->values)->name, tg_format_shape(&tensor->shape).text,
-                 tg_format_shape(&shape).text);
+           reject(s, "'%s' has the shape %s, but by the model's sizes llama.cpp needs %s",
+                  tg_values_origin(&tensor->values)->name, tg_format_shape(&tensor->shape).text,
+                  tg_format_shape(&shape).text);
 }
 
 // `pattern` with the block's number in place of its '#', if it has one.
@@ -158,7 +159,7 @@ static bool check_listed(search *s, const tg_config_shape *rule, uint64_t blocks
         const tg_output_tensor *tensor = &s->outline->tensors.items[position];
         const tg_tensor *source = tg_values_origin(&tensor->values);
         if (source->plain_type != TG_TYPE_NONE && tg_type_is_integer(source->plain_type))
-            return found(s, "'%s' holds integers, and llama.cpp needs weights", source->name);
+            return reject(s, "'%s' holds integers, and llama.cpp needs weights", source->name);
         if (!check_shape(s, rule, tensor))
             return false;
     }
@@ -169,10 +170,10 @@ static bool check_experts(search *s) {
     uint64_t experts = tg_outline_hyperparameter(s->outline, TG_KEY_EXPERT_COUNT);
     uint64_t used = tg_outline_hyperparameter(s->outline, ".expert_used_count");
     if (used > experts)
-        return found(s, "each token is to use %" PRIu64 " experts, but it has %" PRIu64, used,
-                     experts);
+        return reject(s, "each token is to use %" PRIu64 " experts, but it has %" PRIu64, used,
+                      experts);
     return experts <= MOST_EXPERTS ||
-           found(s, "it has %" PRIu64 " experts, and llama.cpp takes %d", experts, MOST_EXPERTS);
+           reject(s, "it has %" PRIu64 " experts, and llama.cpp takes %d", experts, MOST_EXPERTS);
 }
 
 // In every architecture, a layer may have the scales that NVFP4 needs.
@@ -199,8 +200,8 @@ static bool check_every_block(search *s, uint64_t blocks) {
     for (uint64_t block = 0; any && !(heads && heads->type == TG_VALUE_ARRAY) && block < blocks;
          block++)
         if (!present[block])
-            return found(s, "it counts %" PRIu64 " blocks, but has no tensor of 'blk.%" PRIu64 "'",
-                         blocks, block);
+            return reject(s, "it counts %" PRIu64 " blocks, but has no tensor of 'blk.%" PRIu64 "'",
+                          blocks, block);
     return true;
 }
 
@@ -209,7 +210,7 @@ static bool check_tensors(search *s) {
     const tg_engine *engine = outline->engine;
     uint64_t blocks = tg_outline_hyperparameter(outline, TG_KEY_BLOCK_COUNT);
     if (blocks > MOST_BLOCKS)
-        return found(s, "it has %" PRIu64 " blocks, and llama.cpp takes %d", blocks, MOST_BLOCKS);
+        return reject(s, "it has %" PRIu64 " blocks, and llama.cpp takes %d", blocks, MOST_BLOCKS);
     if (engine->shapes.count == 0)
         return check_every_block(s, blocks);
     if (!check_experts(s))
@@ -226,13 +227,13 @@ static bool check_tensors(search *s) {
             stray = tg_values_origin(&outline->tensors.items[i].values)->name;
     // Both together show that the tensors are named in another way.
     if (s->missing)
-        return found(s, "it has no tensor for '%s', which llama.cpp needs%s%s%s", s->missing,
-                     stray ? ", and there is no place for its '" : "", stray ? stray : "",
-                     stray ? "'" : "");
-    return !stray || found(s,
-                           "llama.cpp has no place for '%s' in a model of the architecture '%s' "
-                           "with %" PRIu64 " blocks",
-                           stray, outline->architecture, blocks);
+        return reject(s, "it has no tensor for '%s', which llama.cpp needs%s%s%s", s->missing,
+                      stray ? ", and there is no place for its '" : "", stray ? stray : "",
+                      stray ? "'" : "");
+    return !stray || reject(s,
+                            "llama.cpp has no place for '%s' in a model of the architecture '%s' "
+                            "with %" PRIu64 " blocks",
+                            stray, outline->architecture, blocks);
 }
 
 static bool check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,
@@ -273,8 +274,7 @@ static const char *neutral_name(tg_arena *arena, const char *name, tg_error *err
 
 const tg_runtime tg_runtime_llamacpp = {
     .title = "llama.cpp",
-    .conventions = TG_RUNS_LANGUAGE_MODELS | TG_LOADS_BLOCKS | TG_USES_GGML |
-                   TG_ONE_SUBMODEL_PER_FILE | TG_QUANTIZES_TINY_MATRICES,
+    .conventions = TG_LOADS_BLOCKS | TG_USES_GGML | TG_ONE_SUBMODEL_PER_FILE,
     .type_support = type_support,
     .check_tensor = check_tensor,
     .check_architecture = check_architecture,

@@ -8,6 +8,5 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
 
 const tg_runtime tg_runtime_pytorch = {
     .title = "PyTorch",
-    .conventions = TG_KEEPS_SOURCE_LAYOUT,
     .type_support = type_support,
 };

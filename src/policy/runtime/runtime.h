@@ -14,6 +14,10 @@ const tg_runtimes *tg_runtimes_find(const char *name);
 // The set for a model that is run on its own, to generate text or embeddings.
 const tg_runtimes *tg_runtimes_for_language_models(void);
 
+// That set if `name`, which a file records, is its name. Any other leaves a file's description as
+// it is.
+const tg_runtimes *tg_runtimes_that_describe(const char *name);
+
 // The set for a safetensors file of floats: ComfyUI's own loaders if `requested` is ComfyUI, and
 // otherwise any program. `requested` may be NULL.
 const tg_runtimes *tg_runtimes_for_safetensors(const tg_runtimes *requested);
@@ -35,38 +39,31 @@ tg_container tg_runtimes_container(const tg_runtimes *runtimes);
 // ---- Conventions
 
 typedef enum {
-    // It takes the source's names, shapes and order, so nothing is renamed or dropped for it.
-    TG_KEEPS_SOURCE_LAYOUT = 1 << 0,
-    TG_LOADS_BLOCKS = 1 << 1,
-    TG_ONE_SUBMODEL_PER_FILE = 1 << 2,
-    // Its own converter sorts tensors by name, and quantizes even the smallest matrices.
-    TG_SORTS_TENSORS = 1 << 3,
-    TG_QUANTIZES_TINY_MATRICES = 1 << 4,
-    // To it, a tensor of shape [1, 1, n] is a vector.
-    TG_SEES_ROW_AS_VECTOR = 1 << 5,
+
+    TG_LOADS_BLOCKS = 1 << 0,
+    TG_ONE_SUBMODEL_PER_FILE = 1 << 1,
+
     // It compares only a tensor's row length and number of values with the model's.
-    TG_IGNORES_OUTER_SHAPE = 1 << 6,
+    TG_IGNORES_OUTER_SHAPE = 1 << 2,
     // It restores the shape of a tensor that was cut into rows of TG_REGROUPED_ROW values.
-    TG_RESTORES_REGROUPED_ROWS = 1 << 7,
+    TG_RESTORES_REGROUPED_ROWS = 1 << 3,
     // Beside a denoiser, it finds a text encoder only under the family's `sdcpp_prefix`.
-    TG_NEEDS_ENCODER_PREFIX = 1 << 8,
+    TG_NEEDS_ENCODER_PREFIX = 1 << 4,
     // It is built on ggml, whose tensors have at most four dimensions.
-    TG_USES_GGML = 1 << 9,
+    TG_USES_GGML = 1 << 5,
     // On some GPUs, its matrix products pass activations through f16.
-    TG_F16_ACTIVATIONS = 1 << 10,
+    TG_F16_ACTIVATIONS = 1 << 6,
     // It takes a tensor only in its true shape, even with no dimensions or with more than four.
-    TG_TAKES_ANY_RANK = 1 << 11,
-    // Its own converter leaves a matrix unquantized if its rows do not fit the mix's blocks.
-    TG_SKIPS_UNEVEN_ROWS = 1 << 12,
+    TG_TAKES_ANY_RANK = 1 << 7,
+
     // It tells models apart by the width of their input layers, which for any type but F16 and F32
     // it counts in bytes. So it would take FLUX.1 dev with a BF16 `img_in` for FLUX.1 Depth.
-    TG_MEASURES_ROWS_IN_BYTES = 1 << 13,
+    TG_MEASURES_ROWS_IN_BYTES = 1 << 8,
     // It applies the scales of int8 and fp8 layers, which are tensors of their own.
-    TG_LOADS_SCALED_LAYERS = 1 << 20,
+    TG_LOADS_SCALED_LAYERS = 1 << 9,
     // It takes a text encoder as it was trained, without llama.cpp's names and transforms.
-    TG_TAKES_TRAINED_ENCODERS = 1 << 21,
-    // It runs a language model on its own, from hyperparameters and a tokenizer in the metadata.
-    TG_RUNS_LANGUAGE_MODELS = 1 << 22,
+    TG_TAKES_TRAINED_ENCODERS = 1 << 10,
+
 } tg_convention;
 
 enum {

@@ -44,6 +44,11 @@ const tg_runtimes *tg_runtimes_for_language_models(void) {
     return tg_runtimes_find("llamacpp");
 }
 
+const tg_runtimes *tg_runtimes_that_describe(const char *name) {
+    const tg_runtimes *runtimes = name ? tg_runtimes_find(name) : NULL;
+    return runtimes == tg_runtimes_for_language_models() ? runtimes : NULL;
+}
+
 static bool is_only_comfyui(const tg_runtimes *runtimes) {
     return runtimes && runtimes->members[0] == &tg_runtime_comfyui && !runtimes->members[1];
 }

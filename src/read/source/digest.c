@@ -12,16 +12,57 @@ static uint64_t blocks_in(uint64_t bytes) {
     return tg_round_up(bytes, TG_DIGEST_BLOCK) / TG_DIGEST_BLOCK;
 }
 
+static size_t count_words(const tg_digest *digest) {
+    return (size_t)(blocks_in(digest->file_size) / WORD_BITS + 1);
+}
+
 tg_digest *tg_digest_new(tg_arena *arena, tg_hash_fn *hash, uint64_t file_size, tg_error *err) {
     tg_digest *digest = TG_NEW(arena, tg_digest, 1, err);
     if (!digest)
         return NULL;
     digest->hash = hash;
     digest->file_size = file_size;
-    size_t words = (size_t)(blocks_in(file_size) / WORD_BITS + 1);
+    size_t words = count_words(digest);
     digest->claimed = tg_arena_alloc(arena, words, sizeof *digest->claimed, err);
     digest->zero = tg_arena_alloc(arena, words, sizeof *digest->zero, err);
     return digest->claimed && digest->zero ? digest : NULL;
+}
+
+typedef struct {
+    uint64_t position, claimed, zero;
+} saved_word;
+
+struct tg_digest_state {
+    uint64_t sum;
+    TG_LIST(saved_word) words;
+};
+
+const tg_digest_state *tg_digest_save(tg_arena *arena, const tg_digest *digest, tg_error *err) {
+    tg_digest_state *state = TG_NEW(arena, tg_digest_state, 1, err);
+    if (!state)
+        return NULL;
+    state->sum = digest->sum;
+    for (size_t i = 0; i < count_words(digest); i++) {
+        if (!digest->claimed[i])
+            continue;
+        if (!TG_PUSH(arena, &state->words, err))
+            return NULL;
+        state->words.items[state->words.count - 1] =
+            (saved_word){i, digest->claimed[i], digest->zero[i]};
+    }
+    return state;
+}
+
+void tg_digest_restore(tg_digest *digest, const tg_digest_state *state) {
+    for (size_t i = 0; i < count_words(digest); i++)
+        if (digest->claimed[i])
+            digest->claimed[i] = digest->zero[i] = 0;
+    digest->sum = state ? state->sum : 0;
+    for (size_t i = 0; state && i < state->words.count; i++) {
+        const saved_word *word = &state->words.items[i];
+        digest->claimed[word->position] = word->claimed;
+        digest->zero[word->position] = word->zero;
+    }
 }
 
 static bool is_zero_block(const tg_digest *digest, uint64_t block) {

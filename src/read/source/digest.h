@@ -28,6 +28,12 @@ typedef struct {
 
 tg_digest *tg_digest_new(tg_arena *arena, tg_hash_fn *hash, uint64_t file_size, tg_error *err);
 
+// What a digest held at some moment. It is small while little has been read.
+typedef struct tg_digest_state tg_digest_state;
+const tg_digest_state *tg_digest_save(tg_arena *arena, const tg_digest *digest, tg_error *err);
+// With NULL, the digest becomes empty.
+void tg_digest_restore(tg_digest *digest, const tg_digest_state *state);
+
 // For a digest that is only to note the blocks of zeros.
 tg_hash_fn tg_digest_no_hash;
 

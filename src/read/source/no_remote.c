@@ -33,7 +33,7 @@ const tg_source_backend *tg_remote_backend_for(const char *path) {
     return NULL;
 }
 
-tg_remote *tg_remote_in_use(void) {
+void *tg_remote_in_use(void) {
     return NULL;
 }
 
@@ -43,11 +43,11 @@ bool tg_remote_expect(tg_arena *arena, tg_remote *remote, const tg_expected_read
     return true;
 }
 
-void tg_remote_advance(tg_remote *remote, uint64_t progress) {
+void tg_remote_advance(void *remote, uint64_t progress) {
     (void)remote, (void)progress;
 }
 
-bool tg_remote_check_wanted(tg_remote *remote, tg_error *err) {
+bool tg_remote_check_wanted(void *remote, tg_error *err) {
     (void)remote, (void)err;
     return true;
 }

@@ -57,7 +57,7 @@ static bool start_client(tg_remote *remote, tg_error *err) {
     return remote->cache != NULL;
 }
 
-tg_remote *tg_remote_in_use(void) {
+void *tg_remote_in_use(void) {
     return current && current->cache ? current : NULL;
 }
 
@@ -199,10 +199,12 @@ bool tg_remote_expect(tg_arena *arena, tg_remote *remote, const tg_expected_read
     return tg_arena_defer(arena, clear_schedule, remote->cache, err);
 }
 
-void tg_remote_advance(tg_remote *remote, uint64_t progress) {
+void tg_remote_advance(void *context, uint64_t progress) {
+    tg_remote *remote = context;
     tg_cache_advance(remote->cache, progress);
 }
 
-bool tg_remote_check_wanted(tg_remote *remote, tg_error *err) {
+bool tg_remote_check_wanted(void *context, tg_error *err) {
+    tg_remote *remote = context;
     return keep_waiting(remote) || tg_fail_interrupted(err);
 }

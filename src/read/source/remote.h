@@ -42,17 +42,17 @@ enum {
     TG_REMOTE_SPREAD = 32 << 20
 };
 
-// That of the calling thread if it has opened an address, or else NULL.
-tg_remote *tg_remote_in_use(void);
+// The tg_remote of the calling thread if it has opened an address, or else NULL.
+void *tg_remote_in_use(void);
 
 // Says what the work reads until `arena` is freed, in any order. Reads of local files are ignored.
 bool tg_remote_expect(tg_arena *arena, tg_remote *remote, const tg_expected_read *reads,
                       size_t count, tg_error *err);
 
 // Fetches what the work reads next. Any thread may call it, and some thread must do so often.
-void tg_remote_advance(tg_remote *remote, uint64_t progress);
+void tg_remote_advance(void *remote, uint64_t progress);
 
 // Calls `keep_waiting`, for a thread that waits for the work rather than for the network.
-bool tg_remote_check_wanted(tg_remote *remote, tg_error *err);
+bool tg_remote_check_wanted(void *remote, tg_error *err);
 
 #endif

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "read/json/parse.h"
 #include "read/tokenizer/vocabulary.h"
-#include "tensor/array.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +11,7 @@ typedef struct {
     tg_arena *arena;
     const char *path;
     size_t count;
-    const char **by_id;
+    tg_listed_token *by_id;
     const char *pending; // the key whose id comes next
 } vocabulary;
 
@@ -40,54 +39,44 @@ static bool take_token(void *context, tg_json_token token, tg_error *err) {
         return true;
     char *end = NULL;
     uint64_t id = token.kind == TG_JSON_NUMBER ? strtoull(token.text, &end, 10) : 0;
-    if (end != token.text + token.length || id >= v->count || v->by_id[id])
+    if (end != token.text + token.length || id >= v->count || v->by_id[id].text || !v->pending)
         return fail_vocabulary(v, err);
-    v->by_id[id] = v->pending;
+    v->by_id[id] = (tg_listed_token){.text = v->pending, .size = (uint32_t)strlen(v->pending)};
     v->pending = NULL;
     return true;
 }
 
-static bool set_tokens(tg_arena *arena, vocabulary *v, const char *text, size_t size,
-                       tg_metadata *keys, tg_error *err) {
-    if (!tg_json_scan(text, size, TG_JSON_STRICT, v->path, count_key, &v->count, err) ||
-        v->count == 0)
-        return fail_vocabulary(v, err);
-    v->by_id = TG_NEW(v->arena, const char *, v->count, err);
-    if (!v->by_id || !tg_json_scan(text, size, TG_JSON_STRICT, v->path, take_token, v, err))
+bool tg_read_bpe_tokens(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_listed_tokens *tokens, tg_error *err) {
+    vocabulary v = {.arena = arena, .path = path};
+    size_t size;
+    const char *text = tg_source_load_text(arena, log, path, TG_MAX_TOKENIZER_BYTES, &size, err);
+    if (!text)
         return false;
-    tg_array tokens = tg_array_of(TG_VALUE_STRING);
-    for (size_t id = 0; id < v->count; id++)
-        tg_array_add_string(&tokens, v->by_id[id], strlen(v->by_id[id]));
-    return tg_metadata_set_array(arena, keys, TG_KEY_TOKENS, &tokens, err);
+    if (!tg_json_scan(text, size, TG_JSON_STRICT, path, count_key, &v.count, err) || v.count == 0)
+        return fail_vocabulary(&v, err);
+    v.by_id = TG_NEW(arena, tg_listed_token, v.count, err);
+    *tokens = (tg_listed_tokens){v.by_id, v.count, v.count};
+    return v.by_id && tg_json_scan(text, size, TG_JSON_STRICT, path, take_token, &v, err);
 }
 
-static bool set_merges(tg_arena *arena, const char *path, const char *line, size_t size,
-                       tg_metadata *keys, tg_error *err) {
+bool tg_read_bpe_merges(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_listed_tokens *merges, tg_error *err) {
+    size_t size;
+    const char *line = tg_source_load_text(arena, log, path, TG_MAX_TOKENIZER_BYTES, &size, err);
+    if (!line)
+        return false;
     if (strlen(line) != size || !tg_utf8_valid(line, size))
         return tg_fail(err, TG_ERROR_MALFORMED, "%s: it is not UTF-8 text; download it again",
                        path);
-    tg_array merges = tg_array_of(TG_VALUE_STRING);
     for (size_t length; *line; line += length + (line[length] != '\0')) {
         length = strcspn(line, "\r\n");
-        if (length > 0 && !tg_starts_with(line, "#version"))
-            tg_array_add_string(&merges, line, length);
+        if (length == 0 || tg_starts_with(line, "#version"))
+            continue;
+        if (!TG_PUSH(arena, merges, err))
+            return false;
+        merges->items[merges->count - 1] =
+            (tg_listed_token){.text = line, .size = (uint32_t)length};
     }
-    return tg_metadata_set_array(arena, keys, TG_KEY_MERGES, &merges, err);
-}
-
-bool tg_vocabulary_from_bpe(tg_arena *arena, tg_source_log *log, const char *tokens,
-                            const char *merges, tg_metadata *keys, tg_error *err) {
-    tg_arena scratch = {0};
-    size_t size = 0;
-    const char *text =
-        tg_source_load_text(&scratch, log, tokens, TG_MAX_TOKENIZER_BYTES, &size, err);
-    bool ok =
-        text && tg_metadata_set_string(arena, keys, TG_KEY_TOKENIZER_MODEL, "gpt2", err) &&
-        set_tokens(arena, &(vocabulary){.arena = &scratch, .path = tokens}, text, size, keys, err);
-    tg_arena_free(&scratch);
-    text =
-        ok ? tg_source_load_text(&scratch, log, merges, TG_MAX_TOKENIZER_BYTES, &size, err) : NULL;
-    ok = text && set_merges(arena, merges, text, size, keys, err);
-    tg_arena_free(&scratch);
-    return ok;
+    return true;
 }

@@ -8,28 +8,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-// An absent array has no items.
-static tg_cursor items_of(const tg_metadata *keys, const char *key) {
-    const tg_pair *pair = tg_metadata_find(keys, key);
-    return pair ? tg_array_items(pair->bytes, pair->size) : (tg_cursor){0};
-}
-
-// Enters the tokens that `listed` has as GGUF keys, and counts them.
-static bool put_listed_tokens(tg_tokenizer_reader *r, const tg_metadata *listed, uint64_t *count) {
-    tg_cursor texts = items_of(listed, TG_KEY_TOKENS),
-              scores = items_of(listed, TG_KEY_TOKEN_SCORES),
-              types = items_of(listed, TG_KEY_TOKEN_TYPES);
-    for (*count = 0; texts.left > 0; ++*count) {
-        tg_cursor text = tg_array_take_string(&texts);
-        uint32_t score_bits = (uint32_t)tg_cursor_le(&scores, 4);
-        uint64_t type = tg_cursor_le(&types, 4);
-        tg_token token = {.type = type ? (tg_token_type)type : TG_TOKEN_NORMAL};
-        memcpy(&token.score, &score_bits, sizeof token.score);
+static bool put_listed_tokens(tg_tokenizer_reader *r, const tg_listed_tokens *listed) {
+    for (size_t id = 0; id < listed->count; id++) {
+        const tg_listed_token *own = &listed->items[id];
         // llama.cpp would cut the token short there.
-        if (memchr(text.next, '\0', text.left))
+        if (memchr(own->text, '\0', own->size))
             continue;
-        token.text = tg_arena_text(r->scratch, (const char *)text.next, text.left, r->err);
-        if (!token.text || !tg_put_token(r, *count, token))
+        tg_token token = {.text = tg_arena_text(r->scratch, own->text, own->size, r->err),
+                          .score = own->score,
+                          .type = own->type ? (tg_token_type)own->type : TG_TOKEN_NORMAL};
+        if (!token.text || !tg_put_token(r, id, token))
             return false;
     }
     return true;
@@ -64,11 +52,10 @@ static bool add_tokens_file(tg_tokenizer_reader *r) {
 }
 
 // `adds_bos` and `adds_eos` have been set to what the tokenizer does unless its config says.
-static bool finish(tg_tokenizer_reader *r, const tg_metadata *listed) {
+static bool finish(tg_tokenizer_reader *r, const tg_listed_tokens *listed) {
     r->adds_bos = tg_flag_member(r->config, "add_bos_token", r->adds_bos);
     r->adds_eos = tg_flag_member(r->config, "add_eos_token", r->adds_eos);
-    uint64_t count;
-    return put_listed_tokens(r, listed, &count) && add_sentinels(r, count) && add_tokens_file(r) &&
+    return put_listed_tokens(r, listed) && add_sentinels(r, listed->count) && add_tokens_file(r) &&
            tg_add_configured_tokens(r, true) && tg_index_tokens(r);
 }
 
@@ -78,14 +65,14 @@ static size_t id_within(const tg_tokenizer_reader *r, int32_t id) {
 
 bool tg_read_sentencepiece_model(tg_tokenizer_reader *r) {
     size_t size;
-    tg_metadata listed = {0};
+    tg_listed_tokens listed = {0};
     tg_sentencepiece_settings settings;
     const void *bytes =
         tg_source_load(r->scratch, r->log, r->path, TG_MAX_TOKENIZER_BYTES, &size, r->err);
     if (!bytes || !tg_sentencepiece_read(r->scratch, (tg_cursor){bytes, size, false}, &listed,
                                          &settings, r->err))
         return false;
-    if (listed.pairs.count == 0)
+    if (listed.count == 0)
         return tg_fail(r->err, TG_ERROR_MALFORMED,
                        "%s: it is not a SentencePiece model; download it again, or put the "
                        "model's tokenizer.json beside it",
@@ -136,7 +123,7 @@ static bool set_pre_tokenizer(const tg_tokenizer_reader *r) {
 }
 
 bool tg_read_vocab_json(tg_tokenizer_reader *r) {
-    tg_metadata listed = {0};
+    tg_listed_tokens listed, merges = {0};
     const char *merges_path;
     if (!tg_find_tokenizer_file(r, "merges.txt", &merges_path))
         return false;
@@ -145,17 +132,18 @@ bool tg_read_vocab_json(tg_tokenizer_reader *r) {
                        "%s: there is no merges.txt beside it; download that, or tokenizer.json",
                        r->path);
     if (!set_pre_tokenizer(r) ||
-        !tg_vocabulary_from_bpe(r->scratch, r->log, r->path, merges_path, &listed, r->err))
+        !tg_read_bpe_tokens(r->scratch, r->log, r->path, &listed, r->err) ||
+        !tg_read_bpe_merges(r->scratch, r->log, merges_path, &merges, r->err))
         return false;
-    for (tg_cursor merges = items_of(&listed, TG_KEY_MERGES); merges.left > 0;) {
-        tg_cursor merge = tg_array_take_string(&merges);
-        const uint8_t *space = memchr(merge.next, ' ', merge.left),
-                      *last = merge.next + merge.left - 1;
-        if (!space || space == merge.next || space == last ||
+    for (size_t i = 0; i < merges.count; i++) {
+        tg_listed_token merge = merges.items[i];
+        const char *space = memchr(merge.text, ' ', merge.size),
+                   *last = merge.text + merge.size - 1;
+        if (!space || space == merge.text || space == last ||
             memchr(space + 1, ' ', (size_t)(last - space)))
             return tg_fail_damaged(r, merges_path,
                                    "each line must be two tokens with one space between them");
-        tg_array_add_string(&r->merges, merge.next, merge.left);
+        tg_array_add_string(&r->merges, merge.text, merge.size);
     }
     return (r->merges.count > 0 || tg_fail_damaged(r, merges_path, "it is empty")) &&
            finish(r, &listed);

@@ -2,7 +2,8 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "read/tokenizer/vocabulary.h"
-#include "tensor/array.h"
+
+#include <string.h>
 
 // A SentencePiece model is a protocol buffer: a run of fields, each a tag and a value.
 typedef struct {
@@ -45,8 +46,7 @@ static bool take_field(tg_cursor *cursor, proto_field *field) {
     return !cursor->overrun;
 }
 
-// GGUF numbers the kinds of token as SentencePiece does.
-static bool add_piece(tg_cursor piece, tg_array *tokens, tg_array *scores, tg_array *kinds) {
+static bool read_piece(tg_cursor piece, tg_listed_token *token) {
     enum {
         TEXT = 1,
         SCORE = 2,
@@ -63,9 +63,8 @@ static bool add_piece(tg_cursor piece, tg_array *tokens, tg_array *scores, tg_ar
         else if (field.number == KIND)
             kind = (uint32_t)field.value;
     }
-    tg_array_add_string(tokens, text.next, text.left);
-    tg_array_add_32(scores, score_bits);
-    tg_array_add_32(kinds, kind);
+    *token = (tg_listed_token){(const char *)text.next, (uint32_t)text.left, 0, kind};
+    memcpy(&token->score, &score_bits, sizeof token->score);
     return !piece.overrun && tg_utf8_valid((const char *)text.next, text.left);
 }
 
@@ -105,7 +104,7 @@ static bool read_normalizer(tg_cursor normalizer, tg_sentencepiece_settings *set
     return !normalizer.overrun;
 }
 
-bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_metadata *keys,
+bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_listed_tokens *tokens,
                            tg_sentencepiece_settings *settings, tg_error *err) {
     enum {
         PIECE = 1,
@@ -119,38 +118,19 @@ bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_metadata *keys,
                                             .padding = -1,
                                             .adds_space_prefix = true,
                                             .removes_extra_spaces = true};
-    tg_array tokens = tg_array_of(TG_VALUE_STRING), scores = tg_array_of(TG_VALUE_F32),
-             kinds = tg_array_of(TG_VALUE_I32);
+
     bool valid = true;
     for (proto_field field; valid && take_field(&model, &field);) {
+        if (field.number == PIECE && !TG_PUSH(arena, tokens, err))
+            return false;
         if (field.number == PIECE)
-            valid = add_piece(field.bytes, &tokens, &scores, &kinds);
+            valid = read_piece(field.bytes, &tokens->items[tokens->count - 1]);
         else if (field.number == TRAINER)
             valid = read_trainer(field.bytes, settings);
         else if (field.number == NORMALIZER)
             valid = read_normalizer(field.bytes, settings);
     }
-    bool ok = !valid || model.overrun || tokens.count == 0 ||
-              (tg_metadata_set_string(arena, keys, TG_KEY_TOKENIZER_MODEL, "llama", err) &&
-               tg_metadata_set_array(arena, keys, TG_KEY_TOKENS, &tokens, err) &&
-               tg_metadata_set_array(arena, keys, TG_KEY_TOKEN_SCORES, &scores, err) &&
-               tg_metadata_set_array(arena, keys, TG_KEY_TOKEN_TYPES, &kinds, err));
-    tg_buffer_free(&tokens.bytes);
-    tg_buffer_free(&scores.bytes);
-    tg_buffer_free(&kinds.bytes);
-    return ok;
-}
-
-bool tg_vocabulary_from_sentencepiece(tg_arena *arena, const tg_raw_tensor *model,
-                                      tg_metadata *keys, tg_error *err) {
-    uint64_t size = tg_raw_size(model);
-    if (size == 0 || size > TG_MAX_TOKENIZER_BYTES)
-        return true;
-    tg_arena scratch = {0};
-    uint8_t *bytes = TG_NEW(&scratch, uint8_t, (size_t)size, err);
-    bool ok = bytes && tg_raw_read(model, 0, bytes, (size_t)size, err) &&
-              tg_sentencepiece_read(arena, (tg_cursor){bytes, (size_t)size, false}, keys,
-                                    &(tg_sentencepiece_settings){0}, err);
-    tg_arena_free(&scratch);
-    return ok;
+    if (!valid || model.overrun)
+        tokens->count = 0;
+    return true;
 }

@@ -1,4 +1,4 @@
-// A tokenizer's vocabulary as the `tokenizer.ggml.*` keys of GGUF.
+// The tokens of the files that came before tokenizer.json.
 #ifndef TG_READ_TOKENIZER_VOCABULARY_H
 #define TG_READ_TOKENIZER_VOCABULARY_H
 
@@ -10,9 +10,20 @@ enum {
     TG_MAX_TOKENIZER_BYTES = 32 << 20
 };
 
-// bpe.c: from the paths of a vocab.json and a merges.txt.
-bool tg_vocabulary_from_bpe(tg_arena *arena, tg_source_log *log, const char *tokens,
-                            const char *merges, tg_metadata *keys, tg_error *err);
+// One token of a file, or one merge of two. The text need not end in a NUL.
+typedef struct {
+    const char *text;
+    uint32_t size;
+    float score;
+    uint32_t type; // as SentencePiece and GGUF number them; 0 if the file does not say
+} tg_listed_token;
+typedef TG_LIST(tg_listed_token) tg_listed_tokens;
+
+// bpe.c: each reads one of vocab.json and merges.txt.
+bool tg_read_bpe_tokens(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_listed_tokens *tokens, tg_error *err);
+bool tg_read_bpe_merges(tg_arena *arena, tg_source_log *log, const char *path,
+                        tg_listed_tokens *merges, tg_error *err);
 
 // What a SentencePiece model says besides its pieces.
 typedef struct {
@@ -26,10 +37,14 @@ typedef struct {
     tg_cursor charsmap; // its normalization rules, within the model's bytes
 } tg_sentencepiece_settings;
 
-// sentencepiece.c: sets no key if the bytes are not a SentencePiece model.
-bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_metadata *keys,
+// sentencepiece.c: lists no token if the bytes are not a SentencePiece model.
+bool tg_sentencepiece_read(tg_arena *arena, tg_cursor model, tg_listed_tokens *tokens,
                            tg_sentencepiece_settings *settings, tg_error *err);
-// The same from a tensor of bytes.
+
+// vocabulary.c: the tokens alone as keys, from the paths of those two files or from a model's
+// bytes.
+bool tg_vocabulary_from_bpe(tg_arena *arena, tg_source_log *log, const char *tokens,
+                            const char *merges, tg_metadata *keys, tg_error *err);
 bool tg_vocabulary_from_sentencepiece(tg_arena *arena, const tg_raw_tensor *model,
                                       tg_metadata *keys, tg_error *err);
 

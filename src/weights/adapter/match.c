@@ -246,8 +246,8 @@ static bool list_unused(const matcher *m) {
 }
 
 bool tg_match_adapter(tg_arena *arena, tg_decoder *decoder, const tg_adapter *adapter,
-                      const tg_model *model, const tg_request *request, tg_matching *matching,
-                      tg_error *err) {
+                      const tg_model *model, const tg_description *description,
+                      tg_matching *matching, tg_error *err) {
     *matching = (tg_matching){.used_only_encoders = true};
     matcher m = {.arena = arena,
                  .decoder = decoder,
@@ -255,7 +255,7 @@ bool tg_match_adapter(tg_arena *arena, tg_decoder *decoder, const tg_adapter *ad
                  .model = model,
                  .matching = matching,
                  .err = err};
-    bool ok = tg_target_finder_make(arena, model, request, &m.finder, err);
+    bool ok = tg_target_finder_make(arena, model, description, &m.finder, err);
     for (size_t i = 0; ok && i < adapter->updates.count; i++)
         ok = match_update(&m, &adapter->updates.items[i]);
     if (ok)

@@ -4,7 +4,7 @@
 #define TG_WEIGHTS_ADAPTER_MATCH_H
 
 #include "base/name_list.h"
-#include "policy/outline/request.h"
+#include "policy/detect/description.h"
 #include "weights/adapter/open.h"
 #include "weights/adapter/target.h"
 
@@ -25,7 +25,7 @@ typedef struct {
 
 // Fails if the adapter is for another model, has a wrong shape, or would change nothing.
 bool tg_match_adapter(tg_arena *arena, tg_decoder *decoder, const tg_adapter *adapter,
-                      const tg_model *model, const tg_request *request, tg_matching *matching,
-                      tg_error *err);
+                      const tg_model *model, const tg_description *description,
+                      tg_matching *matching, tg_error *err);
 
 #endif

@@ -15,6 +15,7 @@ typedef struct {
     tg_arena scratch;
     tg_decoder *decoder;
     tg_update_cache *cache;
+    const tg_description *description;
     const tg_request *request;
     tg_model *model;            // a copy, with tensors, metadata and notices of its own
     const char *earlier_record; // NULL, or the adapters that the input came with
@@ -119,7 +120,7 @@ static bool untie(const merger *m, const tg_adapter *adapter) {
     for (size_t i = 0; i < adapter->updates.count; i++)
         changes_either |=
             tg_glob_matches("*{embed?tokens,lm?head}", adapter->updates.items[i].stem);
-    if (!changes_either || !tg_converts_language_model(model, m->request))
+    if (!changes_either || !tg_arrange_can_untie(model, m->request))
         return true;
     const tg_tensor *embedding = NULL;
     for (size_t i = 0; i < model->tensors.count; i++) {
@@ -165,8 +166,8 @@ static bool merge(merger *m, const tg_adapter *adapter, double strength) {
     bool ok = untie(m, adapter);
     for (size_t i = 0; ok && i < adapter->updates.count; i++)
         ok = resize_table(m, &adapter->updates.items[i]);
-    ok =
-        ok && tg_match_adapter(&scratch, m->decoder, adapter, model, m->request, &matching, m->err);
+    ok = ok &&
+         tg_match_adapter(&scratch, m->decoder, adapter, model, m->description, &matching, m->err);
     for (size_t i = 0; ok && i < matching.matches.count; i++)
         ok = apply_match(m, &matching, &matching.matches.items[i], (float)strength);
     ok = ok && tg_notices_merge(m->arena, &model->notices, &adapter->notices, m->err) &&
@@ -184,11 +185,12 @@ static bool merge(merger *m, const tg_adapter *adapter, double strength) {
     return tg_record_adapter(m->arena, model, m->earlier_record, merged, m->err);
 }
 
-const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model, const tg_request *request,
+const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model,
+                                  const tg_description *description, const tg_request *request,
                                   const tg_kernels *kernels, tg_error *err) {
     if (request->adapters.count == 0 && !model->checkpoint->adapter)
         return model;
-    merger m = {.arena = arena, .request = request, .err = err};
+    merger m = {.arena = arena, .description = description, .request = request, .err = err};
     m.earlier_record = tg_metadata_string(&model->metadata, TG_KEY_ADAPTERS);
     m.decoder = tg_decoder_new(&m.scratch, kernels, err);
     m.cache = tg_update_cache_new(arena, err);

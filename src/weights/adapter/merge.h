@@ -3,13 +3,15 @@
 #ifndef TG_WEIGHTS_ADAPTER_MERGE_H
 #define TG_WEIGHTS_ADAPTER_MERGE_H
 
+#include "policy/detect/description.h"
 #include "policy/outline/request.h"
 
 // The model with the adapter that is inside it applied, and then the request's in order; `model`
 // itself if there are none. The files are recorded in the log of the model's checkpoint. Values are
 // computed only when they are decoded. For a runtime of language models, a tied output layer may
 // become one more tensor.
-const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model, const tg_request *request,
+const tg_model *tg_merge_adapters(tg_arena *arena, const tg_model *model,
+                                  const tg_description *description, const tg_request *request,
                                   const tg_kernels *kernels, tg_error *err);
 
 // The adapters that change the tensor, as a bit for each of its model's `adapters`.

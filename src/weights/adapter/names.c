@@ -25,7 +25,7 @@ typedef struct {
 } rule_set;
 
 struct tg_submodel_names {
-    const tg_outline *as_is;
+    const tg_outline *stored;
     tg_scope scope;
     TG_LIST(named_tensor) tensors;
     tg_index exact, dotted;      // to positions in `tensors`
@@ -73,8 +73,8 @@ static bool add_source_names(tg_arena *arena, tg_submodel_names *names, const tg
                              tg_error *err) {
     const tg_family *family = submodel->family;
     bool ok = true;
-    for (size_t i = 0; ok && i < names->as_is->tensors.count; i++) {
-        const tg_output_tensor *tensor = &names->as_is->tensors.items[i];
+    for (size_t i = 0; ok && i < names->stored->tensors.count; i++) {
+        const tg_output_tensor *tensor = &names->stored->tensors.items[i];
         if (tensor->submodel != submodel)
             continue;
         const char *name =
@@ -101,11 +101,10 @@ static bool add_rules(tg_arena *arena, tg_submodel_names *names, const tg_rename
 // A file for llama.cpp has been through the renames of a language model with its architecture.
 static bool add_language_model_rules(tg_arena *arena, tg_submodel_names *names,
                                      const tg_policy *policy, tg_error *err) {
-    const char *label = tg_metadata_string(&names->as_is->model->metadata, TG_KEY_ARCHITECTURE);
+    const char *label = tg_metadata_string(&names->stored->model->metadata, TG_KEY_ARCHITECTURE);
     for (size_t i = 0; i < policy->families.count; i++) {
         const tg_family *family = policy->families.items[i];
-        if (family->component != TG_LANGUAGE_MODEL || family->abstract ||
-            !tg_is_one_of(label, &family->architecture, 1))
+        if (!tg_family_is_architecture(family) || !tg_is_one_of(label, &family->architecture, 1))
             continue;
         if (!add_rules(arena, names, &family->renames, NULL, err))
             return false;
@@ -115,15 +114,15 @@ static bool add_language_model_rules(tg_arena *arena, tg_submodel_names *names,
 }
 
 const tg_submodel_names *tg_submodel_names_new(tg_arena *arena, const tg_policy *policy,
-                                               const tg_outline *as_is, const tg_outline *arranged,
+                                               const tg_outline *stored, const tg_outline *arranged,
                                                size_t position, tg_error *err) {
-    const tg_submodel *submodel = &as_is->submodels.items[position];
+    const tg_submodel *submodel = &stored->submodels.items[position];
     const tg_family *family = submodel->family;
     tg_submodel_names *names = TG_NEW(arena, tg_submodel_names, 1, err);
     if (!names)
         return NULL;
-    names->as_is = as_is;
-    names->scope = (tg_scope){.model = as_is->model, .prefix = submodel->full_prefix};
+    names->stored = stored;
+    names->scope = (tg_scope){.model = stored->model, .prefix = submodel->full_prefix};
     bool ok = add_source_names(arena, names, submodel, err);
     for (size_t i = 0; ok && arranged && i < arranged->tensors.count; i++) {
         const tg_output_tensor *tensor = &arranged->tensors.items[i];
@@ -192,8 +191,8 @@ static bool take(const search *s, const named_tensor *found, row_range rows, boo
     uint64_t middle = (rows.first + (swap ? rows.count / 2 : 0)) * length;
     append_pieces(target, &tensor->values, middle, (rows.first + rows.count) * length);
     append_pieces(target, &tensor->values, rows.first * length, middle);
-    const tg_outline *as_is = s->names->as_is;
-    uint64_t heads = as_is->tensors.items[origin - as_is->model->tensors.items].transforms.heads;
+    const tg_outline *stored = s->names->stored;
+    uint64_t heads = stored->tensors.items[origin - stored->model->tensors.items].transforms.heads;
     if (heads > 0 && rows.count > 0 && rows.count % (2 * heads) == 0)
         target->heads = heads;
     return true;

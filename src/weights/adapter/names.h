@@ -8,10 +8,10 @@
 
 typedef struct tg_submodel_names tg_submodel_names;
 
-// `as_is` is the model's outline as it stands. `arranged` is NULL, or its outline under the
+// `stored` is the model's outline as it stands. `arranged` is NULL, or its outline under the
 // family's own names. `position` selects a submodel of both.
 const tg_submodel_names *tg_submodel_names_new(tg_arena *arena, const tg_policy *policy,
-                                               const tg_outline *as_is, const tg_outline *arranged,
+                                               const tg_outline *stored, const tg_outline *arranged,
                                                size_t position, tg_error *err);
 
 // Leaves `target` empty if no tensor has that name, which may have underscores for dots. `rows`

@@ -66,24 +66,24 @@ const char *tg_stem_layer_name(const char *stem) {
     return stem;
 }
 
-bool tg_target_finder_make(tg_arena *arena, const tg_model *model, const tg_request *request,
-                           tg_target_finder *finder, tg_error *err) {
+bool tg_target_finder_make(tg_arena *arena, const tg_model *model,
+                           const tg_description *description, tg_target_finder *finder,
+                           tg_error *err) {
     // --arch generic keeps the output's names, which is no reason to miss an adapter's.
-    bool generic = request->family && strcmp(request->family, "generic") == 0;
-    tg_request plain = {.policy = request->policy, .family = generic ? NULL : request->family};
-    if (!plain.policy && !(plain.policy = tg_policy_builtin(arena, err)))
-        return false;
-    const tg_outline *as_is = finder->outline = tg_outline_as_is(arena, model, &plain, err);
-    if (!as_is)
+    if (description->forced && tg_family_is_generic(description->forced))
+        description = description->unforced;
+    const tg_outline *stored = finder->outline =
+        tg_outline_as_stored(arena, model, description, NULL, err);
+    if (!stored)
         return false;
     // A model that can't be arranged is still found by the names that it has.
-    tg_companion_request unused;
-    const tg_outline *arranged = tg_outline_begin(arena, model, &plain, NULL, &unused, err);
+    const tg_outline *arranged = tg_arrange_names(arena, model, description, err);
     if (!arranged && err->code == TG_ERROR_MEMORY)
         return false;
-    finder->names = TG_NEW(arena, const tg_submodel_names *, as_is->submodels.count, err);
-    for (size_t i = 0; finder->names && i < as_is->submodels.count; i++) {
-        finder->names[i] = tg_submodel_names_new(arena, plain.policy, as_is, arranged, i, err);
+    finder->names = TG_NEW(arena, const tg_submodel_names *, stored->submodels.count, err);
+    for (size_t i = 0; finder->names && i < stored->submodels.count; i++) {
+        finder->names[i] =
+            tg_submodel_names_new(arena, description->policy, stored, arranged, i, err);
         if (!finder->names[i])
             return false;
     }

@@ -3,7 +3,7 @@
 #ifndef TG_WEIGHTS_ADAPTER_STEMS_H
 #define TG_WEIGHTS_ADAPTER_STEMS_H
 
-#include "policy/outline/request.h"
+#include "policy/detect/description.h"
 #include "weights/adapter/names.h"
 #include "weights/adapter/update.h"
 
@@ -12,9 +12,9 @@ typedef struct {
     const tg_submodel_names **names; // for each of its submodels
 } tg_target_finder;
 
-// Of `request` it uses `policy` and `family`.
-bool tg_target_finder_make(tg_arena *arena, const tg_model *model, const tg_request *request,
-                           tg_target_finder *finder, tg_error *err);
+bool tg_target_finder_make(tg_arena *arena, const tg_model *model,
+                           const tg_description *description, tg_target_finder *finder,
+                           tg_error *err);
 
 // Leaves `target` empty if the model has no such layer. Fails only if memory runs out.
 bool tg_find_target(tg_arena *arena, const tg_target_finder *finder, const tg_update *update,

@@ -2,12 +2,11 @@
 
 #include "base/bytes.h"
 #include "os/thread.h"
-#include "weights/pool/read_ahead.h"
 
 enum {
     REPORT_MILLISECONDS = 100,
     // More would take memory, and only wait for the network.
-    MOST_REMOTE_WORKERS = 16
+    MOST_WAITING_WORKERS = 16
 };
 
 typedef struct {
@@ -15,7 +14,7 @@ typedef struct {
     const tg_pass *pass;
     uint64_t total_bytes;
     unsigned workers;
-    tg_remote *remote; // NULL unless the command reads an address
+    void *slow_files; // NULL unless the pool reads ahead
 
     tg_mutex *lock; // guards the rest
     tg_chunk next;
@@ -76,8 +75,8 @@ static void work_until_done(queue *q, bool reports) {
     while (claim(q, &chunk)) {
         uint64_t done = progress_of(q);
         tg_mutex_unlock(q->lock);
-        if (q->remote)
-            tg_remote_advance(q->remote, done);
+        if (q->slow_files)
+            q->pool->read_ahead->advance(q->slow_files, done);
         bool ok = (!reports || tg_pool_report(q->pool, pass->stage, done, q->total_bytes, &err)) &&
                   pass->work(pass->context, worker, chunk, &err);
         tg_mutex_lock(q->lock);
@@ -102,7 +101,7 @@ static void report_until_done(queue *q) {
         tg_error err;
         tg_mutex_unlock(q->lock);
         bool ok = tg_pool_report(q->pool, q->pass->stage, done, q->total_bytes, &err) &&
-                  tg_remote_check_wanted(q->remote, &err);
+                  q->pool->read_ahead->check_wanted(q->slow_files, &err);
         tg_mutex_lock(q->lock);
         if (!ok)
             record_failure(q, q->next, &err);
@@ -112,33 +111,25 @@ static void report_until_done(queue *q) {
 static void run_thread(void *context, unsigned thread) {
     queue *q = context;
     tg_mutex_lock(q->lock);
-    if (thread == 0 && q->remote)
+    if (thread == 0 && q->slow_files)
         report_until_done(q);
     else if (q->started < q->workers)
         work_until_done(q, thread == 0);
     tg_mutex_unlock(q->lock);
 }
 
+static void *slow_files(const tg_pool *pool) {
+    return pool->read_ahead ? pool->read_ahead->in_use() : NULL;
+}
+
 unsigned tg_pool_workers(const tg_pool *pool) {
-    return tg_remote_in_use() ? (unsigned)tg_min(pool->threads, MOST_REMOTE_WORKERS)
-                              : pool->threads;
+    return slow_files(pool) ? (unsigned)tg_min(pool->threads, MOST_WAITING_WORKERS) : pool->threads;
 }
 
 bool tg_pool_report(const tg_pool *pool, const char *stage, uint64_t done, uint64_t total,
                     tg_error *err) {
     return !pool->progress || pool->progress(pool->progress_context, stage, done, total) ||
            tg_fail_interrupted(err);
-}
-
-// Also lowers the number of workers, so that the chunks in use stay within what is fetched ahead.
-static bool expect_reads(tg_arena *arena, queue *q, tg_error *err) {
-    const tg_pass *pass = q->pass;
-    const tg_workload *loads = pass->tensors + pass->first_tensor;
-    size_t count = pass->tensor_count - pass->tensors_left - pass->first_tensor;
-    for (size_t i = 0; i < count; i++)
-        q->workers = (unsigned)tg_min(
-            q->workers, TG_REMOTE_SPREAD / sizeof(float) / tg_max(loads[i].chunk_values, 1) + 1);
-    return tg_expect_workloads(arena, q->remote, loads, count, progress_of(q), err);
 }
 
 bool tg_pool_run(const tg_pool *pool, const tg_pass *pass, tg_error *err) {
@@ -152,11 +143,15 @@ bool tg_pool_run(const tg_pool *pool, const tg_pass *pass, tg_error *err) {
     q.lock = tg_mutex_new(&arena, err);
     q.one_finished = q.lock ? tg_condvar_new(&arena, err) : NULL;
     q.values_done = q.one_finished ? TG_NEW(&arena, uint64_t, pass->tensor_count, err) : NULL;
-    q.remote = tg_remote_in_use();
+    q.slow_files = slow_files(pool);
     q.workers = tg_pool_workers(pool);
-    bool ok = q.values_done && (!q.remote || expect_reads(&arena, &q, err));
+    bool ok = q.values_done != NULL;
+    size_t count = pass->tensor_count - pass->tensors_left - pass->first_tensor;
+    if (ok && q.slow_files)
+        ok = pool->read_ahead->expect(&arena, q.slow_files, pass->tensors + pass->first_tensor,
+                                      count, progress_of(&q), &q.workers, err);
     if (ok)
-        tg_threads_run(q.workers + (q.remote != NULL), run_thread, &q);
+        tg_threads_run(q.workers + (q.slow_files != NULL), run_thread, &q);
     ok = ok && !q.failed;
     tg_arena_free(&arena);
     return ok && (q.stopping || pass->tensors_left > 0 ||

@@ -6,6 +6,18 @@
 #include "kernels/kernels.h"
 #include "weights/pool/workload.h"
 
+// Fetches ahead what a pass will read, from files that are slow to reach.
+typedef struct {
+    // NULL if the command has opened no such file, or else what the other functions are given.
+    void *(*in_use)(void);
+    // Until `arena` is freed, expects the reads of `count` workloads, in order, while the progress
+    // rises from `start` by their `bytes`. May lower the number of workers.
+    bool (*expect)(tg_arena *arena, void *files, const tg_workload *loads, size_t count,
+                   uint64_t start, unsigned *workers, tg_error *err);
+    void (*advance)(void *files, uint64_t progress); // from any thread
+    bool (*check_wanted)(void *files, tg_error *err);
+} tg_read_ahead;
+
 typedef struct {
     const tg_kernels *kernels;
     unsigned threads;
@@ -13,9 +25,10 @@ typedef struct {
     // source. Returning false stops the work with TG_ERROR_INTERRUPTED.
     bool (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
     void *progress_context;
+    const tg_read_ahead *read_ahead; // may be NULL
 } tg_pool;
 
-// The most workers that a pass has: `threads`, or fewer while an address is read.
+// The most workers that a pass has: `threads`, or fewer while it reads ahead.
 unsigned tg_pool_workers(const tg_pool *pool);
 
 // Calls the progress function, if there is one, and fails if it asks to stop.

@@ -1,6 +1,7 @@
 #include "weights/pool/read_ahead.h"
 
 #include "base/bytes.h"
+#include "read/source/remote.h"
 
 enum {
     // A tensor is listed in slices, so that the scales of each are fetched together with it.
@@ -57,10 +58,13 @@ static bool add_pieces(read_list *list, const tg_workload *load, const tg_piece 
     return true;
 }
 
-bool tg_expect_workloads(tg_arena *arena, tg_remote *remote, const tg_workload *loads, size_t count,
-                         uint64_t start, tg_error *err) {
+// Also lowers the number of workers, so that the chunks in use stay within what is fetched ahead.
+static bool expect(tg_arena *arena, void *remote, const tg_workload *loads, size_t count,
+                   uint64_t start, unsigned *workers, tg_error *err) {
     read_list list = {.arena = arena};
     for (const tg_workload *load = loads; load < loads + count; start += load++->bytes) {
+        *workers = (unsigned)tg_min(
+            *workers, TG_REMOTE_SPREAD / sizeof(float) / tg_max(load->chunk_values, 1) + 1);
         tg_piece whole = {load->stored, 0, load->values};
         if ((load->stored && !add_pieces(&list, load, &whole, 0, start, err)) ||
             (load->source &&
@@ -69,3 +73,6 @@ bool tg_expect_workloads(tg_arena *arena, tg_remote *remote, const tg_workload *
     }
     return tg_remote_expect(arena, remote, list.reads.items, list.reads.count, err);
 }
+
+const tg_read_ahead tg_address_read_ahead = {tg_remote_in_use, expect, tg_remote_advance,
+                                             tg_remote_check_wanted};

@@ -6,6 +6,8 @@
 #include "read/container/limits.h"
 #include "write/container/format.h"
 
+#include <string.h>
+
 static const tg_format *format_of(const tg_plan *plan) {
     return tg_runtimes_container(plan->outline->runtimes) == TG_GGUF ? &tg_gguf_format
                                                                      : &tg_safetensors_format;
@@ -24,8 +26,8 @@ static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_file_layout *
     tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
         {entry->tensor->name, entry->stored_shape, entry->type}};
     size_t extra = 0;
-    if (entry->encoder->extra_outputs &&
-        !entry->encoder->extra_outputs(arena, entry, outputs + 1, &extra, err))
+    if (tg_encoder_of(entry)->extra_outputs &&
+        !tg_encoder_of(entry)->extra_outputs(arena, entry, outputs + 1, &extra, err))
         return false;
     for (size_t i = 0; i <= extra; i++) {
         tg_stored_tensor *added = TG_PUSH(arena, &layout->outputs, err);
@@ -72,14 +74,16 @@ static void place_outputs(tg_file_layout *layout) {
     }
 }
 
-bool tg_file_layout_make(tg_arena *arena, const tg_plan *plan, tg_file_layout *layout,
-                         tg_error *err) {
+bool tg_file_layout_make(tg_arena *arena, const tg_plan *plan, const char *name,
+                         tg_file_layout *layout, tg_error *err) {
     uint64_t alignment = format_of(plan)->alignment(&plan->metadata);
     if (alignment == 0)
         return tg_fail(err, TG_ERROR_USAGE,
                        "general.alignment must be a uint and a power of two from 8 to 1048576; "
                        "pass --set general.alignment=uint:32");
     *layout = (tg_file_layout){.plan = plan, .alignment = alignment};
+    if (plan->name && name)
+        *plan->name = (tg_pair){TG_KEY_NAME, TG_VALUE_STRING, name, strlen(name)};
     if (!list_outputs(arena, layout, err))
         return false;
     size_t count = layout->outputs.count;

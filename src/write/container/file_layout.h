@@ -4,8 +4,10 @@
 
 #include "base/buffer.h"
 #include "policy/plan/plan.h"
+#include "write/encode/encoder.h"
 
-// The value of TG_KEY_FINGERPRINT, in hexadecimal. command/job/fingerprint.h says what it covers.
+// The value of TG_KEY_FINGERPRINT, in hexadecimal. command/job/fingerprint.h says what it
+// covers.
 typedef struct {
     char text[33];
 } tg_fingerprint;
@@ -26,8 +28,9 @@ static inline uint64_t tg_file_layout_position(const tg_file_layout *layout, siz
     return layout->header_size + layout->offsets[output];
 }
 
-bool tg_file_layout_make(tg_arena *arena, const tg_plan *plan, tg_file_layout *layout,
-                         tg_error *err);
+// `name` is general.name, and may be NULL while it is not known.
+bool tg_file_layout_make(tg_arena *arena, const tg_plan *plan, const char *name,
+                         tg_file_layout *layout, tg_error *err);
 
 // Writes all that comes before the first tensor into an empty buffer. A NULL fingerprint is zeros.
 void tg_file_layout_header(const tg_file_layout *layout, const tg_fingerprint *fingerprint,

@@ -208,7 +208,7 @@ static void *new_state(tg_arena *arena, const tg_entry *entry, tg_error *err) {
     layer_state *layer = TG_NEW(arena, layer_state, 1, err);
     if (!layer || !(layer->scales = TG_NEW(arena, float, count_spans(entry), err)))
         return NULL;
-    if (entry->encoder->prepare &&
+    if (tg_encoder_of(entry)->prepare &&
         !(layer->spans = TG_NEW(arena, span_stats, count_spans(entry), err)))
         return NULL;
     layer->input_scale = input_rounding_of(entry).scale;
@@ -257,12 +257,10 @@ static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *e
 }
 
 #define SCALED_ENCODER                                                                             \
-    .rounds = true, .extra_outputs = list_sidecars, .new_state = new_state,                        \
-    .read = tg_chunk_decode, .encode = encode
+    .extra_outputs = list_sidecars, .new_state = new_state, .read = tg_chunk_decode,               \
+    .encode = encode
 
-const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER, .action = "repack"};
-const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .action = "quantize",
-                                           .whole_rows = true};
+const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER};
+const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .whole_rows = true};
 const tg_encoder tg_scaled_spans_encoder = {
-    SCALED_ENCODER, .action = "quantize",
-    .prepare = &(const tg_preparation){count_passes, measure_spans}};
+    SCALED_ENCODER, .prepare = &(const tg_preparation){count_passes, measure_spans}};

@@ -56,11 +56,10 @@ static float code_step(tg_type type, const float *values, size_t count) {
         highest = values[i] > highest ? values[i] : highest;
     }
     float levels = (float)(1U << (unsigned)tg_min((uint64_t)tg_type_bits(type), 8));
-    // Q4_1 and Q5_1 spend a whole bit for each value on their scale and offset.
-    if (type == TG_Q4_1 || type == TG_Q5_1)
+    // Blocks of 32 with an offset spend a whole bit for each value on that and their scale.
+    bool has_offset = tg_type_of(type)->scale_count == 2;
+    if (has_offset && tg_type_of(type)->block_values == GROUP)
         levels /= 2;
-    bool has_offset =
-        type == TG_Q4_1 || type == TG_Q5_1 || type == TG_Q2_K || type == TG_Q4_K || type == TG_Q5_K;
     return has_offset ? (highest - lowest) / (levels - 1) : 2 * fmaxf(highest, -lowest) / levels;
 }
 

@@ -1,5 +1,5 @@
 // Encoders turn an entry's values into the bytes of one or more tensors in the file, chunk by
-// chunk. The planner gives each entry its encoder.
+// chunk.
 #ifndef TG_WRITE_ENCODE_ENCODER_H
 #define TG_WRITE_ENCODE_ENCODER_H
 
@@ -38,9 +38,7 @@ typedef struct {
 } tg_preparation;
 
 typedef struct tg_encoder {
-    const char *action; // its name in JSON output
-    // The values pass through f32 and are rounded, so the entry's type must hold their range.
-    bool rounds;
+
     // Every chunk is made of whole rows. The planner must not give it longer rows than TG_MAX_SPAN.
     bool whole_rows;
     // NULL, or lists the outputs that follow the entry's own tensor, such as its scales. It may use
@@ -57,31 +55,16 @@ typedef struct tg_encoder {
     bool (*encode)(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err);
 } tg_encoder;
 
-// Whether an adapter changes the entry's values, and their source is no finer than the entry's
-// type. See write/encode/dither.h.
-bool tg_entry_may_erase(const tg_entry *entry);
+extern const tg_encoder tg_copy_encoder, tg_repack_encoder, tg_integer_encoder, tg_float_encoder,
+    tg_block_encoder, tg_kept_codes_encoder, tg_scaled_rows_encoder, tg_scaled_spans_encoder;
 
-// The stored bytes, unchanged. The source must have the entry's type, or be U8 for I8.
-extern const tg_encoder tg_copy_encoder;
-// int8 codes into Q8_0 blocks. The source must be TG_REPACK_YES.
-extern const tg_encoder tg_repack_encoder;
-// From one integer type to a signed one, exactly.
-extern const tg_encoder tg_integer_encoder;
-extern const tg_encoder tg_float_encoder;
-extern const tg_encoder tg_block_encoder;
-// ComfyUI's int8 and fp8 layers. The first is for a source that has the entry's codes throughout,
-// the second quantizes whole rows, and the third spans of any length, which it reads more than
-// once.
-extern const tg_encoder tg_kept_codes_encoder, tg_scaled_rows_encoder, tg_scaled_spans_encoder;
-
-// The size of the entry's own tensor.
-static inline uint64_t tg_entry_bytes(const tg_entry *entry) {
-    return tg_type_bytes(entry->type, tg_shape_count(&entry->tensor->shape));
-}
-
-// Whether the entry's type can take values of that range.
-static inline bool tg_entry_holds(const tg_entry *entry, tg_range range) {
-    return !entry->encoder->rounds || tg_type_holds(entry->type, range);
+static inline const tg_encoder *tg_encoder_of(const tg_entry *entry) {
+    // In the order of tg_action.
+    static const tg_encoder *const encoders[] = {&tg_copy_encoder,        &tg_repack_encoder,
+                                                 &tg_integer_encoder,     &tg_float_encoder,
+                                                 &tg_block_encoder,       &tg_kept_codes_encoder,
+                                                 &tg_scaled_rows_encoder, &tg_scaled_spans_encoder};
+    return encoders[entry->action];
 }
 
 // The chunk's share of the entry's own tensor, held in `bytes`.

@@ -21,7 +21,7 @@ static bool read_copy(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_err
     return tg_chunk_gather(chunk, copy_piece, stats, err);
 }
 
-const tg_encoder tg_copy_encoder = {.action = "copy", .read = read_copy, .encode = take_stored};
+const tg_encoder tg_copy_encoder = {.read = read_copy, .encode = take_stored};
 
 static bool repack_piece(const tg_entry_chunk *chunk, tg_piece piece, uint8_t *stored,
                          tg_error *err) {
@@ -33,8 +33,7 @@ static bool read_repacked(const tg_entry_chunk *chunk, tg_value_stats *stats, tg
     return tg_chunk_gather(chunk, repack_piece, stats, err);
 }
 
-const tg_encoder tg_repack_encoder = {
-    .action = "repack", .read = read_repacked, .encode = take_stored};
+const tg_encoder tg_repack_encoder = {.read = read_repacked, .encode = take_stored};
 
 // Reads integers and widens them in place, last first.
 static bool widen_piece(const tg_entry_chunk *chunk, tg_piece piece, uint8_t *stored,
@@ -65,5 +64,4 @@ static bool read_integers(const tg_entry_chunk *chunk, tg_value_stats *stats, tg
     return tg_chunk_gather(chunk, widen_piece, stats, err);
 }
 
-const tg_encoder tg_integer_encoder = {
-    .action = "cast", .read = read_integers, .encode = take_stored};
+const tg_encoder tg_integer_encoder = {.read = read_integers, .encode = take_stored};

@@ -11,5 +11,4 @@ static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *e
     return true;
 }
 
-const tg_encoder tg_float_encoder = {
-    .action = "cast", .rounds = true, .read = tg_chunk_decode, .encode = encode};
+const tg_encoder tg_float_encoder = {.read = tg_chunk_decode, .encode = encode};

@@ -3,7 +3,7 @@
 #ifndef TG_WRITE_ENCODE_WORKSPACE_H
 #define TG_WRITE_ENCODE_WORKSPACE_H
 
-#include "policy/plan/entry.h"
+#include "weights/calibrate/importance.h"
 
 typedef enum {
     TG_NON_FINITE_ERROR,
@@ -51,8 +51,8 @@ typedef struct {
     const tg_entry *entry;
     uint64_t first;
     size_t count;
-    void *state;           // NULL, or what the encoder's `new_state` made for the entry
-    const float *estimate; // NULL, or the estimated importance of each column
+    void *state;                       // NULL, or what the encoder's `new_state` made for the entry
+    const tg_importances *importances; // may be NULL
 } tg_entry_chunk;
 
 // Decodes the chunk into `values`. `stats` must start zeroed, here and below.

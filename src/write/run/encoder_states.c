@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "read/source/remote.h"
+#include "write/encode/encoder.h"
 
 enum {
     // Enough source to keep many threads busy, and little enough for any machine's file cache.
@@ -19,7 +20,7 @@ static const tg_entry *entry_of(const tg_encoder_states *s, size_t target, size_
 }
 
 static unsigned passes_needed(const tg_encoder_states *s, size_t target, size_t tensor) {
-    const tg_preparation *prepare = entry_of(s, target, tensor)->encoder->prepare;
+    const tg_preparation *prepare = tg_encoder_of(entry_of(s, target, tensor))->prepare;
     return prepare && s->targets[target]->file ? prepare->passes(s->workspaces[0]->encoding) : 0;
 }
 
@@ -37,7 +38,7 @@ static bool measure_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
     for (size_t i = 0; i < s->target_count; i++) {
         tg_entry_chunk chunk = {s->workspaces[worker], entry_of(s, i, tensor), claimed.first,
                                 claimed.count,         s->states[i][tensor],   NULL};
-        const tg_encoder *encoder = chunk.entry->encoder;
+        const tg_encoder *encoder = tg_encoder_of(chunk.entry);
         tg_value_stats ignored = {0}; // the pass that writes finds them again
         if (pass->number < passes_needed(s, i, tensor) &&
             !(encoder->read(&chunk, &ignored, err) &&
@@ -77,9 +78,10 @@ bool tg_encoder_states_fill(tg_arena *arena, const tg_encoder_states *s, size_t 
         passes = (unsigned)tg_max(passes, most_passes_needed(s, tensor));
         for (size_t i = 0; i < s->target_count; i++) {
             const tg_entry *entry = entry_of(s, i, tensor);
-            bool needed = entry->encoder->new_state && s->targets[i]->file;
+            bool needed = tg_encoder_of(entry)->new_state && s->targets[i]->file;
             any_state |= needed;
-            s->states[i][tensor] = needed ? entry->encoder->new_state(arena, entry, err) : NULL;
+            s->states[i][tensor] =
+                needed ? tg_encoder_of(entry)->new_state(arena, entry, err) : NULL;
             if (needed && !s->states[i][tensor])
                 return false;
         }

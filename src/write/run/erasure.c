@@ -44,7 +44,7 @@ static void decode_again(const sampler *s, const tg_entry_chunk *chunk, const vo
 }
 
 static bool sample_chunk(sampler *s, const tg_entry_chunk *chunk, const tg_values *base) {
-    const tg_encoder *encoder = chunk->entry->encoder;
+    const tg_encoder *encoder = tg_encoder_of(chunk->entry);
     const tg_workspace *w = s->workspace;
     tg_encoded encoded[TG_MAX_ENCODER_OUTPUTS] = {0};
     if (!tg_values_read(w->decoder, base, chunk->first, chunk->count, false, s->base, s->err) ||
@@ -67,7 +67,7 @@ static bool sample_chunk(sampler *s, const tg_entry_chunk *chunk, const tg_value
 }
 
 static bool prepare(sampler *s, tg_entry_chunk *chunk, uint64_t total) {
-    const tg_encoder *encoder = chunk->entry->encoder;
+    const tg_encoder *encoder = tg_encoder_of(chunk->entry);
     if (encoder->new_state && !(chunk->state = encoder->new_state(&s->arena, chunk->entry, s->err)))
         return false;
     for (unsigned pass = 0;

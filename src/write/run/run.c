@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "base/name_list.h"
 #include "read/quantized/unscaled.h"
-#include "weights/calibrate/estimate.h"
+#include "write/encode/encoder.h"
 #include "write/run/budget.h"
 #include "write/run/encoder_states.h"
 
@@ -31,7 +31,7 @@ typedef struct {
     worker_state *workers;
     tg_workload *workloads;
     tg_encoder_states encoders;
-    const float **estimates;               // by tensor; NULL until some target needs them
+    tg_importances importances;
     tg_value_stats *stats[TG_MAX_TARGETS]; // by target and tensor
     tg_range *ranges[TG_MAX_TARGETS];      // of the tensors that did not fit, for the planner
     bool *holds_codes;                     // by tensor; see tg_holds_widened_codes
@@ -42,9 +42,14 @@ typedef struct {
 bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range *ranges,
                     tg_error *err) {
     tg_arena_free(&target->arena);
-    const tg_plan *plan =
+    target->layout.plan =
         tg_plan_within_budget(&target->arena, outline, &target->request, ranges, err);
-    return plan && tg_file_layout_make(&target->arena, plan, &target->layout, err);
+    return target->layout.plan && tg_target_lay_out(target, err);
+}
+
+bool tg_target_lay_out(tg_target *target, tg_error *err) {
+    return tg_file_layout_make(&target->arena, target->layout.plan, target->request.name,
+                               &target->layout, err);
 }
 
 static const tg_entry *entry_of(const run *r, size_t target, size_t tensor) {
@@ -67,7 +72,7 @@ static bool encode_and_write(const tg_target *target, size_t tensor, const tg_en
                              tg_error *err) {
     const tg_file_layout *layout = &target->layout;
     tg_encoded encoded[TG_MAX_ENCODER_OUTPUTS] = {0};
-    if (!chunk->entry->encoder->encode(chunk, encoded, err))
+    if (!tg_encoder_of(chunk->entry)->encode(chunk, encoded, err))
         return false;
     for (size_t first = layout->first_output[tensor], i = 0;
          first + i < layout->first_output[tensor + 1]; i++)
@@ -92,13 +97,12 @@ static bool convert_chunk(void *context, unsigned worker, tg_chunk claimed, tg_e
     worker_state *state = &r->workers[worker];
     for (size_t i = 0; i < r->target_count; i++) {
         const tg_entry *entry = entry_of(r, i, claimed.tensor);
-        const float *estimate =
-            entry->estimated && r->estimates ? r->estimates[claimed.tensor] : NULL;
+
         tg_entry_chunk chunk = {
-            r->encoders.workspaces[worker],        entry,   claimed.first, claimed.count,
-            r->encoders.states[i][claimed.tensor], estimate};
+            r->encoders.workspaces[worker],        entry,          claimed.first, claimed.count,
+            r->encoders.states[i][claimed.tensor], &r->importances};
         state->stats[i] = (tg_value_stats){0};
-        if (!chunk.entry->encoder->read(&chunk, &state->stats[i], err) ||
+        if (!tg_encoder_of(chunk.entry)->read(&chunk, &state->stats[i], err) ||
             (!r->measuring && r->targets[i]->file &&
              !encode_and_write(r->targets[i], claimed.tensor, &chunk, err)))
             return false;
@@ -145,7 +149,7 @@ static const char *describe_non_finite(tg_arena *arena, const run *r, size_t ind
 static size_t chunk_values(const run *r, size_t tensor) {
     uint64_t row = tg_max(tg_shape_row_length(&r->outline->tensors.items[tensor].shape), 1);
     for (size_t i = 0; i < r->target_count; i++)
-        if (entry_of(r, i, tensor)->encoder->whole_rows)
+        if (tg_encoder_of(entry_of(r, i, tensor))->whole_rows)
             return (size_t)(TG_MAX_SPAN / row * row);
     return TG_MAX_SPAN;
 }
@@ -233,20 +237,14 @@ static bool plan_again(run *r, size_t index, size_t first, size_t end, size_t *r
     return ok;
 }
 
-static bool estimate_if_needed(tg_arena *arena, run *r, tg_error *err) {
-    for (size_t i = 0; i < r->target_count && !r->estimates; i++) {
-        if (!r->targets[i]->file || !r->targets[i]->layout.plan->has_estimates)
-            continue;
-        r->estimates = tg_estimate_importance(arena, r->outline, r->pool, err);
-        if (!r->estimates)
-            return false;
-    }
-    return true;
-}
-
 static bool write_tensors(tg_arena *arena, run *r, tg_error *err) {
     for (size_t resume = 0, replans = 1;; replans++) {
-        if (!estimate_if_needed(arena, r, err) || !pass_from(arena, r, resume, false, err))
+        for (size_t i = 0; i < r->target_count; i++)
+            if (r->targets[i]->file &&
+                !tg_importances_prepare(arena, &r->importances, r->targets[i]->layout.plan, r->pool,
+                                        err))
+                return false;
+        if (!pass_from(arena, r, resume, false, err))
             return false;
         if (r->stopped_at == r->tensor_count)
             return true;

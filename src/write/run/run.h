@@ -13,6 +13,9 @@
 bool tg_target_plan(tg_target *target, const tg_outline *outline, const tg_range *ranges,
                     tg_error *err);
 
+// Lays the target's plan out again, after its request has been given a name.
+bool tg_target_lay_out(tg_target *target, tg_error *err);
+
 // Writes the tensors of planned targets that share an outline, and leaves each with its final plan.
 // Warnings about non-finite values go to `notices`, in `arena`.
 bool tg_run(tg_arena *arena, tg_target *const *targets, size_t count, tg_encoding encoding,

@@ -3,7 +3,9 @@
 #include "base/buffer.h"
 #include "base/bytes.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/acestep/acestep.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/runtime/runtime.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +14,7 @@
 #define USE_OWN_CONFIG "convert the model with its own config.json beside it"
 
 // For each of the engine's config keys: the pair that the file has, or NULL.
-static const tg_pair **find_pairs(tg_arranger *a) {
+static const tg_pair **find_pairs(tg_arrangement *a) {
     const tg_engine *engine = a->outline->engine;
     const tg_pair **pairs = TG_NEW(a->scratch, const tg_pair *, engine->config_keys.count, a->err);
     for (size_t i = 0; pairs && i < engine->config_keys.count; i++) {
@@ -33,7 +35,7 @@ static uint64_t bits_of(const tg_pair *pair) {
     return tg_load_le(pair->bytes, sizeof(uint32_t));
 }
 
-static bool warn_of_missing_keys(tg_arranger *a, const tg_pair **pairs) {
+static bool warn_of_missing_keys(tg_arrangement *a, const tg_pair **pairs) {
     const tg_engine *engine = a->outline->engine;
     tg_buffer text = {0};
     for (size_t i = 0; i < engine->config_keys.count; i++) {
@@ -43,11 +45,11 @@ static bool warn_of_missing_keys(tg_arranger *a, const tg_pair **pairs) {
             tg_buffer_format(&text, "%s%s", text.size > 0 ? ", " : "", rule->from.items[0]);
     }
     const char *names = tg_buffer_finish(&text, a->scratch, a->err);
-    return names && (!names[0] || tg_arranger_notice(a, TG_NOTICE_MISSING_METADATA,
-                                                     "the metadata has no usable value for the "
-                                                     "config's %s, which the engine needs; "
-                                                     "complete config.json and convert again",
-                                                     names));
+    return names && (!names[0] || tg_add_outline_notice(a, TG_NOTICE_MISSING_METADATA,
+                                                        "the metadata has no usable value for the "
+                                                        "config's %s, which the engine needs; "
+                                                        "complete config.json and convert again",
+                                                        names));
 }
 
 // One more than the highest number of a block of the stack.
@@ -62,11 +64,11 @@ static uint64_t count_blocks(const tg_outline *outline, const char *stack) {
     return count;
 }
 
-static bool check_block_count(tg_arranger *a, const tg_config_key *rule, uint64_t expected) {
+static bool check_block_count(tg_arrangement *a, const tg_config_key *rule, uint64_t expected) {
     for (size_t i = 0; i < rule->stacks.count; i++) {
         uint64_t count = count_blocks(a->outline, rule->stacks.items[i]);
         if (count != expected)
-            return tg_arranger_notice(
+            return tg_add_outline_notice(
                 a, TG_NOTICE_CONFIG_MISMATCH,
                 "the config's %s is %" PRIu64 ", but the model has %" PRIu64
                 " of '%s'; check that the model is whole, and " USE_OWN_CONFIG,
@@ -86,7 +88,7 @@ static bool product_fits(const tg_config_product *product, const tg_pair **pairs
     return expected == (double)extent;
 }
 
-static bool warn_of_shape(tg_arranger *a, const tg_output_tensor *tensor,
+static bool warn_of_shape(tg_arrangement *a, const tg_output_tensor *tensor,
                           const tg_config_product *product, const tg_pair **pairs) {
     tg_buffer text = {0};
     for (size_t i = 0; i < product->count; i++)
@@ -94,10 +96,11 @@ static bool warn_of_shape(tg_arranger *a, const tg_output_tensor *tensor,
                          a->outline->engine->config_keys.items[product->items[i]].from.items[0],
                          bits_of(pairs[product->items[i]]));
     const char *values = tg_buffer_finish(&text, a->scratch, a->err);
-    return values && tg_arranger_notice(a, TG_NOTICE_CONFIG_MISMATCH,
-                                        "the shape %s of '%s' does not fit the config's %s, so the "
-                                        "engine would stop or misread it; " USE_OWN_CONFIG,
-                                        tg_format_shape(&tensor->shape).text, tensor->name, values);
+    return values &&
+           tg_add_outline_notice(a, TG_NOTICE_CONFIG_MISMATCH,
+                                 "the shape %s of '%s' does not fit the config's %s, so the "
+                                 "engine would stop or misread it; " USE_OWN_CONFIG,
+                                 tg_format_shape(&tensor->shape).text, tensor->name, values);
 }
 
 static const tg_output_tensor *find_tensor(const tg_outline *outline, const char *name) {
@@ -106,7 +109,7 @@ static const tg_output_tensor *find_tensor(const tg_outline *outline, const char
 }
 
 // Names only the first tensor that does not fit, since one wrong value shows in many.
-static bool check_shapes(tg_arranger *a, const tg_pair **pairs) {
+static bool check_shapes(tg_arrangement *a, const tg_pair **pairs) {
     const tg_engine *engine = a->outline->engine;
     for (size_t i = 0; i < engine->shapes.count; i++) {
         const tg_config_shape *expected = &engine->shapes.items[i];
@@ -121,22 +124,22 @@ static bool check_shapes(tg_arranger *a, const tg_pair **pairs) {
     return true;
 }
 
-static bool check_latent(tg_arranger *a) {
-    const tg_latent *latent = &a->outline->engine->latent;
+static bool check_latent(tg_arrangement *a) {
+    const tg_latent *latent = &a->outline->engine->acestep.latent;
     const tg_output_tensor *tensor =
         latent->tensor ? find_tensor(a->outline, latent->tensor) : NULL;
     return !tensor || tg_shape_count(&tensor->shape) / latent->channels >= latent->frames ||
-           tg_arranger_notice(a, TG_NOTICE_INCOMPLETE_MODEL,
-                              "'%s' has the shape %s, but the engine reads %" PRIu64
-                              " rows of it; convert the model with its own %s beside it",
-                              tensor->name, tg_format_shape(&tensor->shape).text, latent->frames,
-                              latent->file);
+           tg_add_outline_notice(a, TG_NOTICE_INCOMPLETE_MODEL,
+                                 "'%s' has the shape %s, but the engine reads %" PRIu64
+                                 " rows of it; convert the model with its own %s beside it",
+                                 tensor->name, tg_format_shape(&tensor->shape).text, latent->frames,
+                                 latent->file);
 }
 
-bool tg_warn_of_engine_needs(tg_arranger *a) {
+bool tg_check_acestep_needs(tg_arrangement *a) {
     const tg_engine *engine = a->outline->engine;
     // A file with no config at all has a notice of its own.
-    if (!engine->config || !tg_metadata_find(&a->outline->metadata, engine->config))
+    if (!engine->acestep.config || !tg_metadata_find(&a->outline->metadata, engine->acestep.config))
         return true;
     const tg_pair **pairs = find_pairs(a);
     if (!pairs || !warn_of_missing_keys(a, pairs))

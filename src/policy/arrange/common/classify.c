@@ -1,7 +1,7 @@
 // Matches the family's patterns against each tensor, once for all the plans of an outline.
 #include "base/bytes.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
 #include "policy/detect/layers.h"
 
 #include <stdlib.h>
@@ -37,7 +37,7 @@ static tg_use find_use(const tg_outline *outline, const tg_output_tensor *tensor
         return TG_USE_ONLY_F32;
     bool one_row = tensor->shape.rank > 2 && count == tg_shape_row_length(&tensor->shape);
     if (tensor->shape.rank < 2 || count == 0 ||
-        (one_row && tg_runtimes_all(outline->runtimes, TG_SEES_ROW_AS_VECTOR)))
+        (one_row && outline->conventions.sees_row_as_vector))
         return TG_USE_VECTOR;
     if (!(tg_ends_with(name, ".weight") || strcmp(name, "weight") == 0) ||
         tg_patterns_match(&family->parameters, name))
@@ -58,7 +58,7 @@ static bool is_protected(const tg_outline *outline, const tg_output_tensor *tens
          tg_min(tensor->shape.extents[0], tensor->shape.extents[1]) < SMALLEST_CAUTIOUS_SIDE))
         return true;
     return tg_shape_count(&tensor->shape) <= TINY_VALUES &&
-           !tg_runtimes_all(outline->runtimes, TG_QUANTIZES_TINY_MATRICES);
+           !outline->conventions.quantizes_tiny_matrices;
 }
 
 static bool is_hazard(const tg_outline *outline, const tg_output_tensor *tensor) {
@@ -99,7 +99,7 @@ static int compare_keys(const void *left, const void *right) {
     return (x > y) - (x < y);
 }
 
-static bool assign_priorities(tg_arranger *a) {
+static bool assign_priorities(tg_arrangement *a) {
     tg_output_tensor *tensors = a->outline->tensors.items;
     size_t count = a->outline->tensors.count;
     uint64_t *keys = TG_NEW(a->scratch, uint64_t, count, a->err);
@@ -113,7 +113,7 @@ static bool assign_priorities(tg_arranger *a) {
     return true;
 }
 
-bool tg_classify_tensors(tg_arranger *a) {
+bool tg_classify_tensors(tg_arrangement *a) {
     tg_outline *outline = a->outline;
     uint32_t *seen = TG_NEW(a->scratch, uint32_t, outline->submodels.count * TG_ROLE_COUNT, a->err);
     if (!seen)

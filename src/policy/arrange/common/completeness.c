@@ -5,7 +5,7 @@
 #include "base/name_list.h"
 #include "base/pattern.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
 #include "policy/detect/layers.h"
 
 #include <stdlib.h>
@@ -33,7 +33,7 @@ typedef struct {
 } group;
 
 typedef struct {
-    tg_arranger *a;
+    tg_arrangement *a;
     const tg_submodel *submodel;
     TG_LIST(group) groups;
     tg_index index; // the stem followed by the rest, to position in `groups`
@@ -54,7 +54,7 @@ static void add_block(block_set *set, size_t block) {
 
 // Adds a block to the group that `sought` describes. Returns its position, or TG_NOT_FOUND.
 static size_t add_to_group(checker *c, group sought, size_t block) {
-    tg_arranger *a = c->a;
+    tg_arrangement *a = c->a;
     const char *rest = sought.rest ? sought.rest : "";
     size_t position = tg_index_find_joined(&c->index, sought.name, sought.stem_length, rest);
     if (position >= c->groups.count) {
@@ -117,10 +117,9 @@ static bool check_blocks(checker *c) {
         bool checked = g->rest || tg_counts_blocks(g->name, g->name + g->stem_length);
         // A runtime whose tensors are listed is checked by that list, but takes any bias for
         // optional.
-        bool regular =
-            !tg_patterns_match(&c->submodel->family->irregular, g->name) ||
-            (c->submodel->component == TG_LANGUAGE_MODEL && outline->engine->shapes.count > 0 &&
-             g->rest && tg_ends_with(g->rest, ".bias"));
+        bool regular = !tg_patterns_match(&c->submodel->family->irregular, g->name) ||
+                       (outline->conventions.follows_config && outline->engine->shapes.count > 0 &&
+                        g->rest && tg_ends_with(g->rest, ".bias"));
         if (checked && regular &&
             !list_missing(c, g, g->rest ? &c->groups.items[g->stack].blocks : NULL))
             return false;
@@ -152,14 +151,14 @@ static bool has_family_names(const tg_outline *outline, const tg_submodel *submo
 }
 
 // Braces around a single name only make a pattern match that name whole, so they are not shown.
-static const char *shown_pattern(tg_arranger *a, const char *pattern) {
+static const char *shown_pattern(tg_arrangement *a, const char *pattern) {
     size_t length = strlen(pattern);
     if (pattern[0] != '{' || strpbrk(pattern, ",}") != pattern + length - 1)
         return pattern;
     return tg_arena_text(a->scratch, pattern + 1, length - 2, a->err);
 }
 
-static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
+static bool check_submodel(tg_arrangement *a, const tg_submodel *submodel) {
     checker c = {.a = a, .submodel = submodel};
     const tg_family *family = submodel->family;
     for (size_t i = 0; i < family->required.count; i++) {
@@ -179,19 +178,19 @@ static bool check_submodel(tg_arranger *a, const tg_submodel *submodel) {
     bool has_most = lacks_required <= 1 || 2 * lacks_required <= family->required.count;
     a->outline->is_fragment |= submodel == a->outline->main && !has_most;
     if (tg_is_fragment(c.tensor_count) || !has_both_ends || !has_most || c.is_relative)
-        return tg_arranger_notice(
+        return tg_add_outline_notice(
             a, TG_NOTICE_MODEL_FRAGMENT,
             "this %s model lacks %s, which runtimes would refuse or fill with zeros; check that it "
             "is a whole model, and not a part or a relative of one",
             family->name, tg_format_names(&c.missing).text);
-    return tg_arranger_notice(
+    return tg_add_outline_notice(
         a, TG_NOTICE_INCOMPLETE_MODEL,
         "this %s model is whole but for %s, which runtimes would refuse or fill with zeros; "
         "download it again, or save it again with all its layers",
         family->name, tg_format_names(&c.missing).text);
 }
 
-bool tg_warn_of_missing_layers(tg_arranger *a) {
+bool tg_warn_of_missing_layers(tg_arrangement *a) {
     for (size_t i = 0; i < a->outline->submodels.count; i++) {
         const tg_submodel *submodel = &a->outline->submodels.items[i];
         bool known = !tg_family_is_generic(submodel->family);

@@ -1,6 +1,5 @@
-#include "policy/arrange/common/dropped_copies.h"
-
 #include "base/bytes.h"
+#include "policy/arrange/common/arrangement.h"
 #include "policy/family/scope.h"
 
 #include <string.h>
@@ -46,11 +45,11 @@ static bool check_drop(tg_arena *arena, tg_outline *outline, const tg_drop *drop
     return true;
 }
 
-bool tg_check_dropped_copies(tg_arena *arena, tg_outline *outline, tg_error *err) {
-    const tg_family *family = outline->main->family;
+bool tg_check_dropped_copies(tg_arrangement *a) {
+    const tg_family *family = a->outline->main->family;
     for (size_t i = 0; i < family->drops.count; i++)
         if (family->drops.items[i].must_equal &&
-            !check_drop(arena, outline, &family->drops.items[i], err))
+            !check_drop(a->arena, a->outline, &family->drops.items[i], a->err))
             return false;
     return true;
 }

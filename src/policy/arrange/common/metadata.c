@@ -1,7 +1,8 @@
 // The metadata that an output inherits from its source and its donor.
 #include "base/pattern.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/runtime/runtime.h"
 
 #include <string.h>
 
@@ -18,7 +19,7 @@ static bool is_stale(const char *key, bool to_gguf) {
 }
 
 // The adapters that are in the model's weights stay in the output's.
-static bool is_own_history(const tg_arranger *a, const tg_model *model, const char *key) {
+static bool is_own_history(const tg_arrangement *a, const tg_model *model, const char *key) {
     return model == a->model && strcmp(key, TG_KEY_ADAPTERS) == 0;
 }
 
@@ -29,7 +30,7 @@ static bool is_valid_in_gguf(const char *key) {
     return !key[length] && length <= TG_LONGEST_KEY;
 }
 
-static bool inherit_from(tg_arranger *a, const tg_model *model, const char *start) {
+static bool inherit_from(tg_arrangement *a, const tg_model *model, const char *start) {
     bool to_gguf = tg_runtimes_container(a->outline->runtimes) == TG_GGUF;
     size_t invalid = 0;
     for (size_t i = 0; i < model->metadata.pairs.count; i++) {
@@ -39,25 +40,20 @@ static bool inherit_from(tg_arranger *a, const tg_model *model, const char *star
                        is_own_history(a, model, pair.key);
         if (!storable || !applies)
             continue;
-        if (to_gguf && !a->outline->as_is && !is_valid_in_gguf(pair.key))
+        if (to_gguf && !is_valid_in_gguf(pair.key))
             invalid++;
         else if (!tg_metadata_set(a->arena, &a->outline->metadata, pair, a->err))
             return false;
     }
     return invalid == 0 ||
-           tg_arranger_notice(
+           tg_add_outline_notice(
                a, TG_NOTICE_INVALID_KEY,
                "%s: %zu of its metadata keys %s left out, since a GGUF key is ASCII and has at "
                "most %d bytes; --set can store the value under another key",
                model->checkpoint->path, invalid, invalid == 1 ? "is" : "are", TG_LONGEST_KEY);
 }
 
-bool tg_inherit_metadata(tg_arranger *a) {
-    // A language model's config decides its hyperparameters. A text encoder's vocabulary lacks the
-    // added tokens and the chat template, so only the donor can give a tokenizer.
-    if (a->config)
-        return (!a->request->donor || inherit_from(a, a->request->donor, "tokenizer.")) &&
-               inherit_from(a, a->model, "general.");
-    return (!a->request->donor || inherit_from(a, a->request->donor, "")) &&
-           inherit_from(a, a->model, "");
+bool tg_inherit_metadata(tg_arrangement *a, const char *donors_start, const char *own_start) {
+    return (!a->request->donor || inherit_from(a, a->request->donor, donors_start)) &&
+           inherit_from(a, a->model, own_start);
 }

@@ -1,13 +1,16 @@
 // What becomes of a submodel that is in another naming than its family's own.
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+
+#include "policy/runtime/runtime.h"
 
 #include <string.h>
 
-static bool is_for(const tg_arranger *a, const char *runtime) {
+static bool is_for(const tg_arrangement *a, const char *runtime) {
     return runtime && strcmp(runtime, tg_runtimes_name(a->outline->runtimes)) == 0;
 }
 
-static bool check_runtime_name(const tg_arranger *a, const tg_naming *naming, const char *runtime) {
+static bool check_runtime_name(const tg_arrangement *a, const tg_naming *naming,
+                               const char *runtime) {
     return !runtime || tg_runtimes_find(runtime) ||
            tg_fail(a->err, TG_ERROR_POLICY,
                    "%s: its layout '%s' names the runtime '%s', which togguf does not know; "
@@ -15,7 +18,10 @@ static bool check_runtime_name(const tg_arranger *a, const tg_naming *naming, co
                    a->path, naming->name, runtime);
 }
 
-static bool fail_untranslatable(const tg_arranger *a, const tg_submodel *submodel) {
+bool tg_check_translatable(const tg_arrangement *a, const tg_submodel *submodel) {
+    if (!submodel->naming || !submodel->selected || submodel->keeps_naming ||
+        submodel->naming->renames.count > 0)
+        return true;
     const char *runtime = submodel->naming->kept_for;
     return tg_fail(a->err, TG_ERROR_UNSUPPORTED,
                    "%s: this is %s in the %s layout, whose names %s and togguf can't translate; "
@@ -25,7 +31,7 @@ static bool fail_untranslatable(const tg_arranger *a, const tg_submodel *submode
                    runtime ? "--runtime " : "--arch generic", runtime ? runtime : "");
 }
 
-bool tg_settle_naming(const tg_arranger *a, tg_submodel *submodel) {
+bool tg_settle_naming(const tg_arrangement *a, tg_submodel *submodel) {
     const tg_naming *naming = submodel->naming;
     if (!naming || !submodel->selected)
         return true;
@@ -38,11 +44,10 @@ bool tg_settle_naming(const tg_arranger *a, tg_submodel *submodel) {
         return true;
     }
     submodel->keeps_naming = is_for(a, naming->kept_for);
-    return a->outline->as_is || submodel->keeps_naming || naming->renames.count > 0 ||
-           fail_untranslatable(a, submodel);
+    return true;
 }
 
-bool tg_warn_of_near_miss(tg_arranger *a) {
+bool tg_warn_of_near_miss(tg_arrangement *a) {
     const tg_submodel *submodel = a->outline->main;
     const tg_near_miss *miss = &submodel->near_miss;
     // Another family that recognised the model knows better than the naming that it resembles.
@@ -53,7 +58,7 @@ bool tg_warn_of_near_miss(tg_arranger *a) {
         return true;
     tg_notice_kind kind =
         miss->naming->translated ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_NOT_RENAMED;
-    return tg_arranger_notice(
+    return tg_add_outline_notice(
         a, kind,
         "it resembles %s in the %s layout, but that model has no '%s', and runtimes may not load "
         "it under these names; if that tensor is a leftover, pass --arch %s to rename the rest, "

@@ -3,7 +3,7 @@
 #include "policy/family/rename.h"
 
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
 #include "policy/family/unet.h"
 
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 
 // The tensor whose name has the rule's `from` at `position` in place of the one that matched. Sets
 // `*name` to that name, or to NULL if memory ran out.
-static const tg_tensor *find_sibling(tg_arranger *a, const tg_submodel *submodel,
+static const tg_tensor *find_sibling(tg_arrangement *a, const tg_submodel *submodel,
                                      const tg_renaming *renaming, size_t position,
                                      const char **name) {
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
@@ -20,7 +20,7 @@ static const tg_tensor *find_sibling(tg_arranger *a, const tg_submodel *submodel
     return *name ? tg_scope_tensor(&scope, *name) : NULL;
 }
 
-static bool fuse(tg_arranger *a, const tg_tensor *source, const tg_renaming *renaming,
+static bool fuse(tg_arrangement *a, const tg_tensor *source, const tg_renaming *renaming,
                  tg_output_tensor *tensor) {
     size_t count = renaming->rule->from.count;
     // Every member checks the whole group, and the first makes the tensor.
@@ -35,13 +35,13 @@ static bool fuse(tg_arranger *a, const tg_tensor *source, const tg_renaming *ren
         const tg_tensor *member = find_sibling(a, tensor->submodel, renaming, i, &name);
         if (!member)
             return name &&
-                   tg_arranger_fail(a, source,
-                                    "it must be fused with '%s', which is missing; download "
-                                    "the whole model again",
-                                    name);
+                   tg_fail_source_tensor(a, source,
+                                         "it must be fused with '%s', which is missing; download "
+                                         "the whole model again",
+                                         name);
         if (!tg_rows_divide(member, 1) || member->shape.rank != source->shape.rank ||
             (member->shape.rank == 2 && member->shape.extents[1] != source->shape.extents[1]))
-            return tg_arranger_fail(
+            return tg_fail_source_tensor(
                 a, source,
                 "its shape %s can't be fused with %s of '%s'; pass --arch generic "
                 "to keep the tensors apart",
@@ -54,7 +54,7 @@ static bool fuse(tg_arranger *a, const tg_tensor *source, const tg_renaming *ren
     return true;
 }
 
-static bool is_in_last_block(tg_arranger *a, const tg_submodel *submodel, tg_renaming renaming,
+static bool is_in_last_block(tg_arrangement *a, const tg_submodel *submodel, tg_renaming renaming,
                              bool *last) {
     unsigned long long next = strtoull(renaming.number, NULL, 10) + 1;
     renaming.number = tg_arena_format(a->scratch, a->err, "%llu", next);
@@ -66,7 +66,7 @@ static bool is_in_last_block(tg_arranger *a, const tg_submodel *submodel, tg_ren
     return name != NULL;
 }
 
-static bool swap_halves(tg_arranger *a, const tg_tensor *source, const tg_renaming *renaming,
+static bool swap_halves(tg_arrangement *a, const tg_tensor *source, const tg_renaming *renaming,
                         tg_output_tensor *tensor) {
     bool swap = renaming->rule->swap == TG_SWAP_ALWAYS;
     if (renaming->rule->swap == TG_SWAP_LAST_BLOCK &&
@@ -75,7 +75,7 @@ static bool swap_halves(tg_arranger *a, const tg_tensor *source, const tg_renami
     if (!swap)
         return true;
     if (!tg_rows_divide(source, 2))
-        return tg_arranger_fail(
+        return tg_fail_source_tensor(
             a, source,
             "its shape %s has no two halves to swap; pass --arch generic to keep "
             "it as it is",
@@ -91,7 +91,7 @@ static bool swap_halves(tg_arranger *a, const tg_tensor *source, const tg_renami
     return true;
 }
 
-static bool reshape(tg_arranger *a, const tg_tensor *source, const tg_shape *wanted,
+static bool reshape(tg_arrangement *a, const tg_tensor *source, const tg_shape *wanted,
                     tg_output_tensor *tensor) {
     tg_shape shape = *wanted;
     uint64_t left = tg_shape_count(&tensor->shape), *open = NULL;
@@ -105,11 +105,11 @@ static bool reshape(tg_arranger *a, const tg_tensor *source, const tg_shape *wan
         }
     }
     if (!divides || (!open && left != 1))
-        return tg_arranger_fail(a, source,
-                                "its shape %s does not fit the one that %s gives it; pass --arch "
-                                "generic to keep it as it is",
-                                tg_format_shape(&tensor->shape).text,
-                                tensor->submodel->family->name);
+        return tg_fail_source_tensor(
+            a, source,
+            "its shape %s does not fit the one that %s gives it; pass --arch "
+            "generic to keep it as it is",
+            tg_format_shape(&tensor->shape).text, tensor->submodel->family->name);
     if (open)
         *open = left;
     tensor->shape = shape;
@@ -117,7 +117,8 @@ static bool reshape(tg_arranger *a, const tg_tensor *source, const tg_shape *wan
 }
 
 // Renumbers `*local_name` if the naming calls for that.
-static bool flatten_levels(tg_arranger *a, const tg_submodel *submodel, const char **local_name) {
+static bool flatten_levels(tg_arrangement *a, const tg_submodel *submodel,
+                           const char **local_name) {
     if (!submodel->naming || !submodel->naming->flatten_levels)
         return true;
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};
@@ -128,7 +129,7 @@ static bool flatten_levels(tg_arranger *a, const tg_submodel *submodel, const ch
 }
 
 // The family's own renames come first, then those of the naming.
-static bool find_renaming(tg_arranger *a, tg_output_tensor *tensor, tg_renaming *renaming) {
+static bool find_renaming(tg_arrangement *a, tg_output_tensor *tensor, tg_renaming *renaming) {
     const tg_submodel *submodel = tensor->submodel;
     if (!flatten_levels(a, submodel, &tensor->local_name))
         return false;
@@ -153,7 +154,7 @@ static bool is_renamed(const tg_submodel *submodel, const tg_tensor *source) {
                           submodel->output_prefix[0] ? submodel->full_prefix : submodel->prefix);
 }
 
-static bool set_name(tg_arranger *a, const tg_renaming *renaming, tg_output_tensor *tensor) {
+static bool set_name(tg_arrangement *a, const tg_renaming *renaming, tg_output_tensor *tensor) {
     const char *prefix = tensor->submodel->output_prefix;
     if (renaming->rule)
         tensor->name = tg_renaming_format(a->arena, renaming, prefix, renaming->rule->to, a->err);
@@ -166,7 +167,7 @@ static bool set_name(tg_arranger *a, const tg_renaming *renaming, tg_output_tens
     return tensor->name != NULL;
 }
 
-static bool apply_rule(tg_arranger *a, const tg_renaming *renaming, tg_output_tensor *tensor) {
+static bool apply_rule(tg_arrangement *a, const tg_renaming *renaming, tg_output_tensor *tensor) {
     const tg_rename *rule = renaming->rule;
     const tg_tensor *source = tg_values_origin(&tensor->values);
     tensor->transforms.addend = rule->addend;
@@ -175,29 +176,62 @@ static bool apply_rule(tg_arranger *a, const tg_renaming *renaming, tg_output_te
            (!rule->shape || reshape(a, source, rule->shape, tensor));
 }
 
-bool tg_rename_tensor(tg_arranger *a, tg_output_tensor *tensor, bool *absorbed) {
-    if (!is_renamed(tensor->submodel, tg_values_origin(&tensor->values)))
+static bool replace_in_name(tg_arrangement *a, tg_output_tensor *tensor) {
+    const tg_submodel *submodel = tensor->submodel;
+    if (!submodel->output_prefix)
         return true;
-    tg_renaming renaming = {0};
-    if (!a->outline->as_is && !tensor->submodel->keeps_naming &&
-        !find_renaming(a, tensor, &renaming))
-        return false;
-    *absorbed = renaming.source > 0;
-    return (!renaming.rule || apply_rule(a, &renaming, tensor)) &&
-           (*absorbed || set_name(a, &renaming, tensor));
+    for (size_t i = 0; i < submodel->family->replacements.count; i++) {
+        const tg_replacement *rule = &submodel->family->replacements.items[i];
+        size_t prefix = strlen(tensor->name) - strlen(tensor->local_name);
+        const char *name = tensor->name, *found = strstr(name + prefix, rule->from);
+        if (!found)
+            continue;
+        tensor->name = tg_arena_format(a->arena, a->err, "%.*s%s%s", (int)(found - name), name,
+                                       rule->to, found + strlen(rule->from));
+        if (!tensor->name)
+            return false;
+        tensor->local_name = tensor->name + prefix;
+    }
+    return true;
 }
 
-bool tg_translate_local_name(tg_arranger *a, tg_output_tensor *tensor) {
-    const tg_naming *naming = tensor->submodel->naming;
-    if (naming && naming->only_for && !a->outline->as_is)
-        tensor->local_name =
-            tg_submodel_local_name(tensor->submodel, tg_values_origin(&tensor->values)->name);
-    if (!naming || !naming->kept_for || !(a->outline->as_is || tensor->submodel->keeps_naming))
-        return true;
+// Families know a tensor by their own name for it, whichever naming the output has.
+static bool translate_local_name(tg_arrangement *a, tg_output_tensor *tensor) {
     tg_renaming renaming;
     if (!find_renaming(a, tensor, &renaming))
         return false;
     if (renaming.rule)
         tensor->local_name = tg_renaming_format(a->arena, &renaming, "", renaming.rule->to, a->err);
     return tensor->local_name != NULL;
+}
+
+bool tg_rename_tensor(tg_arrangement *a, tg_output_tensor *tensor, bool *absorbed) {
+    const tg_submodel *submodel = tensor->submodel;
+    const tg_tensor *source = tg_values_origin(&tensor->values);
+    if (is_renamed(submodel, source)) {
+        tg_renaming renaming = {0};
+        if (!submodel->keeps_naming && !find_renaming(a, tensor, &renaming))
+            return false;
+        if (renaming.rule && !apply_rule(a, &renaming, tensor))
+            return false;
+        *absorbed = renaming.source > 0;
+        if (*absorbed)
+            return true;
+        if (!set_name(a, &renaming, tensor))
+            return false;
+    }
+    if (!replace_in_name(a, tensor))
+        return false;
+    tensor->prefixed = strcmp(tensor->name, tensor->local_name) != 0;
+    if (submodel->naming && submodel->naming->only_for)
+        tensor->local_name = tg_submodel_local_name(submodel, source->name);
+    return !submodel->keeps_naming || translate_local_name(a, tensor);
+}
+
+bool tg_keep_name(tg_arrangement *a, tg_output_tensor *tensor) {
+    const tg_submodel *submodel = tensor->submodel;
+    if (is_renamed(submodel, tg_values_origin(&tensor->values)))
+        tensor->name = tensor->local_name;
+    tensor->prefixed = strcmp(tensor->name, tensor->local_name) != 0;
+    return !submodel->naming || !submodel->naming->kept_for || translate_local_name(a, tensor);
 }

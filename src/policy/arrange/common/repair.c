@@ -3,7 +3,7 @@
 // kernels.
 #include "base/name_list.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
 
 #include <string.h>
 
@@ -32,10 +32,10 @@ static tg_shape restore(const tg_outline *outline, const tg_output_tensor *tenso
     return shape;
 }
 
-bool tg_repair_shapes(tg_arranger *a) {
+bool tg_repair_shapes(tg_arrangement *a) {
     tg_outline *outline = a->outline;
     tg_name_list repaired = {0};
-    if (outline->as_is || a->model->checkpoint->container != TG_GGUF)
+    if (a->model->checkpoint->container != TG_GGUF)
         return true;
     for (size_t i = 0; i < outline->tensors.count; i++) {
         tg_output_tensor *tensor = &outline->tensors.items[i];
@@ -49,7 +49,7 @@ bool tg_repair_shapes(tg_arranger *a) {
         }
     }
     return repaired.count == 0 ||
-           tg_arranger_notice(
+           tg_add_outline_notice(
                a, TG_NOTICE_REPAIRED,
                "the input's converter changed the shape of %s; the original shape is restored",
                tg_format_names(&repaired).text);

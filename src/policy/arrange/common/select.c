@@ -1,7 +1,8 @@
 // Which submodels go into the output, and under which prefixes.
 #include "base/buffer.h"
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/runtime/runtime.h"
 #include "tensor/prefixes.h"
 
 #include <string.h>
@@ -18,27 +19,23 @@ static bool same_word(const char *a, const char *b) {
     return *a == *b;
 }
 
-// --component takes a language model for a text encoder, whatever the runtime makes of it.
-static const char *word_for(const tg_submodel *submodel) {
-    return tg_component_name(submodel->component == TG_LANGUAGE_MODEL ? TG_TEXT_ENCODER
-                                                                      : submodel->component);
-}
-
 // The NAME of "COMPONENT:NAME" if that is the submodel's component, and otherwise "".
 static const char *name_asked_of(const tg_submodel *submodel, const char *choice) {
-    const char *component = word_for(submodel);
+    const char *component = tg_component_option(submodel->component);
     size_t length = strlen(component);
     return tg_starts_with(choice, component) && choice[length] == ':' ? choice + length + 1 : "";
 }
 
 // A NAME stands for a family only if no submodel has it as its own.
-static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, const char *choice) {
+static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, const char *choice,
+                      bool several_denoisers) {
     bool is_denoiser = submodel->component == TG_DENOISER;
     if (!choice || !strchr(choice, ':')) {
-        // A file for a runtime holds one denoiser.
-        if (is_denoiser && *submodel->name && !outline->as_is)
+
+        if (is_denoiser && *submodel->name && !several_denoisers)
             return false;
-        return !choice || strcmp(choice, "all") == 0 || strcmp(choice, word_for(submodel)) == 0;
+        return !choice || strcmp(choice, "all") == 0 ||
+               strcmp(choice, tg_component_option(submodel->component)) == 0;
     }
     if (is_denoiser)
         return same_word(name_asked_of(submodel, choice), tg_denoiser_name(submodel));
@@ -50,14 +47,14 @@ static bool is_chosen(const tg_outline *outline, const tg_submodel *submodel, co
     return same_word(name_asked_of(submodel, choice), submodel->family->name);
 }
 
-static bool refuse_second_denoiser(tg_arranger *a) {
+static bool refuse_second_denoiser(tg_arrangement *a) {
     const char *choice = a->request->component;
     if (a->outline->main->component != TG_DENOISER || (choice && strchr(choice, ':')))
         return true;
     for (size_t i = 0; i < a->outline->submodels.count; i++) {
         const tg_submodel *other = &a->outline->submodels.items[i];
         if (other->component == TG_DENOISER && !other->selected)
-            return tg_arranger_notice(
+            return tg_add_outline_notice(
                 a, TG_NOTICE_SECOND_DENOISER,
                 "%s: the model also needs its denoiser '%s', and one file has no place for both; "
                 "pass --component each, or choose one with --component denoiser:%s or denoiser:%s",
@@ -66,11 +63,11 @@ static bool refuse_second_denoiser(tg_arranger *a) {
     return true;
 }
 
-static bool fail_nothing_chosen(const tg_arranger *a) {
+static bool fail_nothing_chosen(const tg_arrangement *a) {
     tg_buffer text = {0};
     for (size_t i = 0; i < a->outline->submodels.count && i < MOST_LISTED; i++) {
         const tg_submodel *submodel = &a->outline->submodels.items[i];
-        tg_buffer_format(&text, ", %s", word_for(submodel));
+        tg_buffer_format(&text, ", %s", tg_component_option(submodel->component));
         if (submodel->component <= TG_TEXT_ENCODER && submodel->name[0])
             tg_buffer_format(&text, ":%s", submodel->name);
     }
@@ -80,11 +77,11 @@ static bool fail_nothing_chosen(const tg_arranger *a) {
                               a->path, a->request->component, present);
 }
 
-static bool select_main_alone(tg_arranger *a, const char *runtime) {
+static bool select_main_alone(tg_arrangement *a, const char *runtime) {
     for (size_t i = 0; i < a->outline->submodels.count; i++)
         a->outline->submodels.items[i].selected =
             &a->outline->submodels.items[i] == a->outline->main;
-    return tg_arranger_notice(
+    return tg_add_outline_notice(
         a, TG_NOTICE_RUNTIME_LIMIT,
         "only the %s is written, since each component must be a file of its own for %s; convert "
         "the others from their folders, or with --component",
@@ -95,8 +92,7 @@ static const char *choose_output_prefix(const tg_outline *outline, const tg_subm
                                         bool alone) {
     if (submodel->keeps_prefix)
         return NULL;
-    if (outline->as_is)
-        return alone && outline->submodels.count > 1 ? "" : NULL;
+
     if (alone)
         return tg_runtimes_lone_prefix(outline);
     if (submodel->component == TG_DENOISER)
@@ -109,29 +105,50 @@ static const char *choose_output_prefix(const tg_outline *outline, const tg_subm
     return submodel->prefix[0] ? NULL : "";
 }
 
-bool tg_select_submodels(tg_arranger *a) {
+// A llama.cpp file has keys that are named after its architecture, so that name must stay.
+static const char *choose_architecture(const tg_arrangement *a) {
+    const tg_submodel *submodel = a->outline->main;
+    const tg_metadata *metadata = &a->model->metadata;
+    const char *own = tg_metadata_string(metadata, TG_KEY_ARCHITECTURE);
+    bool generic = tg_family_is_generic(submodel->family);
+    if (own && !submodel->family->engine.runtime && tg_is_llama_cpp_metadata(metadata) &&
+        (generic || tg_index_find(&a->model->index, "token_embd.weight") != TG_NOT_FOUND))
+        return own;
+    if (generic && submodel->component != TG_DENOISER)
+        return submodel->component == TG_TEXT_ENCODER ? "t5encoder"
+                                                      : tg_component_name(submodel->component);
+    return submodel->family->architecture;
+}
+
+bool tg_select_submodels(tg_arrangement *a, bool several_denoisers) {
     tg_outline *outline = a->outline;
     for (size_t i = 0; i < outline->submodels.count; i++) {
         tg_submodel *submodel = &outline->submodels.items[i];
-        submodel->selected = is_chosen(outline, submodel, a->request->component);
+        submodel->selected = is_chosen(outline, submodel, a->request->component, several_denoisers);
         if (submodel->selected &&
             (!outline->main || submodel->component < outline->main->component))
             outline->main = submodel;
     }
     if (!outline->main)
         return fail_nothing_chosen(a);
-    if (!refuse_second_denoiser(a) || !tg_runtimes_assign(outline, a->request->runtimes, a->err))
-        return false;
+    outline->family = outline->main->family->name;
+    if (!outline->architecture)
+        outline->architecture = choose_architecture(a);
+    return refuse_second_denoiser(a) && tg_runtimes_assign(outline, a->request->runtimes, a->err);
+}
+
+bool tg_choose_prefixes(tg_arrangement *a) {
+    tg_outline *outline = a->outline;
     bool alone = tg_outline_count_selected(outline, TG_COMPONENT_COUNT) == 1;
     const char *runtime = tg_runtimes_any(outline->runtimes, TG_ONE_SUBMODEL_PER_FILE);
-    if (!alone && runtime && !outline->as_is) {
+    if (!alone && runtime) {
         if (!select_main_alone(a, runtime))
             return false;
         alone = true;
     }
     for (size_t i = 0; i < outline->submodels.count; i++) {
         tg_submodel *submodel = &outline->submodels.items[i];
-        if (!tg_settle_naming(a, submodel))
+        if (!tg_settle_naming(a, submodel) || !tg_check_translatable(a, submodel))
             return false;
         submodel->output_prefix = choose_output_prefix(outline, submodel, alone);
     }

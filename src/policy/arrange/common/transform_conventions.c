@@ -65,13 +65,13 @@ static uint64_t heads_by_llama_cpp(const tg_metadata *metadata, const char *name
 
 // The family that togguf wrote the submodel as, or NULL. togguf.family is that of the main
 // submodel: the denoiser, or else a network that is alone in its file and so has no prefix.
-static const tg_family *recorded_family(const tg_arranger *a, const tg_submodel *submodel) {
+static const tg_family *recorded_family(const tg_arrangement *a, const tg_submodel *submodel) {
     const char *name = tg_metadata_string(&a->model->metadata, TG_KEY_FAMILY);
     bool is_main = !submodel->prefix[0] || submodel->detected->component == TG_DENOISER;
     return name && is_main ? tg_policy_family(a->policy, name) : NULL;
 }
 
-static uint64_t heads_by_family(const tg_arranger *a, const tg_submodel *submodel,
+static uint64_t heads_by_family(const tg_arrangement *a, const tg_submodel *submodel,
                                 const tg_tensor *source, bool *assumed) {
     const char *local_name = tg_submodel_local_name(submodel, source->name);
     const tg_family *recorded = recorded_family(a, submodel);
@@ -111,12 +111,12 @@ static float addend_by_name(const tg_renames *renames, const char *local_name, b
 }
 
 // For a tensor under llama.cpp's name: what the rules of the families of that label add.
-static float addend_by_label(const tg_arranger *a, const char *name) {
+static float addend_by_label(const tg_arrangement *a, const char *name) {
     const char *label = tg_metadata_string(&a->model->metadata, TG_KEY_ARCHITECTURE);
     float addend = 0;
     for (size_t i = 0; label && addend == 0 && i < a->policy->families.count; i++) {
         const tg_family *family = a->policy->families.items[i];
-        bool has_those_names = family->component == TG_LANGUAGE_MODEL;
+        bool has_those_names = tg_family_is_architecture(family);
         if (tg_is_one_of(family->architecture, &label, 1))
             addend =
                 addend_by_name(has_those_names ? &family->renames : &family->aliases, name, false);
@@ -124,7 +124,7 @@ static float addend_by_label(const tg_arranger *a, const char *name) {
     return addend;
 }
 
-static float addend_by_family(const tg_arranger *a, const tg_submodel *submodel,
+static float addend_by_family(const tg_arrangement *a, const tg_submodel *submodel,
                               const char *local_name) {
     const tg_family *recorded = recorded_family(a, submodel);
     const tg_family *family = recorded ? recorded : submodel->detected;
@@ -134,7 +134,7 @@ static float addend_by_family(const tg_arranger *a, const tg_submodel *submodel,
     return addend;
 }
 
-tg_transforms tg_conventional_transforms(const tg_arranger *a, const tg_submodel *submodel,
+tg_transforms tg_conventional_transforms(const tg_arrangement *a, const tg_submodel *submodel,
                                          const tg_tensor *source, bool *assumed) {
     const char *local_name = tg_submodel_local_name(submodel, source->name);
     tg_transforms transforms = {.heads =

@@ -3,12 +3,9 @@
 
 #include <inttypes.h>
 
-static uint64_t wanted_heads(const tg_arranger *a, const tg_output_tensor *tensor, uint64_t have) {
+static uint64_t wanted_heads(const tg_arrangement *a, const tg_output_tensor *tensor,
+                             uint64_t have) {
     const tg_outline *outline = a->outline;
-    if (tg_runtimes_all(outline->runtimes, TG_KEEPS_SOURCE_LAYOUT))
-        return 0;
-    if (tg_keeps_tensors(a))
-        return have;
     uint64_t heads =
         tg_family_heads(tensor->submodel->family, &outline->metadata, tensor->local_name);
     if (heads > 0)
@@ -22,41 +19,42 @@ static bool rows_make_heads(const tg_output_tensor *tensor, uint64_t heads) {
            tensor->values.piece_count == 1;
 }
 
-static bool check_undoing(tg_arranger *a, const tg_output_tensor *tensor, uint64_t heads) {
+static bool check_undoing(tg_arrangement *a, const tg_output_tensor *tensor, uint64_t heads) {
     const tg_tensor *source = tg_values_origin(&tensor->values);
     if (!rows_make_heads(tensor, heads))
-        return tg_arranger_fail(a, source,
-                                "its rows should be interleaved for %" PRIu64 " attention heads, "
-                                "but its shape %s does not allow undoing that; convert the "
-                                "original checkpoint instead",
-                                heads, tg_format_shape(&source->shape).text);
+        return tg_fail_source_tensor(a, source,
+                                     "its rows should be interleaved for %" PRIu64
+                                     " attention heads, "
+                                     "but its shape %s does not allow undoing that; convert the "
+                                     "original checkpoint instead",
+                                     heads, tg_format_shape(&source->shape).text);
     return true;
 }
 
-static bool check_interleaving(tg_arranger *a, const tg_output_tensor *tensor, uint64_t heads) {
+static bool check_interleaving(tg_arrangement *a, const tg_output_tensor *tensor, uint64_t heads) {
     const tg_tensor *source = tg_values_origin(&tensor->values);
     if (!rows_make_heads(tensor, heads))
-        return tg_arranger_fail(
-            a, source,
-            "its shape %s is not the %" PRIu64 " attention heads that runtimes "
-            "assume of %s; %s",
-            tg_format_shape(&source->shape).text, heads, tensor->submodel->family->name,
-            a->config ? "convert the model with its own config.json" : "pass --arch llm");
+        return tg_fail_source_tensor(a, source,
+                                     "its shape %s is not the %" PRIu64
+                                     " attention heads that runtimes "
+                                     "assume of %s; %s",
+                                     tg_format_shape(&source->shape).text, heads,
+                                     tensor->submodel->family->name, a->heads_remedy);
     return true;
 }
 
-static bool warn_of_assumption(tg_arranger *a, const tg_tensor *source, uint64_t heads) {
+static bool warn_of_assumption(tg_arrangement *a, const tg_tensor *source, uint64_t heads) {
     if (a->warned_of_assumption)
         return true;
     a->warned_of_assumption = true;
-    return tg_arranger_notice(a, TG_NOTICE_ASSUMED_TRANSFORM,
-                              "%s: it does not record whether q and k are interleaved; '%s' is "
-                              "taken to be, for %" PRIu64 " heads, as the file's loaders would "
-                              "take it; to be sure, convert the original checkpoint",
-                              a->path, source->name, heads);
+    return tg_add_outline_notice(a, TG_NOTICE_ASSUMED_TRANSFORM,
+                                 "%s: it does not record whether q and k are interleaved; '%s' is "
+                                 "taken to be, for %" PRIu64 " heads, as the file's loaders would "
+                                 "take it; to be sure, convert the original checkpoint",
+                                 a->path, source->name, heads);
 }
 
-bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor) {
+bool tg_transform_tensor(tg_arrangement *a, tg_output_tensor *tensor, tg_transform_goal goal) {
     const tg_tensor *source = tg_values_origin(&tensor->values);
     tg_transforms have;
     bool assumed = false;
@@ -67,17 +65,22 @@ bool tg_transform_tensor(tg_arranger *a, tg_output_tensor *tensor) {
     a->source_is_transformed |= have.heads != 0 || have.addend != 0;
 
     tg_transforms *wanted = &tensor->transforms;
-    wanted->heads = wanted_heads(a, tensor, have.heads);
+    if (goal == TG_AS_FAMILY_SAYS)
+        wanted->heads = wanted_heads(a, tensor, have.heads);
+    else
+        wanted->heads = goal == TG_AS_STORED ? have.heads : 0;
     // An added number belongs to the name that came with it, and goes only with that name.
     if (wanted->addend == 0)
         wanted->addend = have.addend;
-    if (tg_takes_as_trained(a, tensor->submodel))
+    if (goal == TG_AS_TRAINED)
         *wanted = (tg_transforms){0};
-    bool moved = wanted->heads != have.heads;
-    if (moved && have.heads > 0 &&
-        (!check_undoing(a, tensor, have.heads) ||
-         (assumed && !warn_of_assumption(a, source, have.heads))))
+    if (wanted->heads != have.heads && have.heads > 0) {
+        if (!check_undoing(a, tensor, have.heads) ||
+            (assumed && !warn_of_assumption(a, source, have.heads)))
+            return false;
+    }
+    if (wanted->heads != have.heads && wanted->heads > 0 &&
+        !check_interleaving(a, tensor, wanted->heads))
         return false;
-    return (!moved || wanted->heads == 0 || check_interleaving(a, tensor, wanted->heads)) &&
-           tg_values_transform(a->arena, &tensor->values, &source->shape, have, *wanted, a->err);
+    return tg_values_transform(a->arena, &tensor->values, &source->shape, have, *wanted, a->err);
 }

@@ -3,19 +3,20 @@
 #ifndef TG_POLICY_ARRANGE_COMMON_TRANSFORMS_H
 #define TG_POLICY_ARRANGE_COMMON_TRANSFORMS_H
 
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
 
 // transform_record.c
 
 // Whether the model's metadata lists all its transforms.
 bool tg_has_transform_record(const tg_model *model);
-bool tg_read_transform_record(tg_arranger *a, const tg_tensor *source, tg_transforms *transforms);
+bool tg_read_transform_record(tg_arrangement *a, const tg_tensor *source,
+                              tg_transforms *transforms);
 
 // transform_conventions.c
 
 // What a model with no record has had done to it, by the conventions of the program that wrote it.
 // Sets `*assumed` if only the file's label or prefix suggests the interleaving.
-tg_transforms tg_conventional_transforms(const tg_arranger *a, const tg_submodel *submodel,
+tg_transforms tg_conventional_transforms(const tg_arrangement *a, const tg_submodel *submodel,
                                          const tg_tensor *source, bool *assumed);
 // The heads that the family interleaves a tensor for, or 0.
 uint64_t tg_family_heads(const tg_family *family, const tg_metadata *metadata,

@@ -1,7 +1,8 @@
 // Gives a text encoder's tensors the names that they were trained under, in place of llama.cpp's.
 // The family's rules lead to llama.cpp's names, so they are applied backwards.
 #include "base/pattern.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/arrange/diffusion/diffusion.h"
 #include "policy/family/rename.h"
 #include "policy/family/scope.h"
 
@@ -11,7 +12,7 @@
 
 // Leaves `*found` unchanged if no rule gives that name. Two rules give T5's `ffn_up`: the first is
 // for a model whose feed-forward layers have a gate, and the last for one without.
-static bool reverse(tg_arranger *a, const tg_renames *rules, const char *name, bool take_last,
+static bool reverse(tg_arrangement *a, const tg_renames *rules, const char *name, bool take_last,
                     const char **found) {
     for (size_t i = 0; i < rules->count && (take_last || !*found); i++) {
         const tg_rename *rule = &rules->items[i];
@@ -28,17 +29,17 @@ static bool reverse(tg_arranger *a, const tg_renames *rules, const char *name, b
 }
 
 // Most language models look alike under llama.cpp's names, so the file's label knows better.
-static const tg_family *family_with_rules(const tg_arranger *a, const tg_submodel *submodel) {
+static const tg_family *family_with_rules(const tg_arrangement *a, const tg_submodel *submodel) {
     const char *label = tg_metadata_string(&a->model->metadata, TG_KEY_ARCHITECTURE);
     const tg_family *named =
         label && submodel->family == submodel->detected ? tg_policy_family(a->policy, label) : NULL;
     return named && named->component == TG_TEXT_ENCODER ? named : submodel->family;
 }
 
-bool tg_restore_trained_name(tg_arranger *a, tg_output_tensor *tensor) {
+bool tg_restore_trained_name(tg_arrangement *a, tg_output_tensor *tensor) {
     const tg_submodel *submodel = tensor->submodel;
     const char *name = tensor->local_name, *trained = NULL;
-    if (!tg_takes_as_trained(a, submodel) || !tg_glob_matches(LLAMA_CPP_NAMES, name))
+    if (!tg_glob_matches(LLAMA_CPP_NAMES, name))
         return true;
     const tg_family *family = family_with_rules(a, submodel);
     tg_scope scope = {.model = a->model, .prefix = submodel->full_prefix};

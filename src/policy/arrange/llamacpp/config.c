@@ -1,18 +1,14 @@
 #include "policy/arrange/llamacpp/config.h"
+
 #include "base/pattern.h"
 #include "base/text.h"
+#include "read/companions/companions.h"
 
 #include <math.h>
-#include <string.h>
 
 const cJSON *tg_config_value(const cJSON *object, const char *name) {
     const cJSON *value = tg_json_member(object, name);
     return cJSON_IsNull(value) ? NULL : value;
-}
-
-const cJSON *tg_text_config(const cJSON *json) {
-    const cJSON *text = tg_json_member(json, "text_config");
-    return cJSON_IsObject(text) ? text : json;
 }
 
 static bool fail_malformed(const tg_language_config *c, const char *name, const char *kind) {
@@ -31,7 +27,7 @@ bool tg_config_number(const tg_language_config *c, const cJSON *object, const ch
 }
 
 bool tg_config_refuse(const tg_language_config *c, const cJSON *value, const char *instead) {
-    tg_arranger *a = c->a;
+    tg_arrangement *a = c->a;
     const char *text = instead ? tg_json_print(a->scratch, value, a->err) : NULL;
     return text &&
            tg_fail(a->err, TG_ERROR_UNSUPPORTED,
@@ -64,7 +60,7 @@ bool tg_config_set_text(const tg_language_config *c, const char *suffix, const c
 }
 
 // Puts a shallow copy of `member`, which may be NULL, before the object's other members.
-static bool put_first(tg_arranger *a, cJSON *object, const cJSON *member) {
+static bool put_first(tg_arrangement *a, cJSON *object, const cJSON *member) {
     if (!member)
         return true;
     cJSON *copy = TG_NEW(a->scratch, cJSON, 1, a->err);
@@ -100,7 +96,7 @@ static bool put_head_length(const tg_language_config *c, cJSON *values) {
 }
 
 static bool merge(tg_language_config *c, const cJSON *json) {
-    tg_arranger *a = c->a;
+    tg_arrangement *a = c->a;
     cJSON *values = TG_NEW(a->scratch, cJSON, 1, a->err);
     if (!values)
         return false;
@@ -194,24 +190,22 @@ static bool check_quantization_config(const tg_language_config *c, const cJSON *
     const char *method = cJSON_GetStringValue(tg_json_member(config, "quant_method"));
     if (method ? tg_glob_matches("{bitsandbytes*,fp8,gptq,awq,mxfp4}", method)
                : tg_json_member(config, "load_in_8bit") != NULL)
-        return tg_arranger_notice(
+        return tg_add_outline_notice(
             c->a, TG_NOTICE_STALE_QUANTIZATION_CONFIG,
             "%s: it has a \"quantization_config\", but the weights are plain floats, and are taken "
             "as they are; if they were dequantized, remove that key",
             c->path);
-    return tg_arranger_notice(c->a, TG_NOTICE_QUANTIZATION_CONFIG,
-                              "%s: by its \"quantization_config\" (%.100s), transformers changes "
-                              "these plain weights as it runs, and llama.cpp would not; run the "
-                              "model in transformers, or remove that key if the weights are final",
-                              c->path, method ? method : "no method");
+    return tg_add_outline_notice(
+        c->a, TG_NOTICE_QUANTIZATION_CONFIG,
+        "%s: by its \"quantization_config\" (%.100s), transformers changes "
+        "these plain weights as it runs, and llama.cpp would not; run the "
+        "model in transformers, or remove that key if the weights are final",
+        c->path, method ? method : "no method");
 }
 
-bool tg_read_language_config(tg_arranger *a, const cJSON *json, const char *path,
-                             tg_language_config *config) {
-    *config = (tg_language_config){a, path, &a->outline->main->family->language_model, NULL, false};
-    config->has_local_rope =
-        tg_config_objects_find(&config->rules->defaults, "rope_local_base_freq");
-    return merge(config, json) && check_all_assumed(config) &&
-           check_quantization_config(config, json) && copy_keys(config) &&
-           check_query_scale(config);
+bool tg_read_language_config(tg_language_config *c) {
+    c->rules = &c->a->outline->main->family->language_model;
+    c->has_local_rope = tg_config_objects_find(&c->rules->defaults, "rope_local_base_freq");
+    return merge(c, c->json) && check_all_assumed(c) && check_quantization_config(c, c->json) &&
+           copy_keys(c) && check_query_scale(c);
 }

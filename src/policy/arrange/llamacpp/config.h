@@ -2,24 +2,27 @@
 #ifndef TG_POLICY_ARRANGE_LLAMACPP_CONFIG_H
 #define TG_POLICY_ARRANGE_LLAMACPP_CONFIG_H
 
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+#include "read/companions/model_card.h"
+#include "read/companions/sentence_modules.h"
 
 typedef struct {
-    tg_arranger *a;
+    tg_arrangement *a;
     const char *path;
+    const cJSON *json; // the whole file
+    tg_sentence_modules modules;
+    tg_model_card card;
     const tg_language_model *rules;
     // The text model's values, then the defaults. Where a key is repeated, the first counts.
     const cJSON *values;
     bool has_local_rope; // the rope of the sliding layers is not scaled, and has a base of its own
 } tg_language_config;
 
-// language_config.c
+// config.c
 
 // Reads the config for the main submodel's family, and sets the keys that the family lists.
-bool tg_read_language_config(tg_arranger *a, const cJSON *json, const char *path,
-                             tg_language_config *config);
-// The object that describes the text model: the config itself, unless the model is multimodal.
-const cJSON *tg_text_config(const cJSON *json);
+// Set `a`, `path` and `json` first.
+bool tg_read_language_config(tg_language_config *c);
 
 // The member of `object`, or NULL if it is absent or null.
 const cJSON *tg_config_value(const cJSON *object, const char *name);
@@ -40,10 +43,20 @@ bool tg_config_set_text(const tg_language_config *c, const char *suffix, const c
 bool tg_restore_tied_embedding(const tg_language_config *c);
 // Fails if the model lacks an output layer that it needs.
 bool tg_check_output_layer(const tg_language_config *c);
+// Whether the model gives text, and not only embeddings.
+bool tg_generates_text(const tg_language_config *c);
+// Refuses an adapter that changes one of two layers that the file ties.
+bool tg_refuse_tied_adapter(tg_arrangement *a);
 // Reports a reranker's classifier or a decoder that the file would lack.
 bool tg_report_lost_heads(const tg_language_config *c);
 // Sets the pooling of a model that sentence-transformers saved.
 bool tg_set_pooling(const tg_language_config *c);
+
+// experts.c: stacks the tensors of the experts, before tg_index_tensors.
+bool tg_stack_experts(tg_arrangement *a);
+
+// tokenizer.c: `rows` is the number of tokens to list, or 0 if the outline has a tokenizer already.
+bool tg_add_tokenizer_keys(tg_arrangement *a, uint64_t rows, bool generates_text);
 
 // rope.c: sets the keys of the rotary embedding, and adds the tensor that Llama 3's scaling needs.
 bool tg_set_rope(const tg_language_config *c);

@@ -2,7 +2,8 @@
 // a matrix for each expert, "BLOCK.experts.7.LAYER.weight", or a stack already,
 // "BLOCK.experts.LAYER". Either may hold the rows of several of the output's stacks.
 #include "base/text.h"
-#include "policy/arrange/common/draft.h"
+#include "policy/arrange/common/arrangement.h"
+#include "policy/arrange/llamacpp/config.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #define EXPERTS ".experts."
 
 typedef struct {
-    tg_arranger *a;
+    tg_arrangement *a;
     uint64_t expert_count;
     TG_LIST(tg_output_tensor) tensors; // the new list; in the scratch arena
     tg_index stacks;                   // name to position in `tensors`
@@ -59,7 +60,7 @@ static bool append(stacker *s, tg_output_tensor tensor) {
 // Makes the stack, with no expert in it, if this is its first member.
 static tg_output_tensor *find_stack(stacker *s, const member *m, const char *layer,
                                     const tg_shape *shape) {
-    tg_arranger *a = s->a;
+    tg_arrangement *a = s->a;
     const char *name = tg_arena_format(a->scratch, a->err, "%.*s.%s.weight", m->block_length,
                                        m->tensor->name, layer);
     if (!name)
@@ -81,10 +82,11 @@ static tg_output_tensor *find_stack(stacker *s, const member *m, const char *lay
 }
 
 static bool fail_misfit(const stacker *s, const tg_tensor *source) {
-    return tg_arranger_fail(s->a, source,
-                            "with its name and its shape %s, it has no place among the config's "
-                            "%" PRIu64 " experts; convert the model with its own config.json",
-                            tg_format_shape(&source->shape).text, s->expert_count);
+    return tg_fail_source_tensor(
+        s->a, source,
+        "with its name and its shape %s, it has no place among the config's "
+        "%" PRIu64 " experts; convert the model with its own config.json",
+        tg_format_shape(&source->shape).text, s->expert_count);
 }
 
 static bool add_member(stacker *s, const member *m) {
@@ -120,7 +122,7 @@ static bool check_whole(const stacker *s, const tg_output_tensor *tensor) {
     return true;
 }
 
-bool tg_stack_experts(tg_arranger *a) {
+bool tg_stack_experts(tg_arrangement *a) {
     enum {
         MOST_EXPERTS = 4096
     };

@@ -3,6 +3,7 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "policy/arrange/llamacpp/config.h"
+#include "policy/runtime/runtime.h"
 
 #include <string.h>
 
@@ -40,43 +41,44 @@ static bool stores_output_layer(const tg_language_config *c) {
 }
 
 bool tg_check_output_layer(const tg_language_config *c) {
-    tg_arranger *a = c->a;
-    if (!c->rules->tied || stores_output_layer(c) || is_tied(c) || a->early->modules.pooling)
+    tg_arrangement *a = c->a;
+    if (!c->rules->tied || stores_output_layer(c) || is_tied(c) || c->modules.pooling)
         return true;
     // Some configs name the class of the whole model, although only the network within was saved.
     const tg_submodel *submodel = a->outline->main;
     const char *name =
         cJSON_GetStringValue(cJSON_GetArrayItem(tg_json_member(c->values, "architectures"), 0));
     if ((name && tg_ends_with(name, "Model")) || !strcmp(submodel->full_prefix, submodel->prefix))
-        return tg_arranger_notice(a, TG_NOTICE_EMBEDDINGS_ONLY,
-                                  "%s: it was saved without its output layer, so the file gives "
-                                  "embeddings but no sensible text; to generate text, convert the "
-                                  "whole model",
-                                  a->path);
+        return tg_add_outline_notice(
+            a, TG_NOTICE_EMBEDDINGS_ONLY,
+            "%s: it was saved without its output layer, so the file gives "
+            "embeddings but no sensible text; to generate text, convert the "
+            "whole model",
+            a->path);
     return tg_fail(a->err, TG_ERROR_MALFORMED,
                    "%s: it has no lm_head.weight ('%s'), and its config does not set "
                    "\"tie_word_embeddings\"; download the whole model again",
                    a->path, c->rules->tied);
 }
 
-static bool is_reranker(const tg_arranger *a) {
-    const char *task = a->early->card.task, *folder = a->model->checkpoint->folder_name;
+static bool is_reranker(const tg_language_config *c) {
+    const char *task = c->card.task, *folder = c->a->model->checkpoint->folder_name;
     return task ? strcmp(task, "text-ranking") == 0
                 : tg_has_word(folder, strlen(folder), "reranker");
 }
 
 bool tg_report_lost_heads(const tg_language_config *c) {
-    tg_arranger *a = c->a;
-    if (is_reranker(a) &&
-        !tg_arranger_notice(a, TG_NOTICE_LOST_MODULE,
-                            "%s: it is a reranker, and togguf can't make the classifier that "
-                            "llama.cpp ranks with; make a GGUF file with llama.cpp's "
-                            "convert_hf_to_gguf.py, and quantize that with togguf",
-                            a->path))
+    tg_arrangement *a = c->a;
+    if (is_reranker(c) &&
+        !tg_add_outline_notice(a, TG_NOTICE_LOST_MODULE,
+                               "%s: it is a reranker, and togguf can't make the classifier that "
+                               "llama.cpp ranks with; make a GGUF file with llama.cpp's "
+                               "convert_hf_to_gguf.py, and quantize that with togguf",
+                               a->path))
         return false;
     for (size_t i = 0; i < a->outline->dropped.count; i++)
         if (tg_starts_with(a->outline->dropped.items[i].name, "decoder."))
-            return tg_arranger_notice(
+            return tg_add_outline_notice(
                 a, TG_NOTICE_EMBEDDINGS_ONLY,
                 "%s: only its encoder is converted, so llama.cpp can't generate text with the "
                 "file; to keep the decoder, use llama.cpp's convert_hf_to_gguf.py",
@@ -84,20 +86,21 @@ bool tg_report_lost_heads(const tg_language_config *c) {
     return true;
 }
 
-bool tg_generates_text(const tg_arranger *a) {
+bool tg_generates_text(const tg_language_config *c) {
+    const tg_arrangement *a = c->a;
     const tg_submodel *submodel = a->outline->main;
     // A model that was saved without its head has no wrapper around its layers.
     bool has_head = tg_outline_has(a->outline, "output.weight") ||
                     strcmp(submodel->full_prefix, submodel->prefix) != 0;
-    return a->outline->engine->kv_cache && has_head && !a->early->modules.pooling;
+    return a->outline->engine->kv_cache && has_head && !c->modules.pooling;
 }
 
 bool tg_set_pooling(const tg_language_config *c) {
     // llama.cpp numbers them from 1.
     static const char *const modes[] = {"mean", "cls", "lasttoken"};
-    const tg_sentence_modules *modules = &c->a->early->modules;
+    const tg_sentence_modules *modules = &c->modules;
     if (modules->other &&
-        !tg_arranger_notice(
+        !tg_add_outline_notice(
             c->a, TG_NOTICE_LOST_MODULE,
             "%s: togguf can't convert its module %.200s, without which llama.cpp's embeddings are "
             "not the model's; use llama.cpp's converter, or apply that module to them yourself",
@@ -108,22 +111,22 @@ bool tg_set_pooling(const tg_language_config *c) {
     for (size_t i = 0; i < TG_COUNT(modes); i++)
         if (strcmp(modules->pooling, modes[i]) == 0)
             return tg_config_set_count(c, ".pooling_type", (double)i + 1);
-    return tg_arranger_notice(c->a, TG_NOTICE_RUNTIME_CONFLICT,
-                              "%s: its pooling is '%.200s', which llama.cpp does not have, so the "
-                              "file gives an embedding for each token; pool those yourself",
-                              modules->path, modules->pooling);
+    return tg_add_outline_notice(
+        c->a, TG_NOTICE_RUNTIME_CONFLICT,
+        "%s: its pooling is '%.200s', which llama.cpp does not have, so the "
+        "file gives an embedding for each token; pool those yourself",
+        modules->path, modules->pooling);
 }
 
-bool tg_warn_of_tied_adapter(tg_arranger *a) {
+bool tg_refuse_tied_adapter(tg_arrangement *a) {
     const tg_outline *outline = a->outline;
-    if (outline->main->component != TG_LANGUAGE_MODEL || !outline->engine->kv_cache ||
-        tg_outline_has(outline, "output.weight"))
+    if (!outline->engine->kv_cache || tg_outline_has(outline, "output.weight"))
         return true;
     for (size_t i = 0; i < a->model->tensors.count; i++) {
         const tg_tensor *tensor = &a->model->tensors.items[i];
         if (tensor->adapters &&
             tg_glob_matches("*{embed_tokens,token_embd,lm_head}.weight", tensor->name))
-            return tg_arranger_notice(
+            return tg_add_outline_notice(
                 a, TG_NOTICE_ADAPTER_TIED,
                 "an adapter changes '%s', but the file has one tensor for the embedding and the "
                 "output layer, so it gives the trained results only if the adapter was tied too "

@@ -32,10 +32,11 @@ static bool read_required(const rope *r, const char *name, double *number) {
 
 // DeepSeek-R1-0528-Qwen3-8B has one.
 static bool note_ignored_factor(const tg_language_config *c, double factor) {
-    return tg_arranger_notice(c->a, TG_NOTICE_CONFIG_IGNORED,
-                              "%s: the rope's \"attn_factor\" is ignored, as transformers ignores "
-                              "it; to apply it, pass --set %s.rope.scaling.attn_factor=f32:%g",
-                              c->path, c->a->outline->architecture, factor);
+    return tg_add_outline_notice(
+        c->a, TG_NOTICE_CONFIG_IGNORED,
+        "%s: the rope's \"attn_factor\" is ignored, as transformers ignores "
+        "it; to apply it, pass --set %s.rope.scaling.attn_factor=f32:%g",
+        c->path, c->a->outline->architecture, factor);
 }
 
 // Refuses a parameter that is not known to be harmless, or whose value the runtime can't follow.
@@ -129,7 +130,7 @@ static bool add_llama3_divisors(const rope *r) {
     enum {
         LONGEST_HEAD = 65536
     };
-    tg_arranger *a = r->config->a;
+    tg_arrangement *a = r->config->a;
     uint64_t length = tg_outline_hyperparameter(a->outline, TG_KEY_KEY_LENGTH);
     double low, high;
     if (!read_required(r, "low_freq_factor", &low) || !read_required(r, "high_freq_factor", &high))

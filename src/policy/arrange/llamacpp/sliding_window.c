@@ -1,6 +1,7 @@
 // Layers that attend only to the most recent tokens.
 #include "base/text.h"
 #include "policy/arrange/llamacpp/config.h"
+#include "policy/runtime/runtime.h"
 
 static bool is_kind(const cJSON *layer, const char *kind) {
     return tg_is_one_of(cJSON_GetStringValue(layer), &kind, 1);
@@ -32,11 +33,12 @@ static bool end_context_at(const tg_language_config *c, double window) {
     double context = (double)tg_outline_hyperparameter(outline, TG_KEY_CONTEXT_LENGTH);
     return window >= context ||
            (tg_config_set_count(c, TG_KEY_CONTEXT_LENGTH, window) &&
-            tg_arranger_notice(c->a, TG_NOTICE_CONTEXT_SHORTENED,
-                               "%s: \"sliding_window\" is %.0f, but llama.cpp's architecture '%s' "
-                               "attends to every token, so the file's context ends there, and not "
-                               "at %.0f; run it with no larger --ctx-size",
-                               c->path, window, outline->architecture, context));
+            tg_add_outline_notice(
+                c->a, TG_NOTICE_CONTEXT_SHORTENED,
+                "%s: \"sliding_window\" is %.0f, but llama.cpp's architecture '%s' "
+                "attends to every token, so the file's context ends there, and not "
+                "at %.0f; run it with no larger --ctx-size",
+                c->path, window, outline->architecture, context));
 }
 
 static bool read_period(const tg_language_config *c, const cJSON *layer_types, double *period) {
@@ -58,10 +60,11 @@ static bool set_periodic(const tg_language_config *c, const cJSON *layer_types, 
     if (window > 0 && !read_period(c, layer_types, &period))
         return false;
     if (period > (double)tg_outline_hyperparameter(c->a->outline, TG_KEY_BLOCK_COUNT) &&
-        !tg_arranger_notice(c->a, TG_NOTICE_UNLOADABLE,
-                            "%s: every layer has a sliding window, and llama.cpp stops on such a "
-                            "model, as of build 9222; run it in transformers",
-                            c->path))
+        !tg_add_outline_notice(
+            c->a, TG_NOTICE_UNLOADABLE,
+            "%s: every layer has a sliding window, and llama.cpp stops on such a "
+            "model, as of build 9222; run it in transformers",
+            c->path))
         return false;
     // Some architectures can't do without sliding layers. If those differ in nothing else, a window
     // that is as long as the context has the same effect.

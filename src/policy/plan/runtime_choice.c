@@ -1,49 +1,41 @@
-#include "command/job/runtime_choice.h"
+#include "policy/plan/runtime_choice.h"
 
 #include "policy/detect/purpose.h"
+#include "policy/runtime/runtime.h"
 
-bool tg_choose_runtimes_by_options(const tg_part *part, const tg_mix *mix,
+bool tg_choose_runtimes_by_options(const tg_request *request, tg_output_hint output,
                                    const tg_runtimes **runtimes, tg_error *err) {
-    tg_request request = part->settings.request;
-    request.mix = mix;
-    tg_type scaled = tg_request_find_type(&request, TG_KIND_SCALED);
-    bool named_gguf = !part->pattern.adds_extension && tg_names_gguf(part->pattern.shown);
-    *runtimes = request.runtimes;
-    if (part->beside_denoiser) // command/job/parts.c has chosen
-        return true;
-    if (tg_names_safetensors(part->pattern.shown))
-        *runtimes = scaled || part->name ? tg_runtimes_for_scaled_layers()
-                                         : tg_runtimes_for_safetensors(request.runtimes);
-    else if (tg_mix_is_scaled(mix) && !named_gguf)
+    tg_type scaled = tg_request_find_type(request, TG_KIND_SCALED);
+    *runtimes = request->runtimes;
+    if (output.is_safetensors)
+        *runtimes = scaled || output.is_component ? tg_runtimes_for_scaled_layers()
+                                                  : tg_runtimes_for_safetensors(request->runtimes);
+    else if (tg_mix_is_scaled(request->mix) && !output.is_gguf)
         *runtimes = tg_runtimes_for_scaled_layers();
     if (*runtimes == tg_runtimes_for_safetensors(NULL) &&
-        request.runtimes == tg_runtimes_for_language_models())
+        request->runtimes == tg_runtimes_for_language_models())
         return tg_fail(err, TG_ERROR_USAGE,
                        "%s: the runtime '%s' loads only GGUF files; give the output a .gguf name, "
                        "or leave --runtime out",
-                       part->pattern.shown, tg_runtimes_name(request.runtimes));
+                       output.path, tg_runtimes_name(request->runtimes));
     return *runtimes != tg_runtimes_for_scaled_layers() ||
-           tg_runtimes_also_load(request.runtimes, scaled) ||
+           tg_runtimes_also_load(request->runtimes, scaled) ||
            tg_fail(err, TG_ERROR_USAGE,
                    "%s is ComfyUI's format, and does not load in the runtime '%s'; ask for q8_0, "
                    "or leave --runtime out",
-                   tg_type_of(scaled)->lower_case_name, tg_runtimes_name(request.runtimes));
+                   tg_type_of(scaled)->lower_case_name, tg_runtimes_name(request->runtimes));
 }
 
-static bool asks_for_under_8_bits(const tg_settings *settings) {
-    bool narrow = settings->request.max_size > 0;
-    for (size_t i = 0; i < settings->mix_count; i++)
-        narrow |= settings->mixes[i] && tg_type_bits(settings->mixes[i]->base) < 8;
-    return narrow;
-}
-
-bool tg_choose_runtimes_by_input(tg_arena *arena, const tg_part *part, const tg_model *model,
-                                 tg_request *request, tg_notices *notices, tg_error *err) {
-    tg_purpose purpose = TG_FOR_DIFFUSION;
-    if (!request->runtimes && !part->settings.names_runtime &&
-        !tg_find_purpose(model, request, &purpose, err))
+bool tg_choose_runtimes_by_input(tg_arena *arena, const tg_model *model,
+                                 const tg_description *description, const tg_mix *const *mixes,
+                                 size_t mix_count, tg_request *request, tg_notices *notices,
+                                 tg_error *err) {
+    tg_purpose purpose;
+    if (!tg_find_purpose(model, description, request, &purpose, err))
         return false;
-    bool narrow = asks_for_under_8_bits(&part->settings);
+    bool narrow = request->max_size > 0;
+    for (size_t i = 0; i < mix_count; i++)
+        narrow |= mixes[i] && tg_type_bits(mixes[i]->base) < 8;
     if (purpose == TG_FOR_DIFFUSION || (purpose == TG_FOR_ENCODING && !narrow))
         return true;
     if (purpose == TG_FOR_EITHER || (purpose != TG_FOR_GENERATION && narrow))

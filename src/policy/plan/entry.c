@@ -1,4 +1,4 @@
-#include "write/encode/encoder.h"
+#include "policy/plan/entry.h"
 
 static double bits_of_source(const tg_tensor *tensor) {
     return tensor->plain_type
@@ -16,5 +16,11 @@ bool tg_entry_may_erase(const tg_entry *entry) {
         // The margin is for scales, which make int8 and Q8_0 differ in size.
         on_grid |= base && bits_of_source(base) < tg_type_bits(entry->type) + 1;
     }
-    return on_grid && entry->encoder->rounds && entry->type != TG_F32;
+    return on_grid && tg_entry_rounds(entry) && entry->type != TG_F32;
+}
+
+const char *tg_action_name(tg_action action) {
+    static const char *const names[] = {"copy",     "repack", "cast",     "cast",
+                                        "quantize", "repack", "quantize", "quantize"};
+    return names[action];
 }
