@@ -85,7 +85,6 @@ static int print_report(const cli_arguments *arguments, const togguf_report *rep
     // inspect shows what it can of a file that it refuses.
     bool has_results = document && (!failed || cli_member(document, "container"));
     if (has_results) {
-        cli_rename_unknown_networks(document);
         print_document(
             command, document,
             &(cli_display){arguments->quiet, arguments->verbose, arguments->markdown, seconds});

@@ -23,10 +23,6 @@ void cli_print_places(const cJSON *document);
 // The notices of one file's verification, and the cause of a failure that they do not give.
 void cli_print_findings(const cJSON *document, const cli_display *display);
 
-// The JSON lists a network of no known family as the denoiser, since it is converted as one. People
-// are shown "unknown" instead.
-void cli_rename_unknown_networks(cJSON *document);
-
 // `command` is NULL for the general help.
 void cli_print_help(FILE *stream, const cli_command *command);
 

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from containers import save_gguf
-from planning import FLUX, QKV, T5, T5_KEY, convert, plan, refusal, saved, tensors
+from planning import FLUX, QKV, T5, T5_KEY, convert, plan, refusal, tensors
 from support import Gguf, notice_codes, relative_rmse, report, togguf, weights
 
 MATRIX = (64, 256)
@@ -96,13 +96,6 @@ def test_an_unknown_model_with_a_table_of_tokens_keeps_8_bits(tmp_path, table, o
 
     model |= tensors({"t_embedder.mlp.0.weight": MATRIX})
     assert plan(tmp_path, model, "-t", "q4_0", *options).types[layer] == "Q4_0"
-
-
-def test_an_unknown_network_is_not_shown_as_a_denoiser(tmp_path):
-    path = saved(tmp_path, tensors({"vit.encoder.layer.0.dense.weight": MATRIX}))
-    for command in [("inspect", path), ("convert", path, "--dry-run")]:
-        shown = togguf(*command).stdout.replace(str(tmp_path), "")
-        assert "unknown" in shown and "denoiser" not in shown
 
 
 def test_the_note_on_an_fp8_encoder_gives_its_sizes_and_the_remedy(tmp_path):
