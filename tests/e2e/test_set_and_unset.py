@@ -44,12 +44,23 @@ def test_every_type_at_the_ends_of_its_range(tmp_path):
     assert found == list(expected.values())
 
 
+def test_a_value_without_a_type_is_a_string_or_keeps_the_type_of_its_key(tmp_path):
+    convert(tmp_path, "--set=x.n=u16:1", "--set=x.link=https://example.com", "--set=x.text=12")
+    output = tmp_path / "out.gguf"
+    togguf("edit", output, "--set=x.n=500", "--set=x.text=13")
+    written = Gguf(output)
+    assert written.types["x.n"] == [INTEGERS["u16"][0]]
+    values = [written.metadata[key] for key in ("x.n", "x.link", "x.text")]
+    assert values == [500, "https://example.com", "13"]
+    assert "--set x.n" in togguf("edit", output, "--set=x.n=many", status=2).stderr
+
+
 def test_a_value_that_its_type_does_not_hold_is_refused(tmp_path):
     wrong = [
         f"{name}:{n}" for name, (_, low, high) in INTEGERS.items() for n in (low - 1, high + 1)
     ]
     wrong += ["u8:", "i8:-", "u8:1.0", "uint:-1", "uint:4294967296", "f32:1e39", "f32:1e-60"]
-    wrong += ["f64:nan", "f64:1e999", "float:", "bool:yes", "u128:1", "str", "json:", "json:1"]
+    wrong += ["f64:nan", "f64:1e999", "float:", "bool:yes", "json:", "json:1"]
     wrong += ["json:{}", "json:[[1]]", 'json:[1,"a"]', "json:[null]", "json:[a]", "json:[1e39]"]
     wrong += ["json:[-1,18446744073709551615]", "json:[1] 2", "json:[true,null]"]
     for text in wrong:

@@ -28,7 +28,7 @@ static bool edit_file(tg_command *command, const char *path) {
     const tg_key_edits *edits = &command->settings.request.edits;
     if (edits->set.pairs.count == 0 && edits->unset.count == 0)
         return tg_fail(err, TG_ERROR_USAGE,
-                       "edit needs --set KEY=TYPE:VALUE or --unset PATTERN; togguf inspect lists "
+                       "edit needs --set KEY=VALUE or --unset PATTERN; togguf inspect lists "
                        "a file's keys");
     tg_edit edit = {.input = path, .settings = &command->settings};
     if (!tg_edit_write(&command->arena, &edit, &command->pool, err))

@@ -57,8 +57,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "weights, or none"},
     [TG_OPTION_NAME] = {"name", 0, WRITING, "NAME", NULL,
         "The value of general.name. The default is the output's stem"},
-    [TG_OPTION_SET] = {"set", 0, WRITING | TOGGUF_EDIT, "KEY=TYPE:VALUE", NULL,
-        "Set a metadata key. TYPE is str, bool, int, uint, float, json for an array, "
+    [TG_OPTION_SET] = {"set", 0, WRITING | TOGGUF_EDIT, "KEY=[TYPE:]VALUE", NULL,
+        "Set a metadata key, which keeps its type or else is a string. TYPE is str, bool, int, uint, float, json for an array, "
         "or one of u8 i8 u16 i16 u32 i32 u64 i64 f32 f64. Repeatable"},
     [TG_OPTION_UNSET] = {"unset", 0, WRITING | TOGGUF_EDIT, "PATTERN", NULL,
         "Leave out the metadata key of that name, or those that match a glob. Repeatable"},

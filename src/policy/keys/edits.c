@@ -11,8 +11,7 @@ bool tg_key_edits_set(tg_arena *arena, tg_key_edits *edits, const char *text, tg
     size_t length = strcspn(text, "=");
     if (length == 0 || length > TG_LONGEST_KEY || !text[length])
         return tg_fail(err, TG_ERROR_USAGE,
-                       "--set can't be '%.200s'; give KEY=TYPE:VALUE, such as "
-                       "general.license=str:mit",
+                       "--set can't be '%.200s'; give KEY=VALUE, such as general.license=mit",
                        text);
     const char *key = tg_arena_text(arena, text, length, err), *typed = text + length + 1;
     if (!key)
@@ -82,7 +81,9 @@ bool tg_key_edits_inherit(tg_arena *arena, tg_key_edits *edits, const tg_key_edi
 
 const char *tg_key_edits_string(const tg_key_edits *edits, const char *key) {
     const char *typed = tg_metadata_string(&edits->set, key);
-    return typed && tg_starts_with(typed, "str:") ? tg_key_value_text(typed) : NULL;
+    return typed && (tg_starts_with(typed, "str:") || tg_key_value_text(typed) == typed)
+               ? tg_key_value_text(typed)
+               : NULL;
 }
 
 bool tg_key_edits_find(tg_arena *arena, const tg_key_edits *edits, const tg_metadata *metadata,

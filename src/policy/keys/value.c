@@ -199,18 +199,14 @@ static tg_value_type choose_type(const char *typed, const tg_pair *existing) {
 }
 
 const char *tg_key_value_text(const char *typed) {
-    return strchr(typed, ':') + 1;
+    return choose_type(typed, NULL) == NO_TYPE ? typed : strchr(typed, ':') + 1;
 }
 
 bool tg_key_value_parse(tg_arena *arena, const char *key, const char *typed,
                         const tg_pair *existing, tg_pair *pair, tg_error *err) {
     tg_value_type type = choose_type(typed, existing);
     if (type == NO_TYPE)
-        return tg_fail(err, TG_ERROR_USAGE,
-                       "--set %s: '%s' does not start with a type and a colon; the types are str, "
-                       "bool, int, uint, float, json, u8, i8, u16, i16, u32, i32, u64, i64, f32 "
-                       "and f64",
-                       key, typed);
+        type = existing ? existing->type : TG_VALUE_STRING;
     const char *text = tg_key_value_text(typed);
     *pair = (tg_pair){key, type, text, strlen(text)};
     if (type == TG_VALUE_STRING)
@@ -234,7 +230,8 @@ bool tg_key_value_check(const char *key, const char *typed, tg_error *err) {
     if (tg_starts_with(typed, "json:"))
         widest = (tg_pair){key, TG_VALUE_ARRAY, doubles, sizeof doubles};
     tg_arena scratch = {0};
-    bool ok = tg_key_value_parse(&scratch, key, typed, &widest, &pair, err);
+    bool ok = tg_key_value_text(typed) == typed ||
+              tg_key_value_parse(&scratch, key, typed, &widest, &pair, err);
     tg_arena_free(&scratch);
     return ok;
 }
