@@ -166,3 +166,17 @@ def test_an_adapter_changes_the_components_that_it_is_for(tmp_path):
     assert document["adapters"][0]["changed_tensors"] == 1
     merged = Gguf(tmp_path / document["outputs"][2]["path"]).tensors[FC1].values
     assert relative_rmse(merged, WHOLE[CLIP + FC1] + up @ down) < 0.005
+
+
+def test_the_files_are_for_comfyui_unless_any_runtime_is_asked_for(tmp_path):
+    kernel = DENOISER + "input_blocks.1.0.in_layers.2.weight"
+    model = {kernel: weights(1, 128, 128, 3, 3), DENOISER + "a.weight": weights(2, 256, 256)}
+    source = save_safetensors(tmp_path / "m.safetensors", model)
+
+    def kernel_type(*options):
+        document = report("convert", source, "-n", "-t", "q8_0", "--component", "each", *options)
+        return next(
+            t["type"] for t in document["outputs"][0]["tensors"] if "in_layers" in t["name"]
+        )
+
+    assert kernel_type() == "Q8_0" and kernel_type("--runtime", "any") == "F16"

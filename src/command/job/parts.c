@@ -140,7 +140,9 @@ bool tg_parts_of_components(tg_arena *arena, const tg_part *whole, const tg_outl
         return false;
     *s.without_rules = *settings->request.policy;
     s.without_rules->rules.count = 0;
-    if (!tg_component_files_runtimes(survey, settings->request.runtimes, &s.runtimes, err) ||
+    bool for_any = settings->names_runtime && !settings->request.runtimes;
+    if (!tg_component_files_runtimes(survey, settings->request.runtimes, for_any, &s.runtimes,
+                                     err) ||
         !tg_component_files_list(arena, survey, &s.files, err) || !leave_out_unloadable(&s))
         return false;
     const tg_mix *vae_mix = settings->request.vae_mix;

@@ -89,10 +89,10 @@ bool tg_component_files_list(tg_arena *arena, const tg_outline *survey, tg_compo
 }
 
 bool tg_component_files_runtimes(const tg_outline *survey, const tg_runtimes *requested,
-                                 const tg_runtimes **runtimes, tg_error *err) {
+                                 bool for_any, const tg_runtimes **runtimes, tg_error *err) {
     const tg_runtimes *comfyui = tg_runtimes_find("comfyui");
-    // By default, a model that has an engine of its own would be arranged for that engine.
-    *runtimes = survey->main->family->engine.runtime ? comfyui : requested;
+    //     // Under `any`, a model that has an engine of its own would be arranged for that engine.
+    *runtimes = for_any && !survey->main->family->engine.runtime ? NULL : comfyui;
     return !requested || requested == comfyui ||
            tg_fail(err, TG_ERROR_USAGE,
                    "--component each writes the files that ComfyUI loads; leave --runtime %s out, "

@@ -129,9 +129,10 @@ typedef TG_LIST(tg_component_file) tg_component_files;
 bool tg_component_files_list(tg_arena *arena, const tg_outline *survey, tg_component_files *files,
                              tg_error *err);
 
-// The runtimes for the GGUF files among them. Fails if `requested` is not for ComfyUI.
+// The runtimes for the GGUF files among them: ComfyUI, unless the user asked `for_any`. Fails if
+// `requested` is not for ComfyUI.
 bool tg_component_files_runtimes(const tg_outline *survey, const tg_runtimes *requested,
-                                 const tg_runtimes **runtimes, tg_error *err);
+                                 bool for_any, const tg_runtimes **runtimes, tg_error *err);
 
 // NULL if no node loads the file. One node loads all the text encoders, so for one of those,
 // `as_gguf` says whether any of them is GGUF.
