@@ -178,12 +178,16 @@ TG_NOTICE(NOTHING_QUANTIZED, "nothing-quantized", TG_NOTE,
     "No tensor could follow a quantized --type")
 TG_NOTICE(ONLY_IN_DONOR, "only-in-donor", TG_NOTE,
     "The input lacks tensors that the donor has")
+TG_NOTICE(OUTPUT_GROWS, "output-grows", TG_NOTE,
+    "Without --type, a quantized source is written as floats, which are larger")
 TG_NOTICE(PARTLY_QUANTIZED, "partly-quantized", TG_NOTE,
     "Much of the model is in tensors that togguf does not quantize, such as unknown stacks of experts")
 TG_NOTICE(PASSED_OVER, "passed-over", TG_NOTE,
     "batch did not take a folder's GGUF files, or togguf's own outputs, as inputs")
 TG_NOTICE(PRIVATE_METADATA, "private-metadata", TG_NOTE,
     "Workflows, prompts, paths or secrets were left out of the metadata, or edit found some")
+TG_NOTICE(PROMOTED, "promoted", TG_NOTE,
+    "A small mix gives some layers more bits than published files of its name do")
 TG_NOTICE(REPAIRED, "repaired", TG_NOTE,
     "A shape, an order of rows or a count was put right")
 TG_NOTICE(REQUANTIZED, "requantized", TG_NOTE,

@@ -17,7 +17,7 @@ def test_it_needs_no_donor_and_undoes_the_rotation(tmp_path):
     model = tensors(DIT) | int8(Q, 256, 256, convrot=True, convrot_groupsize=64)
     assert "--runtime comfyui" in refusal(tmp_path, model)["message"]
     planned, file = convert(tmp_path, model, *COMFYUI, "--verify", "--strict")
-    assert set(file.tensors) == set(DIT) and not planned.codes
+    assert set(file.tensors) == set(DIT) and planned.codes == ["output-grows"]
     assert file.metadata["general.architecture"] == "flux"
     assert not [key for key in file.metadata if key.startswith("acestep")]
     expected = unrotate(model[Q] * model[Q + "_scale"], 64)

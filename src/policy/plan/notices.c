@@ -35,38 +35,86 @@ static bool is_low_bit_encoder(const tg_entry *entry) {
            tg_type_bits(entry->type) < 8;
 }
 
-// An fp8 encoder doubles in size when it keeps its precision, since GGUF has no fp8.
-static const char *describe_growth(tg_planner *p) {
+static bool is_in_denoiser(const tg_entry *entry) {
+    return entry->tensor->submodel->component == TG_DENOISER;
+}
+
+static bool has_quantized_source(const tg_entry *entry) {
+    const tg_tensor *origin = tg_values_origin(&entry->tensor->values);
+    tg_type source = (origin->unmerged ? origin->unmerged : origin)->plain_type;
+    return source == TG_TYPE_NONE || tg_type_bits(source) < 16;
+}
+
+// Quantized matrices grow when they keep their precision as floats. Empty if these hardly do.
+static const char *describe_growth(tg_planner *p, entry_test *test, const char *option) {
     uint64_t before = 0, after = 0, as_q8_0 = 0;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_entry *entry = &p->plan->entries[i];
-        if (!is_kept_encoder(entry) || entry->tensor->use != TG_USE_LINEAR)
+        if (!test(entry) || !has_quantized_source(entry) || entry->tensor->use != TG_USE_LINEAR)
             continue;
         before += tg_values_source_bytes(&entry->tensor->values);
         after += tg_entry_bytes(entry);
         as_q8_0 += tg_type_bytes(TG_Q8_0, tg_shape_count(&entry->tensor->shape));
     }
-    if (after < before + before / 4 || !tg_runtimes_all(p->outline->runtimes, TG_LOADS_BLOCKS))
+    if (after <= before + before / 4 || !tg_runtimes_all(p->outline->runtimes, TG_LOADS_BLOCKS))
         return "";
-    return tg_arena_format(
-        p->scratch, p->err, ". Its matrices grow from %s to %s; %s q8_0 would make them about %s",
-        tg_format_size(before).text, tg_format_size(after).text,
-        p->outline->main->component == TG_DENOISER ? "--text-encoder-type" : "-t",
-        tg_format_size(as_q8_0).text);
+    return tg_arena_format(p->scratch, p->err,
+                           ". Its matrices grow from %s to %s; %s q8_0 would make them about %s",
+                           tg_format_size(before).text, tg_format_size(after).text, option,
+                           tg_format_size(as_q8_0).text);
 }
 
 static bool report_kept_encoder(tg_planner *p) {
     if (count(p, is_kept_encoder).count == 0)
         return true;
-    const char *growth = describe_growth(p);
+    bool beside_denoiser = p->outline->main->component == TG_DENOISER;
+    const char *growth =
+        describe_growth(p, is_kept_encoder, beside_denoiser ? "--text-encoder-type" : "-t");
     return growth &&
            tg_planner_notice(
-               p, TG_NOTICE_TEXT_ENCODER_KEPT, "%s; --text-encoder-type sets its type%s",
-               p->outline->main->component == TG_DENOISER
+               p, TG_NOTICE_TEXT_ENCODER_KEPT, "%s; --text-encoder-type sets its type%s%s",
+               beside_denoiser
                    ? "the text encoder keeps its precision, whatever type the denoiser has"
                    : "the text encoder keeps its precision, since below 8 bits it would lose part "
                      "of the prompt",
-               growth);
+               growth,
+               beside_denoiser ? ". For ComfyUI, --component each gives it a file of its own" : "");
+}
+
+static bool report_growth(tg_planner *p) {
+    if (p->request->mix || p->request->max_size > 0)
+        return true;
+    const char *growth = describe_growth(p, is_in_denoiser, "-t");
+    return growth &&
+           (!*growth ||
+            tg_planner_notice(p, TG_NOTICE_OUTPUT_GROWS,
+                              "without --type, the denoiser is written as floats%s", growth));
+}
+
+// People expect an _M or _L mix to be larger than its type, and an _S mix to be little larger.
+static bool report_promotions(tg_planner *p) {
+    const tg_mix *mix = p->request->mix;
+    if (!mix || !tg_ends_with(mix->name, "_S"))
+        return true;
+    const tg_mix *plain = tg_mix_find(tg_type_of(mix->base)->name);
+    tg_name_list promoted = {0};
+    uint64_t cost = 0;
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
+        const tg_entry *entry = &p->plan->entries[i];
+        tg_type otherwise = tg_mix_promote(p, entry->tensor, plain);
+        if (is_in_denoiser(entry) && entry->type != otherwise &&
+            entry->type == tg_mix_promote(p, entry->tensor, mix)) {
+            tg_name_list_add(&promoted, entry->tensor->name);
+            cost += tg_entry_bytes(entry) -
+                    tg_type_bytes(otherwise, tg_shape_count(&entry->tensor->shape));
+        }
+    }
+    return promoted.count == 0 ||
+           tg_planner_notice(
+               p, TG_NOTICE_PROMOTED,
+               "%s gives more bits to the layers whose errors show most, %s; -t %s is %s smaller",
+               mix->name, tg_format_names(&promoted).text, tg_type_of(mix->base)->lower_case_name,
+               tg_format_size(cost).text);
 }
 
 static bool report_components(tg_planner *p) {
@@ -94,11 +142,10 @@ static bool report_components(tg_planner *p) {
 }
 
 static bool is_requantized(const tg_entry *entry) {
-    const tg_tensor *origin = tg_values_origin(&entry->tensor->values);
-    tg_type source = (origin->unmerged ? origin->unmerged : origin)->plain_type;
+
     return (entry->action == TG_ACTION_QUANTIZE ||
             (entry->scale_span > 0 && !entry->keeps_codes)) &&
-           (source == TG_TYPE_NONE || tg_type_bits(source) < 16);
+           has_quantized_source(entry);
 }
 
 // Only the data shows which of its scales are shared.
@@ -245,5 +292,5 @@ static bool report_unquantized_stacks(tg_planner *p) {
 bool tg_add_plan_notices(tg_planner *p) {
     return report_components(p) && report_types(p) && report_possible_requantizing(p) &&
            report_risks(p) && report_unused_type(p) && report_rounding(p) &&
-           report_unquantized_stacks(p);
+           report_unquantized_stacks(p) && report_growth(p) && report_promotions(p);
 }
