@@ -28,6 +28,7 @@ def write_model(folder, storage):
 
 def check_types(folder, storage, types, *options, env=None):
     source = write_model(folder, storage)
+    options += ("--allow", "incomplete-model")
     check_same_bytes(folder, source, "-t", types, *options, count=types.count(",") + 1, env=env)
 
 

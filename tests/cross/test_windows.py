@@ -10,17 +10,13 @@ import make_checkpoint
 import pytest
 from foreign import NATIVE, check_same_bytes
 from pages import run
-from support import PROGRAM, Gguf, report, togguf
+from support import PROGRAM, Gguf, listing, report, togguf
 
 
 def write_model(path, **size):
     path.parent.mkdir(parents=True, exist_ok=True)
     specs = make_checkpoint.sample(**(size or {"width": 64, "blocks": 1}))
     return make_checkpoint.write_checkpoint(path, specs, sparse=bool(size))
-
-
-def names(folder):
-    return sorted(path.name for path in folder.iterdir())
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +58,7 @@ def test_paths_past_260_characters(tmp_path):
     folder = "\\".join(["Ж" * 100] * 4)
     model = write_model(tmp_path / folder.replace("\\", "/") / "model.safetensors")
     togguf("batch", folder, "-o", f"{folder}\\new", "-t", "q8_0", "--verify")
-    assert names(model.parent / "new") == ["model-Q8_0.gguf"]
+    assert listing(model.parent / "new") == ["model-Q8_0.gguf"]
 
 
 def test_drive_letters_and_backslashes(tmp_path):
@@ -70,7 +66,7 @@ def test_drive_letters_and_backslashes(tmp_path):
     folder = "Z:" + str(tmp_path).replace("/", "\\")
     togguf("convert", f"{folder}\\model.safetensors", "-t", "q8_0")
     togguf("convert", f"\\\\?\\{folder}\\model.safetensors", "-t", "f16", "-o", f"{folder}\\")
-    assert names(tmp_path) == ["model-F16.gguf", "model-Q8_0.gguf", "model.safetensors"]
+    assert listing(tmp_path) == ["model-F16.gguf", "model-Q8_0.gguf", "model.safetensors"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +82,7 @@ def test_wildcards_in_file_arguments(tmp_path, pattern, stems):
     for name in ("a/one", "a/Ёж", "a/._one", "b/{two}"):
         write_model(tmp_path / f"{name}.safetensors")
     togguf("batch", pattern, "-o", "out", "-t", "q8_0")
-    assert names(tmp_path / "out") == [f"{stem}-Q8_0.gguf" for stem in stems]
+    assert listing(tmp_path / "out") == [f"{stem}-Q8_0.gguf" for stem in stems]
 
 
 def test_wildcards_do_not_match_short_names(tmp_path):
@@ -109,7 +105,7 @@ def test_an_output_is_replaced_only_by_force(tmp_path):
     assert (tmp_path / "out.gguf").read_text() == "old"
     togguf("convert", "model.safetensors", "out.gguf", "--force")
     assert Gguf("out.gguf").tensors
-    assert names(tmp_path) == ["model.safetensors", "out.gguf"]
+    assert listing(tmp_path) == ["model.safetensors", "out.gguf"]
 
 
 def test_the_input_is_recognised_under_another_path(tmp_path):
@@ -133,16 +129,16 @@ def test_ctrl_c_leaves_nothing(tmp_path):
     with conversion_under_way(tmp_path) as process:
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0xC000013A & 0xFF  # STATUS_CONTROL_C_EXIT, as Wine passes it on
-    assert names(tmp_path) == ["big.safetensors"]
+    assert listing(tmp_path) == ["big.safetensors"]
 
 
 def test_a_partial_file_is_locked_until_its_run_dies(tmp_path):
     write_model(tmp_path / "model.safetensors")
     with conversion_under_way(tmp_path):
         assert "another run" in togguf("convert", "model.safetensors", "out.gguf", status=1).stderr
-    assert names(tmp_path) == ["big.safetensors", "model.safetensors", "out.gguf.togguf-part"]
+    assert listing(tmp_path) == ["big.safetensors", "model.safetensors", "out.gguf.togguf-part"]
     togguf("convert", "model.safetensors", "out.gguf")
-    assert names(tmp_path) == ["big.safetensors", "model.safetensors", "out.gguf"]
+    assert listing(tmp_path) == ["big.safetensors", "model.safetensors", "out.gguf"]
 
 
 def test_errors_give_the_cause_in_words():
