@@ -1,4 +1,4 @@
-add_executable(togguf_program arguments.c display.c interface.c main.c print_batch.c
+add_executable(togguf_program arguments.c display.c fold.c interface.c main.c print_batch.c
                               print_conversion.c print_edit.c print_help.c print_inspection.c
                               print_verification.c print_verified_files.c progress.c)
 set_target_properties(togguf_program PROPERTIES OUTPUT_NAME togguf)

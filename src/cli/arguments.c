@@ -105,6 +105,7 @@ static bool take_letters(parser *p, const char *letters) {
         if (!option)
             return tg_fail(p->err, TG_ERROR_USAGE, "there is no option -%s; see togguf --help",
                            letters);
+        p->arguments->short_help |= *at == 'h';
         if (option->value)
             return take_option(p, option, at[1] ? at + 1 + (at[1] == '=') : NULL);
         if (!take_option(p, option, NULL))

@@ -9,7 +9,7 @@ typedef struct {
     const cli_command *command; // NULL with a bare --help or --version
     tg_strings operands;        // for every command but batch and verify, exactly one
     togguf_options *options;    // the caller's, which parsing fills
-    bool json, markdown, progress, quiet, verbose, help, version;
+    bool json, markdown, progress, quiet, verbose, help, short_help, version;
     bool dry_run, has_output, has_donor, has_rotation;
 } cli_arguments;
 

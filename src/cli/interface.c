@@ -4,35 +4,47 @@
 
 // clang-format off
 static const cli_command commands[] = {
-    {"convert", TOGGUF_CONVERT, {"INPUT [OUTPUT.gguf] [options]", "INPUT DONOR.gguf OUTPUT.gguf [options]"},
-     "Convert a checkpoint: a file, a shard, a shard index or a model folder"},
+    {"convert", TOGGUF_CONVERT, {"INPUT [OUTPUT.gguf] [options]", NULL},
+     "Convert a checkpoint: a file, its shards or a model folder"},
     {"batch", TOGGUF_BATCH, {"INPUT... -o DIR [options]", "--jobs FILE [options]"},
      "Convert many checkpoints, skipping outputs that are up to date"},
     {"inspect", TOGGUF_INSPECT, {"FILE [options]", NULL},
      "Show a file's family, components, formats, sizes and metadata"},
     {"verify", TOGGUF_VERIFY, {"FILE... [--source INPUT] [options]", NULL},
-     "Check that a converted file is intact, will load, and matches its source"},
-    {"edit", TOGGUF_EDIT, {"FILE.gguf (--set KEY=TYPE:VALUE | --unset PATTERN)... [-o OUTPUT]", NULL},
-     "Change metadata keys of a GGUF file, and nothing else; in place unless -o is given"},
+     "Check that a file is intact, will load, and matches its source"},
+    {"edit", TOGGUF_EDIT, {"FILE.gguf (--set KEY=VALUE | --unset PATTERN)... [-o OUTPUT]", NULL},
+     "Change a GGUF file's metadata, in place unless -o is given"},
 };
 
 static const cli_example examples[] = {
-    {TOGGUF_CONVERT, true, "togguf convert model.safetensors", "quantize nothing"},
-    {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q4_k_m", "quantize it"},
-    {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q8_0,q5_k_m -o out/", "several types at once"},
-    {TOGGUF_CONVERT, true, "togguf convert model.safetensors --max-size 6G", "leaves room on an 8 GB card"},
-    {TOGGUF_CONVERT, false, "togguf convert model.safetensors --component each -o out/", "split it for ComfyUI"},
-    {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q6_k --dry-run", "see the plan first"},
-    {TOGGUF_BATCH, true, "togguf batch models/ -o out -t q8_0,q4_k_m", "a folder of checkpoints"},
+    {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q8_0", "nearly lossless"},
+    {TOGGUF_CONVERT, true, "togguf convert model.safetensors -t q4_k_m", "half that size"},
+    {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q8_0,q5_k_m -o out/", "several at once"},
+    {TOGGUF_CONVERT, true, "togguf convert model.safetensors --max-size 6G", "for an 8 GB card"},
+    {TOGGUF_CONVERT, false, "togguf convert model.safetensors --component each -o out/", "split for ComfyUI"},
+    {TOGGUF_CONVERT, false, "togguf convert model.safetensors -t q6_k --dry-run", "see the plan"},
+    {TOGGUF_BATCH, true, "togguf batch models/ -o out -t q8_0,q4_k_m", "a whole folder"},
     {TOGGUF_BATCH, false, "togguf batch --jobs jobs.json --shard 2/4", "one machine's share"},
     {TOGGUF_INSPECT, true, "togguf inspect model.safetensors", "what is in this file?"},
     {TOGGUF_INSPECT, false, "togguf inspect model.gguf -v", "with every tensor"},
     {TOGGUF_VERIFY, false, "togguf verify model.gguf", "will it load?"},
     {TOGGUF_VERIFY, true, "togguf verify model.gguf --source model.safetensors", "does it match?"},
-    {TOGGUF_VERIFY, false, "togguf verify *.gguf --source model.safetensors --markdown", "a table for a model card"},
-    {TOGGUF_EDIT, true, "togguf edit model.gguf --unset workflow", "remove a key"},
-    {TOGGUF_EDIT, false, "togguf edit model.gguf --set general.license=str:mit", "set one"},
+    {TOGGUF_VERIFY, false, "togguf verify *.gguf --source model.safetensors --markdown", "for a model card"},
+    {TOGGUF_EDIT, true, "togguf edit model.gguf --unset workflow", "remove one"},
+    {TOGGUF_EDIT, false, "togguf edit model.gguf --set general.license=mit", "set a key"},
     {TOGGUF_EDIT, false, "togguf edit model.gguf --set 'general.tags=json:[\"flux\"]' -o out/", "in a copy"},
+};
+
+// An option of no group works, but --help does not show it.
+static const cli_option_group groups[] = {
+    {"Size", {"type", "max-size", "text-encoder-type", "vae-type", "tensor-type", "like"}},
+    {"Quality", {"effort", "imatrix", "safe-activations", "rotation"}},
+    {"Input", {"lora", "component", "arch", "policy", "donor", "non-finite"}},
+    {"Jobs", {"jobs", "shard"}},
+    {"Output", {"output", "runtime", "force", "dry-run", "threads"}},
+    {"Metadata", {"name", "set", "unset", "keep-key"}},
+    {"Checks", {"verify", "source", "max-error", "strict", "allow"}},
+    {"Printing", {"json", "brief", "markdown", "progress", "quiet", "verbose", "help", "version"}},
 };
 
 static const cli_exit_code exit_codes[] = {
@@ -49,7 +61,7 @@ static const togguf_option_info printing_options[] = {
      "Without a terminal, print a plain line on stderr at most every 10 seconds"},
     {"quiet", 'q', CLI_ALL_COMMANDS, NULL, NULL, "Print only warnings and errors"},
     {"verbose", 'v', CLI_ALL_COMMANDS, NULL, NULL, "Print a line for each tensor"},
-    {"help", 'h', CLI_ALL_COMMANDS, NULL, NULL, "Show this help"},
+    {"help", 'h', CLI_ALL_COMMANDS, NULL, NULL, "Show this help; -h shows one screen of it"},
     {"version", 0, CLI_ALL_COMMANDS, NULL, NULL, "Show the version and the kernel set in use"},
 };
 // clang-format on
@@ -60,6 +72,10 @@ const cli_command *cli_command_at(size_t index) {
 
 const cli_example *cli_example_at(size_t index) {
     return AT(examples, index);
+}
+
+const cli_option_group *cli_option_group_at(size_t index) {
+    return AT(groups, index);
 }
 
 const cli_exit_code *cli_exit_code_at(size_t index) {

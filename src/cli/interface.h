@@ -25,6 +25,11 @@ typedef struct {
 } cli_example;
 
 typedef struct {
+    const char *title;
+    const char *options[9]; // their names, up to a NULL
+} cli_option_group;
+
+typedef struct {
     int code;
     const char *meaning;
 } cli_exit_code;
@@ -32,6 +37,7 @@ typedef struct {
 // Each returns NULL after the last.
 const cli_command *cli_command_at(size_t index);
 const cli_example *cli_example_at(size_t index);
+const cli_option_group *cli_option_group_at(size_t index);
 const cli_exit_code *cli_exit_code_at(size_t index);
 // The library's options, then those that only affect the program's printing.
 const togguf_option_info *cli_option_at(size_t index);

@@ -124,13 +124,13 @@ static int run_command(const cli_arguments *arguments) {
 static int run(tg_arena *arena, int argc, char **argv, cli_arguments *arguments) {
     tg_error err;
     if (argc < 2) {
-        cli_print_help(stderr, NULL);
+        cli_print_help(stderr, NULL, false);
         return TOGGUF_USAGE;
     }
     if (!cli_parse(arena, argc, argv, arguments, &err))
         return fail(arguments, &err);
     if (arguments->help) {
-        cli_print_help(stdout, arguments->command);
+        cli_print_help(stdout, arguments->command, !arguments->short_help);
         return TOGGUF_OK;
     }
     return arguments->version ? print_version() : run_command(arguments);

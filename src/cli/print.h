@@ -14,8 +14,12 @@ void cli_print_verification(const cJSON *document, const cli_display *display);
 // The document of togguf_verify_files.
 void cli_print_verified_files(const cJSON *document, const cli_display *display);
 
-// The plan of each output of a conversion's document, a line for each tensor.
-void cli_print_tensor_plans(const cJSON *document);
+// The plan of each output of a conversion's document: a line for each tensor, unless `folded`.
+void cli_print_tensor_plans(const cJSON *document, bool folded);
+// Joins the tensors whose rows differ only in the numbers in their names, which become stars. The
+// first of each kind stays, with their "count" and their "bytes" together. Without the memory for
+// that, the rest stay as they are.
+void cli_fold_blocks(cJSON *items, void (*fill)(cli_row *row, const cJSON *item));
 
 // Under --component each: the folder and the loader node for each output of such a document.
 void cli_print_places(const cJSON *document);
@@ -23,7 +27,7 @@ void cli_print_places(const cJSON *document);
 // The notices of one file's verification, and the cause of a failure that they do not give.
 void cli_print_findings(const cJSON *document, const cli_display *display);
 
-// `command` is NULL for the general help.
-void cli_print_help(FILE *stream, const cli_command *command);
+// `command` is NULL for the general help. Unless it is `full`, the help fits on one screen.
+void cli_print_help(FILE *stream, const cli_command *command, bool full);
 
 #endif

@@ -80,7 +80,7 @@ void cli_print_batch(const cJSON *document, const cli_display *display) {
     const cJSON *jobs = cli_member(document, "jobs"), *job;
     cJSON_ArrayForEach(job, jobs) {
         if (!display->quiet)
-            cli_print_tensor_plans(job);
+            cli_print_tensor_plans(job, false);
         print_messages(jobs, job, display);
     }
     if (display->quiet)

@@ -15,8 +15,15 @@ static void put_source(cli_row *row, const cJSON *tensor) {
     cli_cell_format(row, "%s%s", cli_text(tensor, "source"), numbers);
 }
 
+static void put_name(cli_row *row, const cJSON *tensor) {
+    if (cli_number(tensor, "count") > 1)
+        cli_cell_format(row, "%s (%.0f)", cli_text(tensor, "name"), cli_number(tensor, "count"));
+    else
+        cli_cell(row, cli_text(tensor, "name"));
+}
+
 static void fill_tensor(cli_row *row, const cJSON *tensor) {
-    cli_cell(row, cli_text(tensor, "name"));
+    put_name(row, tensor);
     cli_cell_shape(row, tensor, "shape");
     put_source(row, tensor);
     cli_cell(row, cli_text(tensor, "action"));
@@ -26,11 +33,19 @@ static void fill_tensor(cli_row *row, const cJSON *tensor) {
 }
 
 static void fill_dropped(cli_row *row, const cJSON *dropped) {
-    cli_cell(row, cli_text(dropped, "name"));
+    put_name(row, dropped);
     cli_cell(row, cli_text(dropped, "reason"));
 }
 
-void cli_print_tensor_plans(const cJSON *document) {
+static void print_plan(const char *const *headings, const cJSON *owner, const char *key,
+                       void (*fill)(cli_row *row, const cJSON *item), bool folded) {
+    if (folded)
+        cli_fold_blocks(cJSON_GetObjectItemCaseSensitive(owner, key), fill);
+    cli_print_table(headings, cli_member(owner, key), fill);
+    cli_print(stdout, CLI_PLAIN, "\n");
+}
+
+void cli_print_tensor_plans(const cJSON *document, bool folded) {
     static const char *const tensor_headings[] = {"tensor", "shape", "from",   "action",
                                                   "to",     ">size", "reason", NULL};
     static const char *const dropped_headings[] = {"dropped", "reason", NULL};
@@ -41,13 +56,10 @@ void cli_print_tensor_plans(const cJSON *document) {
         if (!listed)
             continue;
         cli_print(stdout, CLI_BOLD, "Plan for %s\n", cli_text(output, "path"));
-        cli_print_table(tensor_headings, cli_member(output, "tensors"), fill_tensor);
-        cli_print(stdout, CLI_PLAIN, "\n");
+        print_plan(tensor_headings, output, "tensors", fill_tensor, folded);
     }
-    if (listed && cJSON_GetArraySize(cli_member(document, "dropped")) > 0) {
-        cli_print_table(dropped_headings, cli_member(document, "dropped"), fill_dropped);
-        cli_print(stdout, CLI_PLAIN, "\n");
-    }
+    if (listed && cJSON_GetArraySize(cli_member(document, "dropped")) > 0)
+        print_plan(dropped_headings, document, "dropped", fill_dropped, folded);
 }
 
 static void fill_summary(cli_row *row, const cJSON *group) {
@@ -102,11 +114,12 @@ void cli_print_places(const cJSON *document) {
 void cli_print_conversion(const cJSON *document, const cli_display *display) {
     if (!display->quiet) {
         bool dry_run = cJSON_IsTrue(cli_member(document, "dry_run"));
-        cli_print_tensor_plans(document);
+        int dropped = cJSON_GetArraySize(cli_member(document, "dropped"));
+        cli_print_tensor_plans(document, !display->verbose);
         cli_print(stdout, CLI_BOLD, "%s", cli_text(document, "input"));
         cli_print(stdout, CLI_PLAIN, ": %s, %s", cli_text(document, "family"),
                   tg_format_size((uint64_t)cli_number(document, "input_bytes")).text);
-        int dropped = cJSON_GetArraySize(cli_member(document, "dropped"));
+
         if (dropped > 0)
             cli_print(stdout, CLI_PLAIN, ", %d tensor%s left out%s", dropped,
                       dropped == 1 ? "" : "s", display->verbose || dry_run ? "" : " (-v says why)");

@@ -1,3 +1,4 @@
+#include "base/option_lookup.h"
 #include "cli/print.h"
 
 #include <string.h>
@@ -25,16 +26,16 @@ static void print_examples(FILE *stream, const cli_command *command) {
     }
 }
 
-static void print_usage(FILE *stream, const cli_command *only) {
+static void print_usage(FILE *stream, const cli_command *only, bool full) {
     cli_print(stream, CLI_BOLD, "\nUsage\n");
     const cli_command *command;
     for (size_t i = 0; (command = cli_command_at(i)) != NULL; i++) {
-        if (only && command != only)
-            continue;
-        for (size_t form = 0; form < TG_COUNT(command->usage) && command->usage[form]; form++)
-            cli_print(stream, CLI_PLAIN, "  togguf %s %s\n", command->name, command->usage[form]);
         if (!only)
-            cli_print(stream, CLI_DIM, "      %s\n", command->summary);
+            cli_print(stream, CLI_PLAIN, "  %-8s %s\n", command->name, command->summary);
+        bool shown = only ? command == only : full;
+        for (size_t form = 0; shown && form < 2 && command->usage[form]; form++)
+            cli_print(stream, only ? CLI_PLAIN : CLI_DIM, "%*stogguf %s %s\n", only ? 2 : 11, "",
+                      command->name, command->usage[form]);
     }
 }
 
@@ -55,20 +56,41 @@ static void print_option(FILE *stream, const togguf_option_info *option) {
     cli_print_wrapped(stream, HELP_COLUMN, text);
 }
 
-void cli_print_help(FILE *stream, const cli_command *command) {
-    if (command)
-        cli_print(stream, CLI_PLAIN, "%s.\n", command->summary);
-    else
-        cli_print(stream, CLI_PLAIN, "togguf: " CLI_SUMMARY ".\n");
-    print_examples(stream, command);
-    print_usage(stream, command);
-
-    cli_print(stream, CLI_BOLD, "\nOptions\n");
-    const togguf_option_info *option;
-    for (size_t i = 0; (option = cli_option_at(i)) != NULL; i++)
-        if (!command || (option->commands & command->bit))
+static void print_group(FILE *stream, const cli_option_group *group, unsigned commands, bool full) {
+    size_t count = 0;
+    for (const char *const *name = group->options; *name; name++) {
+        tg_error err;
+        const togguf_option_info *option =
+            cli_option_at(tg_option_look_up(cli_option_at, *name, CLI_ALL_COMMANDS, &err));
+        if (!(option->commands & commands))
+            continue;
+        if (count++ == 0)
+            cli_print(stream, full ? CLI_BOLD : CLI_DIM, full ? "\n%s\n" : "  %-8s", group->title);
+        if (full)
             print_option(stream, option);
+        else if (option->letter)
+            cli_print(stream, CLI_PLAIN, " -%c", option->letter);
+        else
+            cli_print(stream, CLI_PLAIN, " --%s", option->name);
+    }
+    if (count > 0 && !full)
+        cli_print(stream, CLI_PLAIN, "\n");
+}
 
+void cli_print_help(FILE *stream, const cli_command *command, bool full) {
+    cli_print(stream, CLI_PLAIN, "%s.\n", command ? command->summary : "togguf: " CLI_SUMMARY);
+    print_examples(stream, command);
+    print_usage(stream, command, full);
+    if (command && !full)
+        cli_print(stream, CLI_BOLD, "\nOptions\n");
+    const cli_option_group *group;
+    for (size_t i = 0; (command || full) && (group = cli_option_group_at(i)) != NULL; i++)
+        print_group(stream, group, command ? command->bit : CLI_ALL_COMMANDS, full);
+    if (!full) {
+        cli_print(stream, CLI_PLAIN, "\ntogguf %s --help explains every option.\n",
+                  command ? command->name : "COMMAND");
+        return;
+    }
     cli_print(stream, CLI_BOLD, "\nExit codes\n");
     const cli_exit_code *exit_code;
     for (size_t i = 0; (exit_code = cli_exit_code_at(i)) != NULL; i++)

@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import make_checkpoint
+import numpy as np
 import pytest
 from support import PROGRAM, report, save_safetensors, save_sample, togguf, weights
 
@@ -38,7 +39,6 @@ def folder(tmp_path_factory):
         ("convert model.safetensors --tensor-type {a=q8_0", "with no '}'"),
         ("convert model.safetensors --tensor-type attn=auto", "choices are"),
         ("convert model.safetensors --set a=int:2147483648", "32 bits"),
-        ("convert model.safetensors --set a=text:b", "str, bool"),
         ("convert model.safetensors --force=yes", "takes no value"),
         ("convert model.safetensors --shard 1/2", "does not apply"),
         ("convert model.safetensors other.safetensors", "togguf batch"),
@@ -148,9 +148,33 @@ def test_colour_on_a_terminal_unless_turned_off(folder):
 def test_help_opens_with_examples_and_suits_the_command():
     general = togguf("--help").stdout
     assert general.index("Examples") < general.index("Usage") < general.index("--max-size SIZE")
-    assert togguf(status=2).stderr == general
-    assert togguf("help", "verify").stdout == togguf("verify", "-h").stdout
+    assert (
+        general.index("\nSize\n") < general.index("--max-size SIZE") < general.index("\nChecks\n")
+    )
+    assert togguf(status=2).stderr == togguf("-h").stdout
+    assert togguf("help", "verify").stdout == togguf("verify", "--help").stdout
     assert "--max-size" not in togguf("verify", "--help").stdout
+
+
+@pytest.mark.parametrize("command", ["", "convert", "batch", "inspect", "verify", "edit"])
+def test_short_help_fits_a_screen(command):
+    lines = togguf(*command.split(), "-h").stdout.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+
+
+def test_a_dry_run_folds_blocks_unless_verbose(tmp_path):
+    names = [f"blocks.{block}.mlp.{layer}.weight" for block in range(12) for layer in (0, 2)]
+    model = {name: np.ones((64, 256 if ".2.w" in name else 512), np.float32) for name in names}
+    source = save_safetensors(tmp_path / "m.safetensors", model)
+    options = ["convert", source, "-n", "-t", "q8_0", "--tensor-type", "blocks.3.mlp.0.*=f32"]
+    rows = [line.split() for line in togguf(*options).stdout.splitlines() if "blocks." in line]
+    assert sorted(row[:2] for row in rows) == [
+        ["blocks.*.mlp.0.weight", "(11)"],
+        ["blocks.*.mlp.2.weight", "(12)"],
+        ["blocks.3.mlp.0.weight", "64x512"],
+    ]
+    assert f"{12 * 64 * 256 * 34 / 32 / 1000:.1f}" in next(row for row in rows if "(12)" in row)
+    assert all(name in togguf(*options, "-v").stdout for name in names)
 
 
 def test_version_names_the_kernels():

@@ -48,7 +48,8 @@ def test_the_man_page_renders_cleanly_with_every_option(prefix):
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stderr == ""
     options = result.stdout.split("\nOPTIONS\n")[1].split("\nENVIRONMENT\n")[0]
-    assert sorted(re.findall(r"^ {5,7}(?:-\w, )?(--[\w-]+)", options, re.M)) == options_in_help()
+    listed = re.findall(r"^ {5,7}(?:-\w, )?(--[\w-]+)", options, re.M)
+    assert sorted(listed) == sorted([*options_in_help(), "--no-runtime-rotation"])
 
 
 class Shell:

@@ -5,7 +5,7 @@
 
 #include "togguf.h"
 
-// Positions for togguf_option_at, in the order of --help.
+// Positions for togguf_option_at.
 typedef enum {
     TG_OPTION_OUTPUT,
     TG_OPTION_TYPE,
