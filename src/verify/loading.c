@@ -144,8 +144,9 @@ static bool check_names(tg_verifier *v) {
                       (naming->kept_for ? !submodel->keeps_naming : naming->only_for != NULL);
     // Another converter's file records no runtime, and may well be for the one that loads it.
     bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FAMILY);
-    return !unloadable ||
-           tg_verifier_report(v, ours || naming->only_for ? &refused : &other_names, NULL,
+    if (!unloadable)
+        return true;
+    return tg_verifier_report(v, ours || naming->only_for ? &refused : &other_names, NULL,
                               "it is %s in the %s layout, which %s %s", v->outline->family,
                               naming->name, naming->kept_for ? "is only for" : "does not load in",
                               naming->kept_for ? naming->kept_for : naming->only_for);

@@ -217,8 +217,9 @@ static bool compare_adapters(tg_verifier *v) {
     const char *held = tg_metadata_string(&v->file->metadata, TG_KEY_ADAPTERS);
     const char *given = tg_metadata_string(&v->job->source->metadata, TG_KEY_ADAPTERS);
     bool ours = tg_metadata_find(&v->file->metadata, TG_KEY_FINGERPRINT) != NULL;
-    return !ours || strcmp(held ? held : "", given ? given : "") == 0 ||
-           tg_verifier_report(v, &other_adapters, NULL,
+    if (!ours || strcmp(held ? held : "", given ? given : "") == 0)
+        return true;
+    return tg_verifier_report(v, &other_adapters, NULL,
                               "the adapters in it are %s, but those in the source are %s",
                               held ? held : "none", given ? given : "none");
 }

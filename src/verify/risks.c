@@ -27,10 +27,12 @@ bool tg_check_risks(tg_verifier *v) {
             tg_type_name(narrow->worst_type)))
         return false;
     const char *activations, *rotation;
-    return tg_describe_f16_activations(v->scratch, v->outline, &risks, &activations, v->err) &&
-           tg_describe_rotation(v->scratch, v->outline, &risks, &rotation, v->err) &&
-           (!activations || tg_verifier_report(v, &f16_activations, NULL, "%s", activations)) &&
-           (!rotation || tg_verifier_report(v, &rotation_kept, NULL, "%s", rotation)) &&
-           tg_notices_merge(v->arena, &v->result->notices, &v->outline->notices, v->err) &&
+    if (!tg_describe_f16_activations(v->scratch, v->outline, &risks, &activations, v->err) ||
+        !tg_describe_rotation(v->scratch, v->outline, &risks, &rotation, v->err))
+        return false;
+    if ((activations && !tg_verifier_report(v, &f16_activations, NULL, "%s", activations)) ||
+        (rotation && !tg_verifier_report(v, &rotation_kept, NULL, "%s", rotation)))
+        return false;
+    return tg_notices_merge(v->arena, &v->result->notices, &v->outline->notices, v->err) &&
            tg_check_k_norms(v->arena, v->outline, v->pool->kernels, &v->result->notices, v->err);
 }

@@ -61,10 +61,10 @@ static bool add_inputs(const scheduler *s, const tg_conversion *c) {
 static bool plan_job(scheduler *s, tg_scheduled_job *job, const tg_kernels *kernels) {
     tg_conversion c = {
         .input = job->job.input, .settings = job->job.settings, .batch = &s->schedule->batch};
-    bool ok = (tg_conversion_prepare(&c, kernels, false, s->err) || refuse(s, job)) &&
-              (job->refusal != TG_ERROR_REFUSED ||
-               tg_notices_merge(s->arena, &job->notices, &c.notices, s->err)) &&
-              add_inputs(s, &c) && (!c.planned || keep_summary(s, job, &c));
+    bool ok = tg_conversion_prepare(&c, kernels, false, s->err) || refuse(s, job);
+    if (ok && job->refusal == TG_ERROR_REFUSED)
+        ok = tg_notices_merge(s->arena, &job->notices, &c.notices, s->err);
+    ok = ok && add_inputs(s, &c) && (!c.planned || keep_summary(s, job, &c));
     tg_conversion_free(&c);
     return ok;
 }

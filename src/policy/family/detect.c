@@ -37,14 +37,15 @@ static bool has_match(const tg_scope *scope, const char *pattern) {
 static bool meets(const tg_scope *scope, const tg_condition *condition) {
     // A GGUF file is no longer in the folder that it came from, whatever its folder is called.
     bool gguf = scope->model->checkpoint->container == TG_GGUF;
-    return (!condition->tensor ||
-            tensor_fits(condition, tg_scope_tensor(scope, condition->tensor))) &&
-           (!condition->absent || !has_match(scope, condition->absent)) &&
-           (!condition->folder ||
-            (!gguf &&
-             tg_pattern_matches(condition->folder, scope->model->checkpoint->folder_name))) &&
-           (!condition->architecture ||
-            (gguf && has_architecture(scope->model, condition->architecture)));
+    if (condition->tensor && !tensor_fits(condition, tg_scope_tensor(scope, condition->tensor)))
+        return false;
+    if (condition->absent && has_match(scope, condition->absent))
+        return false;
+    if (condition->folder &&
+        (gguf || !tg_pattern_matches(condition->folder, scope->model->checkpoint->folder_name)))
+        return false;
+    return !condition->architecture ||
+           (gguf && has_architecture(scope->model, condition->architecture));
 }
 
 static bool matches(const tg_signature *signature, const tg_scope *scope) {

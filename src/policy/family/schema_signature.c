@@ -18,10 +18,10 @@ static bool read_condition(const tg_field *field, void *target) {
         !tg_field_pattern(TG_MEMBER("folder"), &condition->folder) ||
         !tg_field_text(TG_MEMBER("label"), &condition->architecture))
         return false;
-    return condition->tensor ||
-           ((condition->folder || condition->architecture || condition->absent) &&
-            !condition->columns && !condition->last_extent && !condition->rows &&
-            !condition->rows_multiple_of) ||
+    bool needs_tensor = condition->columns || condition->last_extent || condition->rows ||
+                        condition->rows_multiple_of;
+    bool stands_alone = condition->folder || condition->architecture || condition->absent;
+    return condition->tensor || (stands_alone && !needs_tensor) ||
            tg_field_fail(field, "the key \"tensor\" is missing");
 }
 

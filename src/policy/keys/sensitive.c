@@ -37,10 +37,10 @@ static bool starts_drive_path(const char *text) {
 static bool starts_path(const char *text) {
     // In JSON, each backslash of "\\server\share" is doubled.
     size_t backslashes = strspn(text, "\\");
-    return starts_posix_path(text) || starts_drive_path(text) || tg_starts_with(text, "~/") ||
-           tg_starts_with(text, "file://") ||
-           ((backslashes == 2 || backslashes == 4) && is_letter(text[backslashes]) &&
-            text[backslashes + strcspn(text + backslashes, "\\ \"")] == '\\');
+    bool names_server = (backslashes == 2 || backslashes == 4) && is_letter(text[backslashes]) &&
+                        text[backslashes + strcspn(text + backslashes, "\\ \"")] == '\\';
+    return names_server || starts_posix_path(text) || starts_drive_path(text) ||
+           tg_starts_with(text, "~/") || tg_starts_with(text, "file://");
 }
 
 // The forms of Hugging Face's, OpenAI's, GitHub's, Google's, Amazon's and Comfy's keys.

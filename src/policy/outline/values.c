@@ -4,10 +4,11 @@
 
 bool tg_rows_divide(const tg_tensor *source, uint64_t groups) {
     uint64_t block = source->plain_type ? tg_type_of(source->plain_type)->block_values : 1;
-    return (source->shape.rank == 2 || (source->shape.rank == 1 && block == 1)) &&
-           tg_shape_count(&source->shape) > 0 && source->shape.extents[0] % groups == 0 &&
-           tg_shape_row_length(&source->shape) % block == 0 &&
-           !(source->plain_type && tg_type_is_integer(source->plain_type));
+    bool has_rows = source->shape.rank == 2 || (source->shape.rank == 1 && block == 1);
+    bool is_integer = source->plain_type && tg_type_is_integer(source->plain_type);
+    return has_rows && !is_integer && tg_shape_count(&source->shape) > 0 &&
+           source->shape.extents[0] % groups == 0 &&
+           tg_shape_row_length(&source->shape) % block == 0;
 }
 
 bool tg_values_add_step(tg_arena *arena, tg_values *values, tg_step step, tg_error *err) {

@@ -117,11 +117,11 @@ static unsigned model_facts(const tg_planner *p) {
     uint64_t heads = head_count(outline, TG_KEY_HEAD_COUNT);
     uint64_t key_heads = head_count(outline, TG_KEY_HEAD_COUNT_KV);
     bool grouped = key_heads > 0 && key_heads != heads;
-    bool is_70b = blocks == 80
-                      ? (is_architecture(outline, "llama") && grouped) ||
-                            is_architecture(outline, "qwen2") || is_architecture(outline, "deci") ||
-                            is_architecture(outline, "olmo")
-                      : blocks == 68 && is_architecture(outline, "jais2");
+    bool is_70b = blocks == 68 && is_architecture(outline, "jais2");
+    if (blocks == 80)
+        is_70b = (is_architecture(outline, "llama") && grouped) ||
+                 is_architecture(outline, "qwen2") || is_architecture(outline, "deci") ||
+                 is_architecture(outline, "olmo");
     return (grouped && heads / key_heads >= 4 ? FEW_KEY_HEADS : 0) | (is_70b ? SIZE_70B : 0) |
            (tg_outline_hyperparameter(outline, TG_KEY_EXPERT_COUNT) == 8 ? EIGHT_EXPERTS : 0) |
            (is_architecture(outline, "falcon") ? FALCON : 0) | (p->request->imatrix ? IMATRIX : 0);
@@ -180,8 +180,9 @@ bool tg_prepare_language_mixes(tg_planner *p) {
 // tensors load. Models are published in MXFP4 and NVFP4, so another type would only add error.
 // A vector that is not F32 stops llama.cpp, so it is widened.
 bool tg_language_mix_copies(const tg_planner *p, const tg_output_tensor *tensor, tg_type stored) {
-    return stored != TG_TYPE_NONE && tg_is_llama_cpp_metadata(&p->outline->model->metadata) &&
-           tensor->use != TG_USE_VECTOR &&
+    if (stored == TG_TYPE_NONE || tensor->use == TG_USE_VECTOR)
+        return false;
+    return tg_is_llama_cpp_metadata(&p->outline->model->metadata) &&
            (!is_quantizable(tensor) || stored == TG_MXFP4 || stored == TG_NVFP4);
 }
 

@@ -179,29 +179,32 @@ static bool is_regrouped(const tg_entry *entry) {
 static bool report_types(tg_planner *p) {
     size_t requantized = count(p, is_requantized).count;
     tg_name_list widened = count(p, is_widened), adjusted = count(p, has_unloadable_rule);
-    return (requantized == 0 ||
-            tg_planner_notice(
-                p, TG_NOTICE_REQUANTIZED,
-                "the source is already quantized, so the errors of %zu tensor%s add up; a BF16 "
-                "or F16 source gives a better file",
-                requantized, requantized == 1 ? "" : "s")) &&
-           (widened.count == 0 ||
-            tg_planner_notice(
-                p, TG_NOTICE_WIDENED,
-                "the planned type can't hold the values of %s, written as BF16 or F32 instead",
-                tg_format_names(&widened).text)) &&
-           (adjusted.count == 0 ||
-            tg_planner_notice(
-                p, TG_NOTICE_RULE_ADJUSTED,
-                "a rule asked for a type that can't be written or loaded for %s; --dry-run "
-                "shows what was chosen",
-                tg_format_names(&adjusted).text)) &&
-           (tg_runtimes_all(p->outline->runtimes, TG_RESTORES_REGROUPED_ROWS) ||
-            count(p, is_regrouped).count == 0 ||
-            tg_planner_notice(
-                p, TG_NOTICE_COMFYUI_ONLY,
-                "blocks that the source regrouped are copied, and only ComfyUI-GGUF loads "
-                "those; --runtime sdcpp restores their shapes"));
+    if (requantized > 0 &&
+        !tg_planner_notice(
+            p, TG_NOTICE_REQUANTIZED,
+            "the source is already quantized, so the errors of %zu tensor%s add up; a BF16 "
+            "or F16 source gives a better file",
+            requantized, requantized == 1 ? "" : "s"))
+        return false;
+    if (widened.count > 0 &&
+        !tg_planner_notice(
+            p, TG_NOTICE_WIDENED,
+            "the planned type can't hold the values of %s, written as BF16 or F32 instead",
+            tg_format_names(&widened).text))
+        return false;
+    if (adjusted.count > 0 &&
+        !tg_planner_notice(
+            p, TG_NOTICE_RULE_ADJUSTED,
+            "a rule asked for a type that can't be written or loaded for %s; --dry-run "
+            "shows what was chosen",
+            tg_format_names(&adjusted).text))
+        return false;
+    return tg_runtimes_all(p->outline->runtimes, TG_RESTORES_REGROUPED_ROWS) ||
+           count(p, is_regrouped).count == 0 ||
+           tg_planner_notice(
+               p, TG_NOTICE_COMFYUI_ONLY,
+               "blocks that the source regrouped are copied, and only ComfyUI-GGUF loads "
+               "those; --runtime sdcpp restores their shapes");
 }
 
 static bool report_risks(tg_planner *p) {
@@ -221,16 +224,17 @@ static bool report_risks(tg_planner *p) {
             cost += tg_type_bytes(TG_BF16, tg_shape_count(&tensor->shape)) - tg_entry_bytes(entry);
     }
     const char *activations, *rotation;
-    return tg_describe_f16_activations(p->scratch, p->outline, &risks, &activations, p->err) &&
-           tg_describe_rotation(p->scratch, p->outline, &risks, &rotation, p->err) &&
-           (!activations ||
-            tg_planner_notice(p, TG_NOTICE_F16_ACTIVATIONS,
-                              "%s, giving black images; %s as BF16, for %s more", activations,
-                              p->request->safe_activations
-                                  ? "without your rule, --safe-activations would write them"
-                                  : "--safe-activations writes them",
-                              tg_format_size(cost).text)) &&
-           (!rotation || tg_planner_notice(p, TG_NOTICE_ROTATION_KEPT, "%s", rotation));
+    if (!tg_describe_f16_activations(p->scratch, p->outline, &risks, &activations, p->err) ||
+        !tg_describe_rotation(p->scratch, p->outline, &risks, &rotation, p->err))
+        return false;
+    const char *remedy = p->request->safe_activations
+                             ? "without your rule, --safe-activations would write them"
+                             : "--safe-activations writes them";
+    if (activations && !tg_planner_notice(p, TG_NOTICE_F16_ACTIVATIONS,
+                                          "%s, giving black images; %s as BF16, for %s more",
+                                          activations, remedy, tg_format_size(cost).text))
+        return false;
+    return !rotation || tg_planner_notice(p, TG_NOTICE_ROTATION_KEPT, "%s", rotation);
 }
 
 static bool has_another_explanation(const tg_entry *entry) {

@@ -52,14 +52,15 @@ static bool warn_of_missing_metadata(const tg_review *review) {
     const tg_engine *engine = review->outline->engine;
     tg_notice_kind kind =
         reads_config(engine) ? TG_NOTICE_MISSING_METADATA : TG_NOTICE_RUNTIME_CONFLICT;
-    return (!engine->acestep.config || tg_review_has_key(review, engine->acestep.config) ||
-            tg_review_notice(review, kind,
-                             "there is no config, which ACE-Step's engines read; put config.json "
-                             "beside the input, or pass --donor")) &&
-           (!engine->acestep.bpe_vocabulary || tg_review_has_key(review, TG_KEY_TOKENS) ||
-            tg_review_missing(
-                review, "there is no tokenizer, which ACE-Step's engines need; put vocab.json and "
-                        "merges.txt beside the input, or pass --donor"));
+    if (engine->acestep.config && !tg_review_has_key(review, engine->acestep.config) &&
+        !tg_review_notice(review, kind,
+                          "there is no config, which ACE-Step's engines read; put config.json "
+                          "beside the input, or pass --donor"))
+        return false;
+    return !engine->acestep.bpe_vocabulary || tg_review_has_key(review, TG_KEY_TOKENS) ||
+           tg_review_missing(
+               review, "there is no tokenizer, which ACE-Step's engines need; put vocab.json and "
+                       "merges.txt beside the input, or pass --donor");
 }
 
 static bool check_contents(tg_arena *arena, const tg_outline *outline, const char **cause,

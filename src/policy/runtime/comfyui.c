@@ -144,10 +144,12 @@ static bool warn_of_missing_metadata(const tg_review *review) {
     if (family->comfyui_lacks) // no metadata would help
         return report_unsupported_model(review);
     const tg_tokenizer *tokenizer = &family->tokenizer;
-    return tg_comfyui_warn_of_missing_keys(review) &&
-           (!tokenizer->tensor || tg_review_has_key(review, TG_KEY_TOKENS) ||
-            (!tokenizer->listed && tg_outline_has(review->outline, tokenizer->tensor)) ||
-            tg_comfyui_warn_of_missing_tokenizer(review));
+    if (!tg_comfyui_warn_of_missing_keys(review))
+        return false;
+    if (!tokenizer->tensor || tg_review_has_key(review, TG_KEY_TOKENS))
+        return true;
+    return (!tokenizer->listed && tg_outline_has(review->outline, tokenizer->tensor)) ||
+           tg_comfyui_warn_of_missing_tokenizer(review);
 }
 
 static bool note_unread_submodels(const tg_review *review) {

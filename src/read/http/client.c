@@ -194,10 +194,11 @@ bool tg_client_get(tg_client *client, tg_arena *arena, tg_resource *resource, co
     tg_mutex_unlock(client->lock);
     *document = (tg_document){.size = got.text.size};
     ok = ok && tg_resource_check(resource, path, err) &&
-         (!got.next_page.failed || tg_fail_memory(err)) &&
-         (document->text = tg_buffer_finish(&got.text, arena, err)) != NULL &&
-         (!got.next_page.bytes ||
-          (document->next_page = tg_url_resolve(arena, resource->url, got.next_page.bytes, err)));
+         (!got.next_page.failed || tg_fail_memory(err));
+    ok = ok && (document->text = tg_buffer_finish(&got.text, arena, err)) != NULL;
+    if (ok && got.next_page.bytes)
+        ok = (document->next_page =
+                  tg_url_resolve(arena, resource->url, got.next_page.bytes, err)) != NULL;
     tg_buffer_free(&got.text);
     tg_buffer_free(&got.next_page);
     return ok;

@@ -46,9 +46,11 @@ static bool read_true_shape(const cJSON *json, tg_layer_config *config) {
 bool tg_layer_config_read_tile_size(const cJSON *json, const char *key, tg_layer_config *config) {
     const cJSON *size = setting(json, key);
     bool pair = cJSON_IsArray(size) && cJSON_GetArraySize(size) == 2;
-    return !size || (tg_json_whole_number(pair ? size->child : size, &config->tile_rows) &&
-                     tg_json_whole_number(pair ? size->child->next : size, &config->tile_columns) &&
-                     config->tile_rows > 0 && config->tile_columns > 0);
+    if (!size)
+        return true;
+    return tg_json_whole_number(pair ? size->child : size, &config->tile_rows) &&
+           tg_json_whole_number(pair ? size->child->next : size, &config->tile_columns) &&
+           config->tile_rows > 0 && config->tile_columns > 0;
 }
 
 // Fills in `config`. Returns the first key whose value is invalid, or NULL.

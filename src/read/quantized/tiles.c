@@ -19,8 +19,10 @@ bool tg_scale_covers_rows(const tg_shape *scale, const tg_shape *weight) {
 // Counts the tiles of [R, C] or [N, C, 1] on a matrix, or with a leading E on a stack of them.
 static bool count_tiles(tg_tiles *tiles, const tg_shape *scale, const tg_shape *weight) {
     unsigned rank = weight->rank;
-    if (rank < 2 || rank > 3 || (rank == 3 && scale->extents[0] != weight->extents[0]) ||
-        (scale->rank != rank && (scale->rank != rank + 1 || scale->extents[rank] != 1)))
+    bool has_same_rank =
+        scale->rank == rank || (scale->rank == rank + 1 && scale->extents[rank] == 1);
+    if (rank < 2 || rank > 3 || !has_same_rank ||
+        (rank == 3 && scale->extents[0] != weight->extents[0]))
         return false;
     *tiles = (tg_tiles){.rows = weight->extents[rank - 2],
                         .row_length = weight->extents[rank - 1],

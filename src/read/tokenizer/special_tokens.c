@@ -170,14 +170,16 @@ bool tg_set_special_keys(tg_tokenizer_reader *r) {
                        r->path))
         return false;
     const cJSON *ends = model_member(generation, roles[TG_EOS].id_member);
-    return keep_prompts_open(r) && add_end(r, configured[TG_EOS]) &&
-           add_ends(r, ends ? ends : model_member(model, roles[TG_EOS].id_member)) &&
-           set_flag(r, "tokenizer.ggml.add_bos_token",
-                    r->adds_bos && r->roles[TG_BOS] != TG_NOT_FOUND) &&
-           set_flag(r, "tokenizer.ggml.add_eos_token",
-                    r->adds_eos && r->roles[TG_EOS] != TG_NOT_FOUND) &&
-           (r->algorithm == TG_BYTE_LEVEL_BPE ||
-            set_flag(r, "tokenizer.ggml.add_space_prefix", r->adds_space_prefix)) &&
-           (r->algorithm != TG_UNIGRAM ||
-            set_flag(r, "tokenizer.ggml.remove_extra_whitespaces", r->removes_extra_spaces));
+    bool ok = keep_prompts_open(r) && add_end(r, configured[TG_EOS]) &&
+              add_ends(r, ends ? ends : model_member(model, roles[TG_EOS].id_member));
+    ok = ok &&
+         set_flag(r, "tokenizer.ggml.add_bos_token",
+                  r->adds_bos && r->roles[TG_BOS] != TG_NOT_FOUND) &&
+         set_flag(r, "tokenizer.ggml.add_eos_token",
+                  r->adds_eos && r->roles[TG_EOS] != TG_NOT_FOUND);
+    if (ok && r->algorithm != TG_BYTE_LEVEL_BPE)
+        ok = set_flag(r, "tokenizer.ggml.add_space_prefix", r->adds_space_prefix);
+    if (ok && r->algorithm == TG_UNIGRAM)
+        ok = set_flag(r, "tokenizer.ggml.remove_extra_whitespaces", r->removes_extra_spaces);
+    return ok;
 }

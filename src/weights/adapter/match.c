@@ -160,10 +160,11 @@ static bool match_update(matcher *m, const tg_update *update) {
     if (match.target.piece_count == 0 && m->adapter->config &&
         update->form == TG_FORM_REPLACEMENT && !tg_ends_with(update->stem, "lm_head"))
         m->matching->lost_module = update->stem;
-    return match.target.piece_count == 0 ||
-           ((!match.target.transposed || transpose(m, &match)) &&
-            (!update->grows || grow(m, &match)) && check_shape(m, &match) &&
-            check_types(m, &match) && add_match(m, &match));
+    if (match.target.piece_count == 0)
+        return true;
+    if ((match.target.transposed && !transpose(m, &match)) || (update->grows && !grow(m, &match)))
+        return false;
+    return check_shape(m, &match) && check_types(m, &match) && add_match(m, &match);
 }
 
 // Models share text encoders, so layers for those do not show that the adapter is for this one.

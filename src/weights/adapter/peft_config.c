@@ -71,19 +71,25 @@ static bool read_alpha(const parser *p, const cJSON *value, double *alpha) {
 }
 
 static bool read_pattern(const parser *p, const cJSON *member, tg_peft_network *network) {
+    tg_alpha_pattern *pattern = TG_PUSH(p->arena, &network->patterns, p->err);
+    if (!pattern || !read_alpha(p, member, &pattern->alpha))
+        return false;
+    pattern->glob = NULL;
+    if (*member->string && !strpbrk(member->string, "\\^$|?*+()[]{},"))
+        return tg_index_put(p->arena, &network->by_name, member->string,
+                            network->patterns.count - 1, p->err);
     tg_buffer text = {0};
     bool translated = tg_peft_pattern_to_glob(member->string, &text);
-    const char *glob = tg_buffer_finish(&text, p->arena, p->err);
-    tg_alpha_pattern *pattern = glob ? TG_PUSH(p->arena, &network->patterns, p->err) : NULL;
-    if (!pattern)
+    const char *glob = pattern->glob = tg_buffer_finish(&text, p->arena, p->err);
+    network->has_globs = true;
+    if (!glob)
         return false;
-    pattern->glob = glob;
     if (!translated || tg_pattern_problem(glob))
         return tg_fail(p->err, TG_ERROR_UNSUPPORTED,
                        "%s: togguf can't evaluate the expression '%s' of alpha_pattern; write out "
                        "the names of its layers there",
                        p->config->path, member->string);
-    return read_alpha(p, member, &pattern->alpha);
+    return true;
 }
 
 // The network whose prefix is the first `length` bytes of `key`.
@@ -138,6 +144,21 @@ const tg_peft_config *tg_peft_config_parse(tg_arena *arena, const char *text, si
     return p.config;
 }
 
+// The first pattern that matches counts. A name matches from the start, or from after a dot.
+static double alpha_of(const tg_peft_network *network, const char *name) {
+    size_t first = network->patterns.count;
+    for (const char *end = name; *end; end++) {
+        size_t position =
+            end == name || end[-1] == '.' ? tg_index_find(&network->by_name, end) : first;
+        first = position < first ? position : first;
+    }
+    for (size_t i = 0; network->has_globs && i < first; i++)
+        if (network->patterns.items[i].glob &&
+            tg_glob_matches(network->patterns.items[i].glob, name))
+            first = i;
+    return first < network->patterns.count ? network->patterns.items[first].alpha : network->alpha;
+}
+
 bool tg_peft_scale(const tg_peft_config *config, const char *stem, uint64_t rank, float *scale,
                    tg_error *err) {
     // The longest prefix counts. Each is empty or ends in a dot.
@@ -157,11 +178,7 @@ bool tg_peft_scale(const tg_peft_config *config, const char *stem, uint64_t rank
                        config->path, stem);
     const char *name = stem + (tg_starts_with(stem, network->prefix) ? strlen(network->prefix) : 0);
     name += tg_starts_with(name, TG_PEFT_PREFIX) ? strlen(TG_PEFT_PREFIX) : 0;
-    double alpha = network->alpha;
-    // Backwards, since the first pattern that matches counts.
-    for (size_t i = network->patterns.count; i-- > 0;)
-        if (tg_glob_matches(network->patterns.items[i].glob, name))
-            alpha = network->patterns.items[i].alpha;
+    double alpha = alpha_of(network, name);
     *scale = (float)(alpha / (network->rank_stabilized ? sqrt((double)rank) : (double)rank));
     return true;
 }

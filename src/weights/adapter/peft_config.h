@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 typedef struct {
-    const char *glob;
+    const char *glob; // NULL for a layer's name
+
     double alpha;
 } tg_alpha_pattern;
 
@@ -18,6 +19,9 @@ typedef struct {
     double alpha;
     bool rank_stabilized;
     TG_LIST(tg_alpha_pattern) patterns;
+    tg_index by_name; // to positions in `patterns`; a config may name every layer
+    bool has_globs;
+
 } tg_peft_network;
 
 typedef struct {

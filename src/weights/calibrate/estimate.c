@@ -204,9 +204,11 @@ static bool add_to_stream(estimator *e) {
 
 static bool run_sublayer(estimator *e, const tg_sublayer *s) {
     e->sublayer = s;
-    return (!s->starts_stream || start_stream(e)) && read_norm(e, &s->layers[TG_WIRE_NORM]) &&
-           estimate_readers(e) && (s->units == 0 || estimate_down(e)) &&
-           (!writes_stream(s) || add_to_stream(e));
+    if (s->starts_stream && !start_stream(e))
+        return false;
+    if (!read_norm(e, &s->layers[TG_WIRE_NORM]) || !estimate_readers(e))
+        return false;
+    return (s->units == 0 || estimate_down(e)) && (!writes_stream(s) || add_to_stream(e));
 }
 
 static tg_workload workload_of(const tg_sublayer *s, tg_wire wire) {

@@ -110,16 +110,19 @@ static bool check_complete(const tg_arrangement *a) {
     bool lacks_latent =
         engine->acestep.latent.tensor && !tg_outline_has(outline, engine->acestep.latent.tensor);
     const char *other = engine->except_for.count > 0 ? engine->except_for.items[0] : NULL;
-    return !(lacks_config || lacks_latent) ||
+    if (!lacks_config && !lacks_latent)
+        return true;
+    const char *remedy =
+        other ? tg_arena_format(a->scratch, a->err, "; with --runtime %s it needs no donor", other)
+              : "";
+    return remedy &&
            tg_fail(
                a->err, TG_ERROR_DONOR,
                "%s: this model can't be loaded without its %s%s%s; pass --donor with any %s GGUF "
-               "of the same model size, or put what is missing beside the input%s%s%s",
+               "of the same model size, or put what is missing beside the input%s",
                a->path, lacks_config ? "config.json" : "",
                lacks_config && lacks_latent ? " and " : "",
-               lacks_latent ? engine->acestep.latent.file : "", outline->architecture,
-               other ? "; with --runtime " : "", other ? other : "",
-               other ? " it needs no donor" : "");
+               lacks_latent ? engine->acestep.latent.file : "", outline->architecture, remedy);
 }
 
 bool tg_arrange_for_acestep(tg_arrangement *a) {

@@ -18,9 +18,11 @@ static bool is_tokenizer(const tg_output_tensor *tensor) {
     tg_type type = tg_values_origin(&tensor->values)->plain_type;
     const tg_tokenizer *tokenizer = &tensor->submodel->family->tokenizer;
     const char *own = tokenizer->widened ? NULL : tokenizer->tensor;
-    return (type == TG_U8 || type == TG_I8) && (tg_ends_with(tensor->name, "spiece_model") ||
-                                                tg_ends_with(tensor->name, "tekken_model") ||
-                                                (own && strcmp(tensor->local_name, own) == 0));
+    if (type != TG_U8 && type != TG_I8)
+        return false;
+    return tg_ends_with(tensor->name, "spiece_model") ||
+           tg_ends_with(tensor->name, "tekken_model") ||
+           (own && strcmp(tensor->local_name, own) == 0);
 }
 
 static tg_use find_use(const tg_outline *outline, const tg_output_tensor *tensor) {

@@ -75,19 +75,19 @@ static bool warn_of_gaps(tg_arrangement *a, const comparison *found, const char 
             !tg_is_one_of(name, &tokenizer, tokenizer != NULL))
             tg_name_list_add(&only_in_donor, name);
     }
-    return (found->only_in_input.count == 0 ||
-            tg_add_outline_notice(
-                a, TG_NOTICE_NOT_IN_DONOR,
-                "the donor lacks %s, written all the same; check that it is the same "
-                "model",
-                tg_format_names(&found->only_in_input).text)) &&
-           (only_in_donor.count == 0 ||
-            tg_add_outline_notice(
-                a, needs_all ? TG_NOTICE_INCOMPLETE_MODEL : TG_NOTICE_ONLY_IN_DONOR,
-                "the input lacks the donor's %s, which the output then lacks too%s",
-                tg_format_names(&only_in_donor).text,
-                needs_all ? "; a donor gives no weights, so convert a checkpoint of the whole model"
-                          : ""));
+    if (found->only_in_input.count > 0 &&
+        !tg_add_outline_notice(
+            a, TG_NOTICE_NOT_IN_DONOR,
+            "the donor lacks %s, written all the same; check that it is the same model",
+            tg_format_names(&found->only_in_input).text))
+        return false;
+    return only_in_donor.count == 0 ||
+           tg_add_outline_notice(
+               a, needs_all ? TG_NOTICE_INCOMPLETE_MODEL : TG_NOTICE_ONLY_IN_DONOR,
+               "the input lacks the donor's %s, which the output then lacks too%s",
+               tg_format_names(&only_in_donor).text,
+               needs_all ? "; a donor gives no weights, so convert a checkpoint of the whole model"
+                         : "");
 }
 
 bool tg_check_donor(tg_arrangement *a, const char *taken, bool needs_every_tensor) {

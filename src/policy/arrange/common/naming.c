@@ -52,9 +52,10 @@ bool tg_warn_of_near_miss(tg_arrangement *a) {
     const tg_near_miss *miss = &submodel->near_miss;
     // Another family that recognised the model knows better than the naming that it resembles.
     bool unknown = tg_family_is_generic(submodel->family) && !a->request->family;
-    if (!miss->family || submodel->naming ||
-        (a->request->family && tg_family_is_generic(submodel->family)) ||
-        is_for(a, miss->naming->kept_for) || !(unknown || submodel->family == miss->family))
+    if (!miss->family || submodel->naming || is_for(a, miss->naming->kept_for))
+        return true;
+    bool forced_generic = a->request->family && tg_family_is_generic(submodel->family);
+    if (forced_generic || (!unknown && submodel->family != miss->family))
         return true;
     tg_notice_kind kind =
         miss->naming->translated ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_NOT_RENAMED;

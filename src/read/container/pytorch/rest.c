@@ -2,6 +2,7 @@
 #include "read/container/pytorch/weights.h"
 
 #include "base/name_list.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "read/container/pytorch/tensor.h"
 
@@ -27,10 +28,10 @@ static const struct {
 // NumPy's arrays and bare storages are never read, but may hold weights too.
 static bool holds_values(const tg_pickled *value) {
     const tg_pickled *callee = value->kind == TG_PICKLED_OBJECT ? value->callee : NULL;
-    return value->kind == TG_PICKLED_PERSISTENT || tg_is_torch_tensor(value) ||
-           (callee && callee->kind == TG_PICKLED_GLOBAL && tg_starts_with(callee->text, "numpy.") &&
-            (tg_ends_with(callee->text, "._reconstruct") ||
-             tg_ends_with(callee->text, "._frombuffer")));
+    if (value->kind == TG_PICKLED_PERSISTENT || tg_is_torch_tensor(value))
+        return true;
+    return callee && callee->kind == TG_PICKLED_GLOBAL &&
+           tg_glob_matches("numpy.{,*.}{_reconstruct,_frombuffer}", callee->text);
 }
 
 static kind kind_of(const tg_place *place, const tg_place *chosen) {
