@@ -1,5 +1,4 @@
 // The table of several verified files, for a terminal or as Markdown.
-#include "base/text.h"
 #include "cli/print.h"
 
 #include <ctype.h>

@@ -1,7 +1,6 @@
 // Turning the measurements of each tensor into findings and figures.
 #include "verify/verifier.h"
 
-#include "base/pattern.h"
 #include "base/text.h"
 #include "read/container/zeros.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/bytes.h"
 #include "policy/runtime/runtime.h"
-#include "read/json/parse.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 #include "command/job/model_name.h"
 
 #include "base/pattern.h"
-#include "base/text.h"
 #include "os/path.h"
 #include "policy/family/mix.h"
 #include "read/checkpoint/shards.h"

@@ -1,7 +1,6 @@
 #include "command/job/naming.h"
 
 #include "base/buffer.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "command/job/destination.h"
 #include "command/job/model_name.h"

@@ -1,6 +1,5 @@
 #include "command/job/ownership.h"
 
-#include "base/pattern.h"
 #include "base/text.h"
 #include "command/job/model_name.h"
 #include "os/path.h"

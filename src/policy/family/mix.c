@@ -1,7 +1,6 @@
 #include "policy/family/mix.h"
 
 #include "base/error.h"
-#include "base/text.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "policy/family/wiring.h"
 
-#include "base/bytes.h"
 #include "base/text.h"
 
 static bool read_sublayer(const tg_field *field, void *wiring) {

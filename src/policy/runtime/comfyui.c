@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "policy/runtime/record.h"
 
-#include <string.h>
-
 // It skips every other component beside a denoiser, and has no loader for a VAE.
 static bool is_read(const tg_output_tensor *tensor) {
     tg_component component = tensor->submodel->component;

@@ -1,6 +1,5 @@
 #include "read/container/container.h"
 
-#include "read/container/diagnose.h"
 #include "read/container/zeros.h"
 
 // In the order in which they are tried. Safetensors has no magic number, so it comes last.

@@ -4,7 +4,6 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "read/container/container.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,7 @@
 // Choosing the scheme of a layer, and what every scheme needs in order to join its sidecars.
 #include "read/quantized/scheme.h"
 
-#include "base/bytes.h"
 #include "base/text.h"
-#include "read/container/container.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -4,7 +4,6 @@
 #include "read/quantized/neighbours.h"
 
 #include "base/text.h"
-#include "read/container/container.h"
 
 #include <string.h>
 

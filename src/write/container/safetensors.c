@@ -1,5 +1,4 @@
 // A safetensors file: a u64 length, that much JSON, then the tensors' data with no gaps.
-#include "base/bytes.h"
 #include "base/json_writer.h"
 #include "write/container/format.h"
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "policy/arrange/acestep/acestep.h"
 #include "policy/arrange/common/arrangement.h"
-#include "policy/runtime/runtime.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,8 +3,6 @@
 
 #include "policy/family/scope.h"
 
-#include <stdlib.h>
-
 const char *tg_drop_by_family(const tg_arrangement *a, const tg_submodel *submodel,
                               const tg_tensor *source) {
     const char *local_name = tg_submodel_local_name(submodel, source->name);

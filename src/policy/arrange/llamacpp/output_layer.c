@@ -3,7 +3,6 @@
 #include "base/pattern.h"
 #include "base/text.h"
 #include "policy/arrange/llamacpp/config.h"
-#include "policy/runtime/runtime.h"
 
 #include <string.h>
 

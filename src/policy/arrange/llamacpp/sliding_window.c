@@ -1,7 +1,6 @@
 // Layers that attend only to the most recent tokens.
 #include "base/text.h"
 #include "policy/arrange/llamacpp/config.h"
-#include "policy/runtime/runtime.h"
 
 static bool is_kind(const cJSON *layer, const char *kind) {
     return tg_is_one_of(cJSON_GetStringValue(layer), &kind, 1);

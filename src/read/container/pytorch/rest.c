@@ -3,7 +3,6 @@
 
 #include "base/name_list.h"
 #include "base/pattern.h"
-#include "base/text.h"
 #include "read/container/pytorch/tensor.h"
 
 typedef enum {
