@@ -15,20 +15,6 @@ foreach(source ${unit_tests})
 endforeach()
 target_link_libraries(test_threads PRIVATE -pthread)
 
-# Each e2e/test_*.py drives the built program and checks its files with independent readers.
-find_program(TOGGUF_PYTHON python3 REQUIRED DOC "A Python that has tests/requirements.txt")
-file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
-foreach(source ${e2e_tests})
-  get_filename_component(name ${source} NAME_WE)
-  # tools/summarize_tests.py reads the report.
-  add_test(NAME e2e/${name}
-           COMMAND ${TOGGUF_PYTHON} -B -m pytest -q -rsf -p no:cacheprovider
-                   --junitxml=${PROJECT_BINARY_DIR}/results/e2e/${name}.xml ${source})
-  set_tests_properties(e2e/${name} PROPERTIES
-    ENVIRONMENT "TOGGUF_BUILD=${PROJECT_BINARY_DIR};TOGGUF_SANITIZE=${TOGGUF_SANITIZE}"
-    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in [0-9.]+s\n$")
-endforeach()
-
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_subdirectory(faults)
 endif()

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/setup.sh"
 
 need_build_tools
-need_python tools/requirements.txt
+need_python tools/bench/requirements.txt
 echo "Building build/togguf" >&2
 build build
 
@@ -13,6 +13,6 @@ show() {
 }
 
 mkdir -p build/demo
-"$python" tools/make_checkpoint.py build/demo/sample.safetensors --format convrot
+"$python" tools/bench/make_checkpoint.py build/demo/sample.safetensors --format convrot
 show build/togguf inspect build/demo/sample.safetensors
 show build/togguf convert build/demo/sample.safetensors -t q4_k_m --verify --force

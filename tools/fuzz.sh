@@ -62,4 +62,6 @@ run_fuzzers() (
 )
 
 ((${#fuzzers[@]} == 0)) || run_fuzzers
-[[ -z $threads ]] || TOGGUF_SANITIZE=thread tools/test.sh -R 'test_(threads|batch|convert|verify|adapter_forms|addresses)$'
+[[ -z $threads ]] || TOGGUF_SANITIZE=thread tools/test.sh 'unit/test_programs.py::test_program[test_threads]' \
+    e2e/{command/test_batch,write/test_convert,verify/test_verify}.py \
+    e2e/{adapter/test_adapter_forms,read/test_addresses}.py

@@ -4,13 +4,13 @@
 source "$(dirname "$0")/setup.sh"
 
 need_packages clang-format clang-tidy mingw-w64-x86-64-dev
-need_python tools/requirements-lint.txt
+need_python tools/checks/requirements.txt
 
 git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
 "$venv/bin/ruff" check --quiet tools tests
 "$venv/bin/ruff" format --quiet --check tools tests
-git ls-files -z 'tools/*.py' | xargs -0 "$venv/bin/mypy" --no-error-summary
-"$python" tools/check_layers.py
+git ls-files -z 'tools/*.py' 'tests/loaders/*.py' | xargs -0 "$venv/bin/mypy" --no-error-summary
+"$python" tools/checks/check_layers.py
 
 # Given several files, or one file that several targets compile, clang-tidy 14 loses track of
 # va_start in all but the first. So it gets one at a time, and one command for each kernel set.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Builds togguf with its tests and runs them. Arguments go to ctest, as in: tools/test.sh -R batch
+# Builds togguf with its tests and runs them. Arguments go to pytest: tools/test.sh -k batch
 #
-# It ends by listing the cases that were skipped, with the reasons. See docs/testing.md.
+# It ends by listing the cases that were skipped, with the reasons. See docs/CONTRIBUTING.md.
 #
 #   TOGGUF_CORPUS         the reference corpus; the tests that need it are skipped without it
 #   TOGGUF_GGML           ggml's libggml-base library; the tests that need it are skipped without it
@@ -14,7 +14,7 @@ need_python tests/requirements.txt
 
 sanitize=${TOGGUF_SANITIZE:-}
 folder=build${sanitize:+-${sanitize//,/-}}
-options=(-DTOGGUF_TESTS=ON -DTOGGUF_PYTHON="$python" -DTOGGUF_SANITIZE="$sanitize")
+options=(-DTOGGUF_TESTS=ON -DTOGGUF_SANITIZE="$sanitize")
 # With ThreadSanitizer, gcc warns wrongly of uninitialized variables. The other builds show warnings.
 [[ $sanitize == thread ]] && flags='-O1 -w' || flags=-O1
 # -g1 gives a sanitizer's report its line numbers, and compiles faster than -g.
@@ -26,13 +26,6 @@ echo "Building in $folder" >&2
 build "$folder" "${options[@]}"
 
 [[ -z ${TOGGUF_CORPUS:-} ]] || TOGGUF_CORPUS=$(cd "$TOGGUF_CORPUS" && pwd)
-results=$PWD/$folder/results
-rm -rf "$results"
-mkdir "$results"
-status=0
-# The cases of a cmocka program are counted from its output, so ctest must keep all of it.
-ctest --test-dir "$folder" --output-on-failure --parallel "$jobs" --output-junit "$results/ctest.xml" \
-    --test-output-size-passed 10000000 --test-output-size-failed 10000000 "$@" || status=$?
-echo
-"$python" tools/summarize_tests.py "$results" --allowed-skips "${TOGGUF_ALLOWED_SKIPS-.*}"
-exit $status
+export TOGGUF_BUILD=$PWD/$folder
+cd tests
+"$python" -B -m pytest -q -rsf -p no:cacheprovider --numprocesses "$jobs" --dist worksteal "$@"

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from ml_dtypes import float8_e4m3fn
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e/support"))
 
 import adapters as a
 import containers as c

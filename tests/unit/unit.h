@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-// Use this in place of skip(), which gives no reason. tools/summarize_tests.py reads the line.
+// Use this in place of skip(), which gives no reason. test_programs.py reads the line.
 #define SKIP_BECAUSE(reason)                                                                       \
     do {                                                                                           \
         print_message("Skipped: %s\n", reason);                                                    \

@@ -50,7 +50,8 @@ static const char *describe_growth(tg_planner *p, entry_test *test, const char *
     uint64_t before = 0, after = 0, as_q8_0 = 0;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_entry *entry = &p->plan->entries[i];
-        if (!test(entry) || !has_quantized_source(entry) || entry->tensor->use != TG_USE_LINEAR)
+        if (!test(entry) || !has_quantized_source(entry) || (entry->flags & TG_ENTRY_WIDENED) ||
+            entry->tensor->use != TG_USE_LINEAR)
             continue;
         before += tg_values_source_bytes(&entry->tensor->values);
         after += tg_entry_bytes(entry);

@@ -1,9 +1,0 @@
-#!/usr/bin/env bash
-# Checks togguf's files in the llama.cpp that is installed under PREFIX. Run tools/test.sh first.
-#
-#     tools/loaders/llamacpp.sh PREFIX
-prefix=$(cd "${1:?usage: $0 PREFIX}" && pwd) || exit
-source "$(dirname "$0")/environment.sh"
-
-"$environment/bin/python" -B tools/loaders/check_llamacpp.py --library "$prefix/lib/libllama.so"
-PATH=$prefix/bin:$PATH "$python" -B tools/loaders/check_chat.py
