@@ -1,6 +1,6 @@
-// How the submodel's matrices and kernels are stored.
 #include "policy/plan/component_types.h"
 
+// How the submodel's matrices and kernels are stored.
 typedef struct {
     double bits; // for each value, on average
     bool has_blocks;
@@ -18,7 +18,8 @@ static storage storage_of(const tg_outline *survey, const tg_submodel *submodel)
         values += (double)count;
         found.bits += 8 * (double)tensor->stored_bytes;
         found.has_blocks |= tg_type_is_block(tensor->plain_type);
-        if (tensor->stored_bytes < 2 * count && !tg_type_is_integer(tensor->plain_type) &&
+        bool is_integer = tensor->plain_type && tg_type_is_integer(tensor->plain_type);
+        if (tensor->stored_bytes < 2 * count && !is_integer &&
             (!found.largest_quantized ||
              tensor->stored_bytes > found.largest_quantized->stored_bytes))
             found.largest_quantized = tensor;

@@ -14,6 +14,7 @@ from support import (
     relative_rmse,
     report,
     save_safetensors,
+    save_sample,
     snapshot,
     togguf,
     weights,
@@ -180,3 +181,11 @@ def test_the_files_are_for_comfyui_unless_any_runtime_is_asked_for(tmp_path):
         )
 
     assert kernel_type() == "Q8_0" and kernel_type("--runtime", "any") == "F16"
+
+
+@pytest.mark.parametrize("storage", ["int8", "convrot", "fp8", "nvfp4"])
+def test_a_text_encoder_with_scales_is_no_wider_than_it_came(tmp_path, storage):
+    source = save_sample(tmp_path / "m.safetensors", storage)
+    _, encoder = report("convert", source, "--component", "each", "--verify")["outputs"]
+    types = {t["type"] for t in encoder["tensors"] if "SelfAttention.q" in t["name"]}
+    assert types == {"Q8_0"} if storage != "nvfp4" else types <= {"Q6_K", "Q5_K", "Q4_K"}
