@@ -12,7 +12,7 @@ cpack --config "$TOGGUF_BUILD/CPackConfig.cmake" -B "$packages"
 for target in linux-x86_64 linux-aarch64 windows-x86_64; do
     tools/package/cross/build.sh $target
     cpack --config build-$target/CPackConfig.cmake -B "$packages"
-    tools/package/wheel/pack.sh $target "$packages"
+    tools/wheel/pack.sh $target "$packages"
 done
 rm -r "$packages/_CPack_Packages"
 (cd "$packages" && sha256sum -- *togguf* >SHA256SUMS)

@@ -42,7 +42,7 @@ def test_uvx_runs_the_wheel(tmp_path):
 
 def test_uvx_builds_it_from_a_git_url(tmp_path):
     commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
-    address = f"git+{ROOT.as_uri()}@{commit}#subdirectory=tools/package/wheel"
+    address = f"git+{ROOT.as_uri()}@{commit}#subdirectory=tools/wheel"
     installed.check_program([*UVX, address, "togguf"], tmp_path)
 
 
