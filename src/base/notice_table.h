@@ -1,5 +1,5 @@
 // Every notice, with its one level. Commands, --allow and the man page read this table, and a test
-// compares docs/notices.md with it. A code never changes once it is released.
+// compares docs/troubleshooting.md with it. A code never changes once it is released.
 //
 // Where togguf knows the right result, it writes that, at most with a note. Where it knows that
 // the file would be wrong or would load in none of its runtimes, or where two readings give

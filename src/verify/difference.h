@@ -5,7 +5,7 @@
 // outlier can triple the relative error of a correct encoder. So values are checked in spans of
 // whole blocks, each relative to its own peak. Every span must be within a loose limit, which
 // catches damage to a single row. Most spans must be within a tight limit, which catches a wrong
-// scale or a rotation. blocks.h catches damage to a single block.
+// scale or a rotation. ggml_blocks.h catches damage to a single block.
 #ifndef TG_VERIFY_DIFFERENCE_H
 #define TG_VERIFY_DIFFERENCE_H
 

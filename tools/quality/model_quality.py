@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the damage that quantizing does to whole models, and prints docs/quality.md's tables.
+"""Measures the damage that quantizing does to whole models, for docs/benchmarks.md.
 
 language-model  llama-perplexity's KL divergence, for llama-quantize's file and for togguf's at the
                 same tensor types. Needs llama.cpp's programs on PATH.

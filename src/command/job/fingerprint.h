@@ -1,8 +1,8 @@
 // The fingerprint that each output carries, in place of any time or path. It is two hashes:
 //
 // - The recipe is known before any work. It covers togguf's version, the request, its first plan,
-// the policy, and samples of each source file. It tells most stale
-//   outputs from current ones at once.
+//   the policy, and samples of each source file. It tells most stale outputs from current ones at
+//   once.
 // - The contents are known once the sources have been read. They cover every byte that was read.
 #ifndef TG_COMMAND_JOB_FINGERPRINT_H
 #define TG_COMMAND_JOB_FINGERPRINT_H

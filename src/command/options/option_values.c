@@ -167,10 +167,10 @@ static bool allow(const char *code, tg_gate *gate, tg_error *err) {
     if (suggestion.best)
         return tg_fail(err, TG_ERROR_USAGE, "--allow can't be '%s'; did you mean %s?", code,
                        suggestion.best);
-    return tg_fail(
-        err, TG_ERROR_USAGE,
-        "--allow can't be '%s'; give the code that the refusal names, or one of docs/notices.md",
-        code);
+    return tg_fail(err, TG_ERROR_USAGE,
+                   "--allow can't be '%s'; give the code that the refusal names, or one of "
+                   "docs/troubleshooting.md",
+                   code);
 }
 
 bool tg_parse_allowed(tg_arena *arena, tg_option_value value, tg_gate *gate, tg_error *err) {

@@ -1,5 +1,5 @@
 // What a family needs when it runs in an engine of its own, rather than in the diffusion runtimes:
-// the "engine" key of docs/policy.md.
+// the "engine" key of docs/policy-files.md.
 #ifndef TG_POLICY_FAMILY_ENGINE_H
 #define TG_POLICY_FAMILY_ENGINE_H
 

@@ -1,5 +1,5 @@
 // Model families: data that says how to recognise a model and which of its tensors need care.
-// The built-in ones are the JSON files in data/; docs/policy.md describes every key.
+// The built-in ones are the JSON files in data/; docs/policy-files.md describes every key.
 //
 // A family refers to tensors by their local names, which lack the prefix of their component.
 #ifndef TG_POLICY_FAMILY_FAMILY_H

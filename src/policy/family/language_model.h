@@ -1,5 +1,5 @@
 // How a family reads a language model's config.json and arranges its experts: the "language_model"
-// key of docs/llamacpp.md.
+// key of docs/policy-files.md.
 #ifndef TG_POLICY_FAMILY_LANGUAGE_MODEL_H
 #define TG_POLICY_FAMILY_LANGUAGE_MODEL_H
 

@@ -1,5 +1,5 @@
 // Wirings: which layers of a transformer's blocks feed which. --imatrix auto follows them, and
-// docs/importance.md describes their keys.
+// docs/policy-files.md describes their keys.
 #ifndef TG_POLICY_FAMILY_WIRING_H
 #define TG_POLICY_FAMILY_WIRING_H
 

@@ -1,5 +1,5 @@
 // The most that the readers accept. Each limit is far above what published models need, and low
-// enough that a file is refused before it costs much time or memory. docs/source-formats.md lists
+// enough that a file is refused before it costs much time or memory. docs/inputs.md lists
 // them, with the limits on JSON (read/json/parse.h) and on shapes (tensor/shape.h).
 #ifndef TG_READ_CONTAINER_LIMITS_H
 #define TG_READ_CONTAINER_LIMITS_H

@@ -1,4 +1,4 @@
-// What the environment says about requests. docs/addresses.md lists the variables.
+// What the environment says about requests. docs/inputs.md lists the variables.
 #ifndef TG_READ_HTTP_SETTINGS_H
 #define TG_READ_HTTP_SETTINGS_H
 

@@ -1,6 +1,6 @@
 // Finds large attention keys from the weights alone. A key is a projection plus a bias, or a
 // normalised vector times a gain, so the length of one head's bias or gain is about that of its
-// keys. docs/numerical-safety.md says where the threshold comes from.
+// keys. docs/architecture.md says where the threshold comes from.
 #include "write/run/k_norms.h"
 
 #include "base/text.h"

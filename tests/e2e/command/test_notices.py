@@ -23,7 +23,7 @@ def incomplete_flux():
 
 
 def test_the_manual_lists_the_table():
-    sections = (ROOT / "docs/notices.md").read_text().split("\n## ")[1:]
+    sections = (ROOT / "docs/troubleshooting.md").read_text().split("\n### ")[1:]
     listed = {
         code: (section.split("\n")[0], meaning.replace("`", ""))
         for section in sections

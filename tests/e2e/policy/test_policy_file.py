@@ -1,12 +1,11 @@
 """--policy: rules, new families, and the errors for a wrong file."""
 
 import json
-import re
 
 import numpy as np
 import pytest
+from pages import saved_example
 from planning import DOWN, FLUX, PROJ, QKV, convert, plan, refusal, tensors
-from support import ROOT
 
 
 def policy(folder, content, encoding="utf-8"):
@@ -35,8 +34,7 @@ def test_a_family_with_a_built_in_name_extends_it(tmp_path):
 
 
 def test_the_family_in_the_manual_does_what_it_says(tmp_path):
-    page = (ROOT / "docs" / "policy.md").read_text(encoding="utf-8")
-    example = re.search(r"<!-- file: aurora.json -->\n```json\n(.*?)```", page, re.S)[1]
+    example = saved_example("policy-files.md", "aurora.json")
     layers = ["attn.q", "attn.k", "attn.v", "attn.out", "ffn.down", "router"]
     shapes = {"patch_in.weight": (64, 256), "debug.step": (1,)}
     shapes |= {f"stages.0.{layer}.weight": (64, 256) for layer in layers}
@@ -94,3 +92,20 @@ def test_an_error_gives_the_key_and_the_cause(tmp_path, content, words):
     error = refusal(tmp_path, tensors(FLUX), *policy(tmp_path, content))
     assert error["code"] == "policy"
     assert error["message"].startswith(str(tmp_path / "policy.json")) and words in error["message"]
+
+
+def test_the_manual_names_every_key_of_the_built_in_families():
+    def keys_of(value):
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield key
+                # These two hold the keys of a model's own config.
+                yield from () if key in ("defaults", "assumes") else keys_of(inner)
+        elif isinstance(value, list):
+            for inner in value:
+                yield from keys_of(inner)
+
+    files = (ROOT / "src/policy/family/data").rglob("*.json")
+    keys = {key for path in files for key in keys_of(json.loads(path.read_text(encoding="utf-8")))}
+    page = (ROOT / "docs/policy-files.md").read_text(encoding="utf-8")
+    assert len(keys) > 100 and [key for key in keys if f"`{key}`" not in page] == []

@@ -12,7 +12,10 @@ import subprocess
 import benchmark_adapters
 import make_checkpoint
 import pytest
-from support import PROGRAM, ROOT, save_sample, togguf
+from acestep_models import DIT, dit_folder
+from language_models import save_folder
+from planning import int8, tensors
+from support import PROGRAM, ROOT, save_safetensors, save_sample, togguf
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
@@ -33,6 +36,13 @@ def shell(tmp_path):
     (tmp_path / "tuned/adapter_config.json").write_text('{"peft_type": "LORA", "lora_alpha": 4}')
     for name in "style", "tuned/adapter_model":
         make_checkpoint.write_checkpoint(tmp_path / f"{name}.safetensors", layers)
+    save_folder(tmp_path / "SmolLM2-135M-Instruct", "llama")
+    factors = ("attention_multiplier", "embedding_multiplier", "residual_multiplier")
+    config = {"model_type": "granite", "logits_scaling": 8} | dict.fromkeys(factors, 0.5)
+    save_folder(tmp_path / "granite", "llama", config)
+    dit_folder(tmp_path).rename(tmp_path / "acestep-v15-turbo")
+    query = int8("decoder.layers.0.self_attn.q_proj.weight", 256, 256)
+    save_safetensors(tmp_path / "comfy-int8.safetensors", tensors(DIT) | query)
 
     def run(script):
         prelude = f'togguf() {{ {shlex.join(PROGRAM)} "$@"; }}\n'

@@ -1,13 +1,14 @@
-"""The recipes of docs/ci.md, and the project's own workflows."""
+"""The recipes of docs/commands.md and docs/publish.yml, and the project's own workflows."""
 
 import os
 
 import make_checkpoint
 import pytest
 import yaml
-from pages import example, need, run
+from pages import need, run, saved_example
 from support import BUILD, ROOT, save_sample, snapshot, togguf
 
+WORKFLOW = ROOT / "docs/publish.yml"
 SEARCH = {"PATH": f"{BUILD}{os.pathsep}{os.environ['PATH']}"}
 
 
@@ -26,12 +27,18 @@ def unsharded(tmp_path):
 
 def test_gnu_parallel_makes_the_files_of_one_batch(tmp_path, unsharded):
     need("parallel")
-    run("sh", "-ec", example("ci.md", "sh"), cwd=tmp_path, env={**SEARCH, "HOME": tmp_path})
+    run(
+        "sh",
+        "-ec",
+        saved_example("commands.md", "parallel.sh"),
+        cwd=tmp_path,
+        env={**SEARCH, "HOME": tmp_path},
+    )
     assert snapshot(tmp_path / "gguf") == unsharded
 
 
 def test_slurm_tasks_make_the_files_of_one_batch(tmp_path, unsharded):
-    script = example("ci.md", "bash")
+    script = saved_example("commands.md", "slurm.sh")
     assert "#SBATCH --array=1-4\n" in script
     for task in (1, 2, 3, 4):
         run("bash", "-ec", script, cwd=tmp_path, env={**SEARCH, "SLURM_ARRAY_TASK_ID": task})
@@ -39,7 +46,7 @@ def test_slurm_tasks_make_the_files_of_one_batch(tmp_path, unsharded):
 
 
 def test_the_workflow_gives_one_table_of_its_files(tmp_path):
-    jobs = yaml.safe_load(example("ci.md", "yaml"))["jobs"]
+    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
     steps = {step.get("name"): step for job in jobs.values() for step in job["steps"]}
     source = save_sample(tmp_path / "m.safetensors")
     for kind in "q8_0", "q4_k_m":
@@ -62,7 +69,6 @@ def test_the_workflow_gives_one_table_of_its_files(tmp_path):
     assert rows == [["| m-Q4_K_M.gguf", "passed"], ["| m-Q8_0.gguf", "passed"]]
 
 
-def test_workflows_pass_actionlint(tmp_path):
-    (tmp_path / "convert.yml").write_text(example("ci.md", "yaml"))
+def test_workflows_pass_actionlint():
     ours = (ROOT / ".github" / "workflows").iterdir()
-    run(need("actionlint"), tmp_path / "convert.yml", *ours, cwd=ROOT)
+    run(need("actionlint"), WORKFLOW, *ours, cwd=ROOT)

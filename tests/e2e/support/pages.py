@@ -16,6 +16,12 @@ def example(page, language):
     return block
 
 
+def saved_example(page, name):
+    """The code block that follows `<!-- file: NAME -->`."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.search(rf"<!-- file: {name} -->\n```\w*\n(.*?)```", text, re.DOTALL)[1]
+
+
 def need(program):
     """Skips the test if a program is not installed."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")

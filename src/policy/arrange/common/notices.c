@@ -45,7 +45,7 @@ static bool warn_of_unknown_family(tg_arrangement *a) {
            tg_add_outline_notice(
                a, TG_NOTICE_UNKNOWN_FAMILY,
                "no known family has these names (%s), so the cautious generic policy applies, "
-               "under the label '%s'; to add a family, pass --policy (see docs/policy.md)",
+               "under the label '%s'; to add a family, pass --policy (see docs/policy-files.md)",
                modules, a->outline->architecture);
 }
 

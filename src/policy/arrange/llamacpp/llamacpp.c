@@ -45,12 +45,13 @@ static bool fail_unknown_type(const tg_language_config *c, const char *type) {
     const char *name =
         cJSON_GetStringValue(cJSON_GetArrayItem(tg_json_member(c->json, "architectures"), 0));
     return known &&
-           tg_fail(a->err, TG_ERROR_UNSUPPORTED,
-                   "%s: its \"model_type\" is '%.100s'%s%.100s%s, which togguf can't convert for "
-                   "llama.cpp; add the architecture with --policy (see docs/llamacpp.md), or make "
-                   "a GGUF file with llama.cpp's convert_hf_to_gguf.py and quantize that with "
-                   "togguf; --runtime any would write it as a text encoder\nThe known types are %s",
-                   c->path, type, name ? " (" : "", name ? name : "", name ? ")" : "", known);
+           tg_fail(
+               a->err, TG_ERROR_UNSUPPORTED,
+               "%s: its \"model_type\" is '%.100s'%s%.100s%s, which togguf can't convert for "
+               "llama.cpp; add the architecture with --policy (see docs/policy-files.md), or make "
+               "a GGUF file with llama.cpp's convert_hf_to_gguf.py and quantize that with "
+               "togguf; --runtime any would write it as a text encoder\nThe known types are %s",
+               c->path, type, name ? " (" : "", name ? name : "", name ? ")" : "", known);
 }
 
 static const tg_family *family_of_type(const tg_language_config *c, const char *type) {
