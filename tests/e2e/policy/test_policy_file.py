@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pages import saved_example
 from planning import DOWN, FLUX, PROJ, QKV, convert, plan, refusal, tensors
+from support import ROOT
 
 
 def policy(folder, content, encoding="utf-8"):
