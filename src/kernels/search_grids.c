@@ -1,6 +1,6 @@
 // The grids were tuned on the weights of real models and on synthetic ones of many shapes;
-// tools/quality/benchmark_quantizers.py shows what a change does. Q8_0, Q5_1, Q5_0, Q4_1 and Q4_0 have no
-// entry for a level at which they round without a search.
+// tools/quality/benchmark_quantizers.py shows what a change does. Q8_0, Q5_1, Q5_0, Q4_1 and Q4_0
+// have no entry for a level at which they round without a search.
 #include "kernels/search_grids.h"
 
 // clang-format off

@@ -3,7 +3,6 @@
 // layer the scales are themselves bytes, with a table, block scales and an offset of their own.
 #include "read/quantized/packed.h"
 
-
 typedef struct {
     float levels[16];
     uint64_t block;
