@@ -50,7 +50,7 @@ bool tg_remote_expect(tg_arena *arena, tg_remote *remote, const tg_expected_read
                       size_t count, tg_error *err);
 
 // Fetches what the work reads next. Any thread may call it, and some thread must do so often.
-void tg_remote_advance(void *remote, uint64_t progress);
+void tg_remote_advance(void *context, uint64_t progress);
 
 // Calls `keep_waiting`, for a thread that waits for the work rather than for the network.
 bool tg_remote_check_wanted(void *remote, tg_error *err);
