@@ -156,6 +156,8 @@ TG_NOTICE(CONTROL_TOKENS, "control-tokens", TG_NOTE,
     "Added tokens that look like markers are made control tokens, which are not printed")
 TG_NOTICE(F16_ACTIVATIONS, "f16-activations", TG_NOTE,
     "Layers whose activations can overflow f16 on some GPUs are quantized or F16")
+TG_NOTICE(FORMAT_NEEDS, "format-needs", TG_NOTE,
+    "Names the release of ComfyUI and the cards that a low-bit format needs")
 TG_NOTICE(IMATRIX_ESTIMATED, "imatrix-estimated", TG_NOTE,
     "Layers are quantized with an estimate of their importance")
 TG_NOTICE(IMATRIX_PARTIAL, "imatrix-partial", TG_NOTE,

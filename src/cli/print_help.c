@@ -40,7 +40,7 @@ static void print_usage(FILE *stream, const cli_command *only, bool full) {
 }
 
 static void print_option(FILE *stream, const togguf_option_info *option) {
-    char head[64], text[512];
+    char head[64], text[1024];
     (void)snprintf(head, sizeof head, "--%s %s", option->name, option->value ? option->value : "");
     if (option->letter)
         cli_print(stream, CLI_PLAIN, "  -%c, %-*s", option->letter, HELP_COLUMN - 6, head);

@@ -5,7 +5,7 @@ target_sources(togguf PRIVATE half.c search_grids.c select.c)
 
 # Compiles the kernel bodies for one instruction set, with the flags that follow its name.
 function(add_kernel_set name)
-  set(bodies compare floats hash int8_fp8 integers packed product rotate scan table
+  set(bodies compare feedback floats hash int8_fp8 integers levels packed product rotate scan table
              affine symmetric sub_blocks iq4 q2_k q3_k q4_q5 q4_q5_k q6_k q8_0)
   list(TRANSFORM bodies REPLACE ".+" "body/\\0.c")
   add_library(kernels_${name} OBJECT ${bodies})

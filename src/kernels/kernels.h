@@ -6,6 +6,7 @@
 #define TG_KERNELS_KERNELS_H
 
 #include "base/error.h"
+#include "kernels/levels.h"
 #include "kernels/packed.h"
 #include "tensor/type.h"
 
@@ -52,6 +53,15 @@ typedef struct {
     tg_type panel_type; // TG_F32, TG_F16 or TG_BF16
     size_t rank, rows, first_column, columns;
 } tg_product;
+
+// Values on their way to levels. The buffers are padded: see TG_LEVEL_PADDING.
+typedef struct {
+    const tg_levels *levels;
+    tg_effort effort;
+    float *values;
+    float *scales; // one for each group
+    size_t count;
+} tg_level_job;
 
 typedef struct {
     const char *name; // "portable", "avx2" or "neon"
@@ -100,9 +110,23 @@ typedef struct {
     // to 448 in magnitude. A NaN gives some finite code.
     void (*round_int8)(const float *values, void *codes, size_t count, float scale, int8_t lowest);
     void (*round_e4m3)(const float *values, void *codes, size_t count, float scale);
-    // The sum of the squared errors of such codes, in units of `scale`, for TG_I8 from -127 or for
-    // TG_F8_E4M3.
+    // The sum of the squared errors of such codes, in units of `scale`, for TG_I8 from -127,
+    // TG_W4A4 or for TG_F8_E4M3.
     float (*rounding_error)(tg_type type, const float *values, size_t count, float scale);
+
+    //     // E4M3 codes, and an E8M0 scale for each 32 of them.
+    void (*round_mxfp8)(const float *values, void *codes, uint8_t *exponents, size_t count);
+
+    // Sets the scales that give the least squared error, which for E2M1 `importance` may weigh.
+    void (*choose_group_scales)(const tg_level_job *job, const float *importance);
+    // The same for values in ConvRot's basis, in groups of 16, 64 or 256, given the importance of
+    // the true columns. It also moves each value to where it should be rounded from.
+    void (*feed_errors_back)(const tg_level_job *job, const float *importance, size_t rotation);
+    // Gives each value a byte for its code, and replaces it by what that decodes to.
+    void (*round_to_levels)(const tg_level_job *job, uint8_t *codes);
+    // Packs a row of such codes of 3 to 6 bits: the low 4 or 2 bits of each, and then the rest.
+    void (*pack_codes)(const uint8_t *codes, size_t count, unsigned bits, bool high_first,
+                       uint8_t *bytes);
 
     // Adds `factor` times the product to rows of `values` that start `stride` apart. Each value's
     // terms are summed in order, with fused multiply-adds.

@@ -48,6 +48,8 @@ enum {
 #define TG_KEY_RUNTIME "togguf.runtime"
 // The adapters that have been merged, in order, as JSON: [{"name": ..., "strength": ...}].
 #define TG_KEY_ADAPTERS "togguf.adapters"
+// "feedback" if some layers were rounded with error feedback, so not to their nearest codes.
+#define TG_KEY_ROUNDING "togguf.rounding"
 // Each is followed by a tensor's name: the number of heads that its rows are interleaved for, and
 // the number that was added to its values.
 #define TG_KEY_INTERLEAVED "togguf.interleaved."

@@ -78,6 +78,20 @@ static const tg_type_facts facts[TG_TYPE_COUNT] = {
     [TG_INT8]        = {"INT8",         "int8",         TG_KIND_SCALED,   NO,   1,   1},
     [TG_INT8_CONVROT]= {"INT8-CONVROT", "int8-convrot", TG_KIND_SCALED,   NO,   1,   1},
     [TG_FP8]         = {"FP8",          "fp8",          TG_KIND_SCALED,   NO,   1,   1},
+    [TG_W6A8]        = {"W6A8-CONVROT", "w6a8-convrot", TG_KIND_SCALED,   NO,  16,  13,
+                        .fallback = TG_INT8_CONVROT, .tolerance.one_block = 0.03F},
+    [TG_W5A8]        = {"W5A8-CONVROT", "w5a8-convrot", TG_KIND_SCALED,   NO,  16,  11,
+                        .fallback = TG_INT8_CONVROT, .tolerance.one_block = 0.05F},
+    [TG_W4A8]        = {"W4A8-CONVROT", "w4a8-convrot", TG_KIND_SCALED,   NO,  16,   9,
+                        .fallback = TG_INT8_CONVROT, .tolerance.one_block = 0.1F},
+    [TG_W3A8]        = {"W3A8-CONVROT", "w3a8-convrot", TG_KIND_SCALED,   NO,  16,   7,
+                        .fallback = TG_INT8_CONVROT, .tolerance.one_block = 0.2F},
+    [TG_W4A4]        = {"W4A4-CONVROT", "w4a4-convrot", TG_KIND_SCALED,   NO,   2,   1,
+                        .fallback = TG_INT8_CONVROT},
+    [TG_COMFYUI_NVFP4]= {"NVFP4",        "nvfp4",        TG_KIND_SCALED,   NO,  16,   9,
+                        .fallback = TG_FP8, .tolerance.one_block = 0.17F},
+    [TG_MXFP8]       = {"MXFP8",        "mxfp8",        TG_KIND_SCALED,   NO,  32,  33,
+                        .fallback = TG_FP8, .tolerance.one_block = 0.07F},
 };
 // clang-format on
 
@@ -101,7 +115,7 @@ tg_type tg_type_from_gguf(uint32_t id) {
 
 bool tg_type_holds(tg_type type, tg_range range) {
     // Within these limits a rotation can't overflow, and the largest scale is a normal f32.
-    if (type == TG_I8 || type == TG_F8_E4M3)
+    if (type == TG_I8 || type == TG_F8_E4M3 || tg_type_is_scaled(type))
         return !range.non_finite &&
                (range.peak == 0 || (range.peak >= 0x1p-112F && range.peak <= 0x1p120F));
     if (range.non_finite && tg_type_is_block(type))

@@ -57,11 +57,18 @@ typedef enum {
     TG_NVFP4,
     TG_Q1_0,
     TG_Q2_0,
-    // ComfyUI's formats, as a user asks for them. A file holds their codes as I8 or F8_E4M3, and
-    // their scales as another tensor.
+    // ComfyUI's formats of a layer, which a file holds as several tensors: codes, and their scales.
     TG_INT8,
     TG_INT8_CONVROT,
     TG_FP8,
+    // Of those, the ones whose codes are packed or have a scale for each group. A block counts it.
+    TG_W6A8,
+    TG_W5A8,
+    TG_W4A8,
+    TG_W3A8,
+    TG_W4A4,
+    TG_COMFYUI_NVFP4,
+    TG_MXFP8,
     TG_TYPE_COUNT
 } tg_type;
 
@@ -87,7 +94,8 @@ typedef struct {
     // Added to both: one step of a subnormal f16 scale, times the largest factor by which the type
     // multiplies that scale.
     float floor;
-    float one_block; // for a block of 32 values, as a share of its own peak; 0 for other types
+    // For a block of 32 values or a group of ComfyUI's, as a share of its own peak; otherwise 0.
+    float one_block;
 } tg_tolerance;
 
 typedef struct {
@@ -107,7 +115,9 @@ typedef struct {
     // for all. Even the integer kernels keep the sum of a block of activations as an f16 for some
     // types.
     uint8_t f16_risk;
-    tg_type fallback; // llama-quantize's choice for rows that are no whole number of its blocks
+    // For rows that are no whole number of its blocks: llama-quantize's choice, or for ComfyUI's
+    // formats one that every release with this type loads.
+    tg_type fallback;
     tg_tolerance tolerance;
 } tg_type_facts;
 
@@ -127,6 +137,16 @@ static inline bool tg_type_is_block(tg_type type) {
 
 static inline bool tg_type_is_scaled(tg_type type) {
     return tg_type_of(type)->kind == TG_KIND_SCALED;
+}
+
+// Whether it is one of ComfyUI's formats other than int8 and fp8.
+static inline bool tg_type_is_low_bit(tg_type type) {
+    return tg_type_is_scaled(type) && tg_type_of(type)->block_values > 1;
+}
+
+static inline bool tg_type_is_convrot(tg_type type) {
+    return type == TG_INT8_CONVROT ||
+           (tg_type_is_low_bit(type) && tg_type_of(type)->fallback == TG_INT8_CONVROT);
 }
 
 static inline bool tg_type_is_integer(tg_type type) {

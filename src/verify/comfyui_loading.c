@@ -17,7 +17,9 @@ static const char *find_fault(const tg_verifier *v, const tg_output_tensor *outp
                              "comfy_quant") != TG_NOT_FOUND;
     if (!declared)
         return "without a 'comfy_quant' beside it, ComfyUI takes the codes for the weights";
-    return tensor->code_type ? NULL : "ComfyUI needs one scale for fp8, or one a row for int8";
+    return tensor->code_type || tensor->layer_type
+               ? NULL
+               : "ComfyUI needs one scale for fp8, or one a row for int8";
 }
 
 bool tg_check_scaled_layers(tg_verifier *v) {

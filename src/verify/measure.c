@@ -27,6 +27,7 @@ typedef struct {
     const tg_output_tensor *const *sources;
     const tg_kernels *kernels;
     worker_state *workers;
+    bool fed_back;
     size_t chunk_values;
     size_t *first_chunk;     // by tensor, and then the number of chunks
     tg_measurements *chunks; // in order
@@ -41,14 +42,16 @@ typedef struct {
     uint64_t first;
     size_t count;
     tg_measurements *measured;
+    bool fed_back;
 } span;
 
 tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
                                      const tg_kernels *kernels) {
-    // Packed codes have been rounded more coarsely than their scale says.
+    //     // Other packed codes have been rounded more coarsely than their scale says.
+
     bool whole_codes = tensor->code_type && !tensor->column_scale &&
                        tg_shape_equal(&tensor->shape, &tensor->raw->shape);
-    if (!source || (tensor->plain_type == TG_TYPE_NONE && !whole_codes))
+    if (!source || (tensor->plain_type == TG_TYPE_NONE && !whole_codes && !tensor->layer_type))
         return TG_INCOMPARABLE;
     tg_stored_form form = tg_values_stored_form(&source->values);
     if (kernels->decode[tensor->raw->type] && !form.undecodable)
@@ -145,9 +148,10 @@ static bool compare_values(const span *s, tg_error *err) {
         return false;
     tg_difference difference = tg_difference_measure(s->kernels, s->tensor->raw, s->first,
                                                      b->source_values, b->values, s->count);
-    if (s->tensor->code_type &&
-        !tg_judge_scaled(b->decoder, s->tensor, s->first, b->source_values, b->values, s->count,
-                         tg_adapters_of(s->source) != 0, &difference, err))
+    tg_rounding rounding = {tg_adapters_of(s->source) != 0, s->fed_back && s->tensor->rotation > 0};
+    if ((s->tensor->code_type || s->tensor->layer_type) &&
+        !tg_judge_scaled(b->decoder, s->kernels, s->tensor, s->first, b->source_values, b->values,
+                         s->count, rounding, &difference, err))
         return false;
     if (s->tensor->rotation > 0 && difference.non_finite.count == 0)
         difference.peak_error = unrotated_peak_error(s);
@@ -203,6 +207,7 @@ static bool measure_chunk(void *context, unsigned worker, tg_chunk chunk, tg_err
         .tensor = &m->file->tensors.items[chunk.tensor],
         .source = m->sources[chunk.tensor],
         .measured = &m->chunks[m->first_chunk[chunk.tensor] + chunk.first / m->chunk_values],
+        .fed_back = m->fed_back,
     };
     for (size_t done = 0; done < chunk.count; done += s.count) {
         s.first = chunk.first + done;
@@ -270,7 +275,10 @@ const tg_measurements *tg_measure_tensors(tg_arena *arena, const tg_model *file,
                                           const tg_pool *pool, tg_error *err) {
     tg_pool few = *pool;
     few.threads = (unsigned)tg_min(pool->threads, MOST_WORKERS);
-    measurer m = {.file = file, .sources = sources, .kernels = pool->kernels};
+    measurer m = {.file = file,
+                  .sources = sources,
+                  .kernels = pool->kernels,
+                  .fed_back = tg_metadata_find(&file->metadata, TG_KEY_ROUNDING) != NULL};
     tg_arena scratch = {0};
     const tg_workload *loads = cut_into_chunks(&scratch, &m, err);
     tg_pass pass = {

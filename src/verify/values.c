@@ -80,7 +80,8 @@ static bool check_comparison(tg_verifier *v, const tg_tensor *tensor,
         error ? tg_arena_text(v->arena, tensor->name, strlen(tensor->name), v->err) : NULL;
     if (!name)
         return false;
-    *error = (tg_tensor_error){name, tensor->raw->type, false, NAN, NAN, NAN};
+    *error = (tg_tensor_error){
+        name, tensor->layer_type ? tensor->layer_type : tensor->raw->type, false, NAN, NAN, NAN};
     if (measured->non_finite.count > 0)
         return true;
     if (measured->bytes_differ)

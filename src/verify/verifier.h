@@ -47,7 +47,7 @@ bool tg_verifier_finish(tg_verifier *v);
 
 // ggml's rules for the layout of the data, and the runtimes' for names, types and metadata.
 bool tg_check_loading(tg_verifier *v);
-// ComfyUI's rules for the int8 and fp8 layers of a safetensors file.
+// ComfyUI's rules for the quantized layers of a safetensors file.
 bool tg_check_scaled_layers(tg_verifier *v);
 // What loads but may give bad output.
 bool tg_check_risks(tg_verifier *v);

@@ -5,6 +5,7 @@ import re
 import make_checkpoint
 import pytest
 from foreign import check_same_bytes
+from low_bit_layers import TYPES as LOW_BIT
 from support import togguf
 
 TYPES = (
@@ -43,6 +44,11 @@ def test_every_type(tmp_path):
 @pytest.mark.parametrize("effort", ["fast", "best"])
 def test_every_effort(tmp_path, effort):
     check_types(tmp_path, "f32", ENCODERS, "--effort", effort)
+
+
+@pytest.mark.parametrize("imatrix", ["none", "auto"])
+def test_comfyui_formats(tmp_path, imatrix):
+    check_types(tmp_path, "bf16", ",".join(["int8-convrot", *LOW_BIT]), "--imatrix", imatrix)
 
 
 def test_portable_kernels(tmp_path):

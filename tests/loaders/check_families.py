@@ -59,11 +59,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--sd-cli", type=Path, help="stable-diffusion.cpp's program")
     parser.add_argument("--policy", help="a policy file with family data to try")
     parser.add_argument("--real", action="store_true", help="convert in full; needs time and disk")
-    parser.add_argument("--only-int8", action="store_true", help="leave out the GGUF files")
+    parser.add_argument("--only-native", action="store_true", help="leave out the GGUF files")
     parser.add_argument("--table", type=Path, metavar="PAGE", help="docs/families.md, to update")
     parser.add_argument("models", nargs="*", metavar="REGEX", help="default: every model")
     arguments = parser.parse_args()
-    if arguments.table and (arguments.models or arguments.only_int8 or not arguments.sd_cli):
+    if arguments.table and (arguments.models or arguments.only_native or not arguments.sd_cli):
         parser.error("--table needs --sd-cli and every model")
     return arguments
 
@@ -79,7 +79,7 @@ def main() -> int:
         comfyui = ComfyUI(start_comfyui(arguments.comfyui, arguments.extension, scratch)[1])
         options = ("--policy", arguments.policy) if arguments.policy else ()
         converter = Converter(arguments.togguf.resolve(), options, scratch, not arguments.real)
-        survey = Survey(comfyui, converter, arguments.sd_cli, arguments.only_int8)
+        survey = Survey(comfyui, converter, arguments.sd_cli, arguments.only_native)
         for name, seed in seeds_for(comfyui).items():
             if not re.search("|".join(arguments.models), name):
                 continue

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Converts generated checkpoints to int8, int8-convrot and fp8, and runs each file through
-ComfyUI's own nodes, on the CPU. Run this with a Python that has ComfyUI's requirements.
+"""Converts generated checkpoints to ComfyUI's own formats, and runs each file through
+its own nodes, on the CPU. Run this with a Python that has ComfyUI's requirements.
 
 A file passes if some of its layers load quantized, no tensor is missing or unexpected, and its
 output agrees with that of the source. Besides the cases of cases.py there is `whole`, an all-in-one
@@ -24,7 +24,8 @@ from check_comfyui import Runtime, cut_encoder, denoise, encode, watched_loading
 from prepare import generate
 
 # The largest relative RMS error of a forward pass. ComfyUI also rounds the inputs of int8 layers.
-TOLERANCES = {"int8": 0.06, "int8-convrot": 0.06, "fp8": 0.15}
+TOLERANCES = {"int8": 0.06, "int8-convrot": 0.06, "fp8": 0.15, "mxfp8": 0.15}
+TOLERANCES |= {"w4a8-convrot": 0.25, "nvfp4": 0.3, "w4a4-convrot": 0.5}
 
 WHOLE = replace(cases.FLUX, name="whole")
 PARTS_OF_WHOLE = {

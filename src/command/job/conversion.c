@@ -172,8 +172,8 @@ static bool plan_targets(tg_conversion *c, const tg_part *part, const tg_kernels
                 return false;
         }
         // Under `each`, the components keep the source's codes.
-        target->request.floats_only =
-            !part->name && !tg_request_find_type(&target->request, TG_KIND_SCALED);
+        target->request.floats_only = !part->name && !target->request.max_size &&
+                                      !tg_request_find_type(&target->request, TG_KIND_SCALED);
         tg_source_log_rewind(&c->inputs.data, group->read);
         if (!plan_target(c, group, target, err) || !keep_adapters(c, target, kernels, err) ||
             !tg_hash_recipe(target, group->shared_recipe, kernels->hash, &output->recipe, err))

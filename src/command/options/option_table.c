@@ -12,10 +12,10 @@
 // clang-format off
 static const togguf_option_info options[TG_OPTION_COUNT] = {
     [TG_OPTION_OUTPUT] = {"output", 'o', WRITING | TOGGUF_EDIT, "PATH", NULL,
-        "A file or a folder. In a conversion, {name} and {type} are filled in, and a .safetensors name writes plain floats, int8 or fp8"},
+        "A file or a folder. In a conversion, {name} and {type} are filled in, and a .safetensors name writes plain floats or ComfyUI's own formats"},
     [TG_OPTION_TYPE] = {"type", 't', WRITING, "T[,T...]", TYPES,
         "The type of the weights; several give several files from one read. Repeatable. The default, auto, quantizes nothing. "
-        "int8, int8-convrot and fp8 are ComfyUI's own safetensors formats"},
+        "Those from int8 on are ComfyUI's own safetensors formats"},
     [TG_OPTION_MAX_SIZE] = {"max-size", 0, WRITING, "SIZE", NULL,
         "In place of --type: the best file no larger than SIZE, such as 7.5G, 900M or 6GiB. "
         "Running a model takes more memory than its file: leave 2 GB of the card free, and more for video"},

@@ -45,7 +45,7 @@ bool tg_parse_switch(tg_option_value value, bool *on, tg_error *err) {
 }
 
 bool tg_parse_choice(tg_option_value value, unsigned *position, tg_error *err) {
-    char words[256], listed[2 * sizeof words] = "";
+    char words[512], listed[2 * sizeof words] = "";
     (void)snprintf(words, sizeof words, "%s|", value.option->choices);
     tg_suggestion suggestion = {.typed = value.text};
     *position = 0;

@@ -38,6 +38,12 @@ void KERNEL(repack_q8_0)(const int8_t *codes, void *blocks, size_t count, float 
 void KERNEL(round_int8)(const float *values, void *codes, size_t count, float scale, int8_t lowest);
 void KERNEL(round_e4m3)(const float *values, void *codes, size_t count, float scale);
 float KERNEL(rounding_error)(tg_type type, const float *values, size_t count, float scale);
+void KERNEL(round_mxfp8)(const float *values, void *codes, uint8_t *exponents, size_t count);
+void KERNEL(choose_group_scales)(const tg_level_job *job, const float *importance);
+void KERNEL(feed_errors_back)(const tg_level_job *job, const float *importance, size_t rotation);
+void KERNEL(round_to_levels)(const tg_level_job *job, uint8_t *codes);
+void KERNEL(pack_codes)(const uint8_t *codes, size_t count, unsigned bits, bool high_first,
+                        uint8_t *bytes);
 void KERNEL(add_product)(const tg_product *product, float factor, float *values, size_t stride);
 
 #endif

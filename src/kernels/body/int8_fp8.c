@@ -6,8 +6,7 @@
 
 enum {
     STREAMS = 4,
-    STRIDE = STREAMS * LANES,
-    F32_EXPONENT = 0x7F800000
+    STRIDE = STREAMS * LANES
 };
 
 typedef i32x8 code_fn(f32x8 quotient);
@@ -20,11 +19,8 @@ INLINE f32x8 e4m3_magnitude(f32x8 x) {
     return f_clamp(f_abs(x), 0, 448);
 }
 
-// The power of two whose last f32 digit is worth as much as the last E4M3 digit of `magnitude`.
-// Adding it rounds to nearest even. E4M3 is subnormal below 2^-6.
 INLINE f32x8 e4m3_rounder(f32x8 magnitude) {
-    f32x8 power = f_from_bits(i_and(f_bits(magnitude), i_splat(F32_EXPONENT)));
-    return f_mul(f_max(power, f_splat(0x1p-6F)), f_splat(0x1p20F));
+    return f_rounder(magnitude, 0x1p-6F, 3);
 }
 
 // The byte as a signed number. The sum's low bits count steps, from 8 to 16 for a normal value, and
@@ -68,10 +64,29 @@ void KERNEL(round_e4m3)(const float *values, void *codes, size_t count, float sc
     round_all(e4m3_code, values, codes, count, scale, INT8_MIN);
 }
 
+// A float type has the same precision at any power of two, so the scale need only avoid clipping.
+void KERNEL(round_mxfp8)(const float *values, void *codes, uint8_t *exponents, size_t count) {
+    for (size_t at = 0; at < count; at += STRIDE) {
+        f32x8 peak = f_splat(0);
+        for (int k = 0; k < STREAMS; k++)
+            peak = f_max(f_abs(f_load(values + at + k * LANES)), peak);
+        peak = f_min(f_across(f_max, peak), f_splat(0x1p127F));
+        // 448 is 1.75 * 2^8, so a peak whose mantissa is greater needs one more.
+        i32x8 bits = i_and(i_add(f_bits(peak), i_splat(0x1FFFFF - (8 << 23))), i_splat(-(1 << 23)));
+        bits = i_max(bits, i_splat(1 << 23));
+        round_stride(e4m3_code, values + at, f_from_bits(bits), INT8_MIN, (int8_t *)codes + at);
+        *exponents++ = (uint8_t)f_first(f_from_int(i_shift_right(bits, 23)));
+    }
+}
+
 typedef f32x8 error_fn(f32x8 quotient);
 
 INLINE f32x8 int8_error(f32x8 x) {
     return f_sub(x, f_round(f_clamp(x, -INT8_MAX, INT8_MAX)));
+}
+
+INLINE f32x8 int4_error(f32x8 x) {
+    return f_sub(x, f_round(f_clamp(x, -8, 7)));
 }
 
 INLINE f32x8 e4m3_error(f32x8 x) {
@@ -103,6 +118,8 @@ INLINE float sum_errors(error_fn *error_of, const float *values, size_t count, f
 }
 
 float KERNEL(rounding_error)(tg_type type, const float *values, size_t count, float scale) {
+    if (type == TG_W4A4)
+        return sum_errors(int4_error, values, count, scale);
     return type == TG_I8 ? sum_errors(int8_error, values, count, scale)
                          : sum_errors(e4m3_error, values, count, scale);
 }

@@ -45,6 +45,13 @@ INLINE f32x8 f_round(f32x8 a) {
     return f_sub(f_add(a, f_splat(ROUNDER)), f_splat(ROUNDER));
 }
 
+// Adding this to `magnitude` rounds it to nearest even in a float format with that many digits
+// after the point, which is subnormal below `least_normal`.
+INLINE f32x8 f_rounder(f32x8 magnitude, float least_normal, int digits) {
+    f32x8 power = f_from_bits(i_and(f_bits(magnitude), i_splat(0x7F800000)));
+    return f_mul(f_max(power, f_splat(least_normal)), f_splat((float)(1 << (23 - digits))));
+}
+
 // The nearest finite f16.
 INLINE f32x8 f_round_to_f16(f32x8 a) {
     return f_from_f16(f_to_f16(f_clamp(a, -65504, 65504)));

@@ -1,5 +1,5 @@
-// Decoding the source formats whose codes have fewer than 8 bits, and whose scales each cover a
-// small group of values.
+// Packing and decoding the formats whose codes have fewer than 8 bits, and whose scales each cover
+// a small group of values.
 #include "kernels/body/body.h"
 
 #include "base/bytes.h"
@@ -32,6 +32,34 @@ static uint8_t *unpack(const tg_bit_plane *plane, size_t first, size_t count, ui
     else
         unpack_bytes(bytes, size, 1, false, tile);
     return tile + skipped;
+}
+
+INLINE void pack_bytes(const uint8_t *restrict codes, size_t size, int shift, int width,
+                       bool high_first, uint8_t *restrict bytes) {
+    const int per_byte = 8 / width;
+    for (size_t i = 0; i < size; i++, codes += per_byte) {
+        uint8_t byte = 0;
+        for (int k = 0; k < per_byte; k++)
+            byte |= (uint8_t)((codes[k] >> shift & ((1 << width) - 1))
+                              << (high_first ? per_byte - 1 - k : k) * width);
+        bytes[i] = byte;
+    }
+}
+
+void KERNEL(pack_codes)(const uint8_t *codes, size_t count, unsigned bits, bool high_first,
+                        uint8_t *bytes) {
+    if (bits == 3)
+        pack_bytes(codes, count / 4, 0, 2, false, bytes);
+    else if (high_first)
+        pack_bytes(codes, count / 2, 0, 4, true, bytes);
+    else
+        pack_bytes(codes, count / 2, 0, 4, false, bytes);
+    if (bits == 3)
+        pack_bytes(codes, count / 8, 2, 1, false, bytes + count / 4);
+    else if (bits == 5)
+        pack_bytes(codes, count / 8, 4, 1, false, bytes + count / 2);
+    else if (bits == 6)
+        pack_bytes(codes, count / 4, 4, 2, false, bytes + count / 2);
 }
 
 INLINE f32x8 level_of(const uint8_t *codes, const float *table, int zero) {

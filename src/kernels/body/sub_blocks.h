@@ -20,18 +20,30 @@ typedef struct {
 void KERNEL(load_sub_blocks)(const float *values, const float *importance, int length,
                              float rms_weight, sub_blocks *loaded);
 
-// Loads the first four values of eight runs that start `stride` apart: lane j of x[k] is values[j *
-// stride + k].
-INLINE void load_transposed(const float *values, int stride, f32x8 x[4]) {
-    f32x8 rows[4];
-    for (int k = 0; k < 4; k++)
-        rows[k] = f_load_halves(values + k * stride, values + (k + 4) * stride);
+// Transposes a 4 x 4 matrix in each half of the vectors.
+INLINE void transpose_halves(const f32x8 rows[4], f32x8 x[4]) {
     f32x8 first_evens = f_evens(rows[0], rows[1]), second_evens = f_evens(rows[2], rows[3]);
     f32x8 first_odds = f_odds(rows[0], rows[1]), second_odds = f_odds(rows[2], rows[3]);
     x[0] = f_evens(first_evens, second_evens);
     x[1] = f_evens(first_odds, second_odds);
     x[2] = f_odds(first_evens, second_evens);
     x[3] = f_odds(first_odds, second_odds);
+}
+
+// Loads the first four values of eight runs that start `stride` apart: lane j of x[k] is values[j *
+// stride + k].
+INLINE void load_transposed(const float *values, int stride, f32x8 x[4]) {
+    f32x8 rows[4];
+    for (int k = 0; k < 4; k++)
+        rows[k] = f_load_halves(values + k * stride, values + (k + 4) * stride);
+    transpose_halves(rows, x);
+}
+
+INLINE void store_transposed(float *values, int stride, const f32x8 x[4]) {
+    f32x8 rows[4];
+    transpose_halves(x, rows);
+    for (int k = 0; k < 4; k++)
+        f_store_halves(values + k * stride, values + (k + 4) * stride, rows[k]);
 }
 
 // Small enough that every format stores it as zero, and large enough that products of such values

@@ -67,5 +67,10 @@ const tg_kernels KERNEL(table) = {
     .round_int8 = KERNEL(round_int8),
     .round_e4m3 = KERNEL(round_e4m3),
     .rounding_error = KERNEL(rounding_error),
+    .round_mxfp8 = KERNEL(round_mxfp8),
+    .choose_group_scales = KERNEL(choose_group_scales),
+    .feed_errors_back = KERNEL(feed_errors_back),
+    .round_to_levels = KERNEL(round_to_levels),
+    .pack_codes = KERNEL(pack_codes),
     .add_product = KERNEL(add_product),
 };

@@ -217,7 +217,8 @@ typedef struct {
     const char *sdcpp_lacks;   // NULL, or what stable-diffusion.cpp would need in order to load it
     const char *comfyui_lacks; // NULL, or what ComfyUI-GGUF would need in order to load the model
     bool comfyui_guesses;      // ComfyUI-GGUF recognises it in a file that names no architecture
-    bool comfyui_floats_only;  // a text encoder in which ComfyUI applies no int8 or fp8 scales
+    tg_strings comfyui_measures; // layers in blocks from whose width it detects the model
+    bool comfyui_floats_only;    // a text encoder in which ComfyUI applies no int8 or fp8 scales
 
     const tg_diffusers_loader *diffusers; // NULL if it has none
 } tg_family;

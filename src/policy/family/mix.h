@@ -41,7 +41,14 @@ typedef struct {
     X("q2_k",   "Q2_K",   TG_Q2_K,   10) \
     X("int8",         "INT8",         TG_INT8,         0) \
     X("int8-convrot", "INT8-CONVROT", TG_INT8_CONVROT, 0) \
-    X("fp8",          "FP8",          TG_FP8,          0)
+    X("fp8",          "FP8",          TG_FP8,          0) \
+    X("w6a8-convrot", "W6A8-CONVROT", TG_W6A8,         0) \
+    X("w5a8-convrot", "W5A8-CONVROT", TG_W5A8,         0) \
+    X("w4a8-convrot", "W4A8-CONVROT", TG_W4A8,         0) \
+    X("w3a8-convrot", "W3A8-CONVROT", TG_W3A8,         0) \
+    X("w4a4-convrot", "W4A4-CONVROT", TG_W4A4,         0) \
+    X("nvfp4",        "NVFP4",        TG_COMFYUI_NVFP4, 0) \
+    X("mxfp8",        "MXFP8",        TG_MXFP8,        0)
 // clang-format on
 
 // In any letter case; NULL if there is none.

@@ -56,7 +56,7 @@ static bool read_promoting_mix(const tg_field *field, void *promotion) {
     if (!mix || !tg_field_text(field, &name))
         return false;
     *mix = tg_mix_find(name);
-    return (*mix && tg_type_is_block((*mix)->base)) ||
+    return (*mix && (tg_type_is_block((*mix)->base) || tg_mix_is_scaled(*mix))) ||
            tg_field_fail(field, "'%s' is not a quantized value of --type, such as Q4_K_M", name);
 }
 
@@ -198,6 +198,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_patterns(TG_MEMBER("irregular"), &family->irregular) &&
            tg_field_text(TG_MEMBER("comfyui_lacks"), &family->comfyui_lacks) &&
            tg_field_flag(TG_MEMBER("comfyui_floats_only"), &family->comfyui_floats_only) &&
+           tg_field_patterns(TG_MEMBER("comfyui_measures"), &family->comfyui_measures) &&
            tg_field_flag(TG_MEMBER("comfyui_guesses"), &family->comfyui_guesses) &&
            tg_field_patterns(TG_MEMBER("parameters"), &family->parameters) &&
            tg_field_patterns(TG_MEMBER("floats"), &family->floats) &&
@@ -252,6 +253,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "comfyui_floats_only",
                                        "comfyui_guesses",
                                        "comfyui_lacks",
+                                       "comfyui_measures",
                                        "diffusers_loader",
                                        "prediction_markers",
                                        "prediction",

@@ -1,6 +1,7 @@
 #include "policy/outline/codes.h"
 
 #include <math.h>
+#include <string.h>
 
 static tg_type code_type_of(const tg_tensor *source, uint64_t row_length) {
     if (source->column_scale || tg_shape_row_length(&source->shape) != row_length)
@@ -26,6 +27,27 @@ tg_source_codes tg_source_codes_of(const tg_output_tensor *tensor) {
             codes.type == TG_I8 ? source->plain_type != TG_Q8_0 : source == origin || unscaled;
     }
     return codes;
+}
+
+static bool have_same_codebook(const tg_tensor *a, const tg_tensor *b) {
+    return !a->codebook || memcmp(a->codebook, b->codebook,
+                                  sizeof(float) << (unsigned)tg_type_bits(a->layer_type)) == 0;
+}
+
+tg_type tg_values_layer_type(const tg_values *values) {
+    const tg_tensor *origin = tg_values_origin(values);
+    // Only in the ConvRot formats does each row have its scales to itself.
+    bool whole = values->piece_count == 1 && values->steps.count == 0 &&
+                 values->pieces[0].count == tg_shape_count(&origin->shape);
+    if (!tg_values_are_verbatim(values) || !origin->layer_type || !(whole || origin->rotation > 0))
+        return TG_TYPE_NONE;
+    for (size_t i = 0; i < values->piece_count; i++) {
+        const tg_tensor *source = values->pieces[i].tensor;
+        if (source->layer_type != origin->layer_type || source->rotation != origin->rotation ||
+            !have_same_codebook(origin, source))
+            return TG_TYPE_NONE;
+    }
+    return origin->layer_type;
 }
 
 bool tg_values_shared_scale(tg_decoder *decoder, const tg_values *values, uint64_t first,

@@ -15,6 +15,9 @@ typedef struct {
 
 tg_source_codes tg_source_codes_of(const tg_output_tensor *tensor);
 
+// The low-bit format in which the values can be copied, or TG_TYPE_NONE.
+tg_type tg_values_layer_type(const tg_values *values);
+
 // As tg_tensor_shared_scale, for values that have such codes.
 bool tg_values_shared_scale(tg_decoder *decoder, const tg_values *values, uint64_t first,
                             size_t count, float *scale, tg_error *err);

@@ -19,8 +19,16 @@ bool tg_entry_may_erase(const tg_entry *entry) {
     return on_grid && tg_entry_rounds(entry) && entry->type != TG_F32;
 }
 
+bool tg_entry_takes_importance(const tg_entry *entry) {
+    if (!entry->format)
+        return entry->action == TG_ACTION_QUANTIZE;
+    // Feedback needs whole rotation groups, with their row's scale.
+    bool feeds_back = entry->rotation > 0 && entry->action != TG_ACTION_SCALE_SPANS;
+    return !entry->keeps_codes && (feeds_back || entry->format == TG_COMFYUI_NVFP4);
+}
+
 const char *tg_action_name(tg_action action) {
-    static const char *const names[] = {"copy",     "repack", "cast",     "cast",
-                                        "quantize", "repack", "quantize", "quantize"};
+    static const char *const names[] = {"copy",   "repack",   "cast",     "cast", "quantize",
+                                        "repack", "quantize", "quantize", "copy", "quantize"};
     return names[action];
 }

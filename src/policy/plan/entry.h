@@ -24,6 +24,10 @@ typedef enum {
     TG_ACTION_KEEP_CODES,  // the source has the entry's codes throughout
     TG_ACTION_SCALE_ROWS,  // of at most TG_MAX_SPAN values
     TG_ACTION_SCALE_SPANS, // of any length, which are read more than once
+    // Its low-bit layers.
+    TG_ACTION_KEEP_LAYER,
+    TG_ACTION_QUANTIZE_LAYER,
+
 } tg_action;
 
 // Where the importance of an entry's columns comes from.
@@ -48,8 +52,10 @@ typedef struct {
     uint8_t flags; // bits of tg_entry_flag
     tg_importance importance;
 
-    // For int8 or fp8 codes whose scales are another tensor; otherwise all zero.
-    uint64_t scale_span; // the number of consecutive values that share a scale
+    // For a layer in one of ComfyUI's formats; otherwise all zero. Of int8 and fp8, `type` is that
+    // of the codes.
+    tg_type format;
+    uint64_t scale_span; // the number of consecutive values that share an F32 scale, or a row
     uint32_t rotation;   // the ConvRot group size of the codes, or 0
     bool keeps_codes;    // wherever the source has such codes with one scale for a whole span
 } tg_entry;
@@ -61,7 +67,14 @@ static inline bool tg_entry_rounds(const tg_entry *entry) {
     return entry->action >= TG_ACTION_CAST;
 }
 
-// The size of the entry's own tensor.
+static inline bool tg_entry_quantizes(const tg_entry *entry) {
+    return entry->action == TG_ACTION_QUANTIZE || (entry->format && !entry->keeps_codes);
+}
+
+// Whether its encoder can use the importance of columns.
+bool tg_entry_takes_importance(const tg_entry *entry);
+
+// The size of the entry's own tensor, and of the scales of its groups.
 static inline uint64_t tg_entry_bytes(const tg_entry *entry) {
     return tg_type_bytes(entry->type, tg_shape_count(&entry->tensor->shape));
 }

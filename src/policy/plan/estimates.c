@@ -3,14 +3,13 @@
 #include "policy/outline/sublayers.h"
 #include "policy/plan/planner.h"
 
-// At 8 bits an estimate gains too little to be worth the time, unless it is asked for. It describes
-// the columns of the true basis, so it says nothing about rotated ones.
+// At 8 bits an estimate gains too little to be worth the time, unless it is asked for.
 static void mark(const tg_planner *p, const tg_sublayer *sublayer, const tg_output_tensor *tensor) {
     tg_entry *entry = &p->plan->entries[tensor - p->outline->tensors.items];
     bool wanted = p->request->estimate == TG_ESTIMATE_ALWAYS ||
                   (tg_wiring_is_default(sublayer->wiring, tensor->submodel->family->name) &&
                    tg_type_bits(entry->type) < 8);
-    if (wanted && entry->action == TG_ACTION_QUANTIZE && !entry->keep_rotation) {
+    if (wanted && tg_entry_takes_importance(entry)) {
         entry->importance.source = TG_IMPORTANCE_ESTIMATED;
         p->plan->has_estimates = true;
     }
@@ -28,7 +27,7 @@ static bool report_submodel(tg_planner *p, const tg_submodel *submodel) {
     size_t estimated = 0;
     for (size_t i = 0; i < p->plan->entry_count; i++) {
         const tg_entry *entry = &p->plan->entries[i];
-        if (entry->tensor->submodel == submodel && entry->action == TG_ACTION_QUANTIZE) {
+        if (entry->tensor->submodel == submodel && tg_entry_takes_importance(entry)) {
             tg_name_list_add(&quantized, entry->tensor->name);
             estimated += entry->importance.source == TG_IMPORTANCE_ESTIMATED;
         }

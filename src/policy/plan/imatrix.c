@@ -21,13 +21,17 @@ static bool report(tg_planner *p, const tg_name_list *list, tg_notice_kind kind,
 }
 
 static bool report_scaled_output(tg_planner *p) {
+    bool has_layers = false, any_takes = false;
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
+        has_layers |= p->plan->entries[i].format != TG_TYPE_NONE;
+        any_takes |= tg_entry_takes_importance(&p->plan->entries[i]);
+    }
     bool asked = p->request->imatrix || p->request->estimate == TG_ESTIMATE_ALWAYS;
-    for (size_t i = 0; asked && i < p->plan->entry_count; i++)
-        if (p->plan->entries[i].scale_span > 0)
-            return tg_planner_notice(p, TG_NOTICE_IMATRIX_UNUSED,
-                                     "--imatrix has no effect on int8, int8-convrot or fp8; leave "
-                                     "it out, or choose a GGUF type such as Q4_K_M");
-    return true;
+    return !asked || !has_layers || any_takes ||
+           tg_planner_notice(
+               p, TG_NOTICE_IMATRIX_UNUSED,
+               "--imatrix has no effect on int8, fp8, mxfp8 or codes that are kept; leave "
+               "it out, or choose a type such as w4a8-convrot");
 }
 
 bool tg_attach_imatrix(tg_planner *p) {
@@ -38,7 +42,7 @@ bool tg_attach_imatrix(tg_planner *p) {
         tg_entry *entry = &p->plan->entries[i];
         const tg_output_tensor *tensor = entry->tensor;
         size_t position;
-        if (entry->action != TG_ACTION_QUANTIZE)
+        if (!tg_entry_takes_importance(entry))
             continue;
         if (!tg_look_up_tensor(p->scratch, tensor, &imatrix->index, &position, p->err))
             return false;

@@ -5,11 +5,11 @@
 static bool check_request(const tg_planner *p) {
     const tg_request *request = p->request;
     const tg_runtimes *runtimes = p->outline->runtimes;
-    if ((request->max_size > 0 || tg_request_find_type(request, TG_KIND_BLOCK)) &&
-        !tg_runtimes_all(runtimes, TG_LOADS_BLOCKS))
-        return tg_fail(p->err, TG_ERROR_USAGE,
-                       "a .safetensors output holds plain floats, int8 or fp8 only; ask for f32, "
-                       "f16, bf16, int8, int8-convrot or fp8, or write a .gguf file");
+    if (tg_request_find_type(request, TG_KIND_BLOCK) && !tg_runtimes_all(runtimes, TG_LOADS_BLOCKS))
+        return tg_fail(
+            p->err, TG_ERROR_USAGE,
+            "a .safetensors output holds plain floats or ComfyUI's formats only; ask for "
+            "bf16, int8-convrot, w4a8-convrot or the like, or write a .gguf file");
     tg_type scaled = tg_request_find_type(request, TG_KIND_SCALED);
     if (scaled && !tg_runtimes_all(runtimes, TG_LOADS_SCALED_LAYERS))
         return tg_fail(p->err, TG_ERROR_USAGE,
@@ -17,7 +17,7 @@ static bool check_request(const tg_planner *p) {
                        "give the output a .safetensors name, or ask for q8_0",
                        tg_type_of(scaled)->lower_case_name);
     if (request->rotation == TG_ROTATION_KEEP && p->outline->engine->rotated.count == 0 &&
-        scaled != TG_INT8_CONVROT)
+        !tg_type_is_convrot(scaled))
         return tg_fail(p->err, TG_ERROR_USAGE,
                        "%s: --rotation keep would give noise, since no engine applies ConvRot to "
                        "a %s file of the family %s; leave the option out",
@@ -45,9 +45,8 @@ static tg_type commonest_type(const tg_plan *plan) {
     uint64_t values[TG_TYPE_COUNT] = {0};
     tg_type commonest = TG_F32;
     for (size_t i = 0; i < plan->entry_count; i++) {
-        tg_type type = plan->entries[i].type;
-        if (plan->entries[i].scale_span > 0)
-            type = type != TG_I8 ? TG_FP8 : plan->entries[i].rotation ? TG_INT8_CONVROT : TG_INT8;
+        tg_type type = plan->entries[i].format ? plan->entries[i].format : plan->entries[i].type;
+
         if (!tg_type_is_integer(type))
             values[type] += tg_shape_count(&plan->entries[i].tensor->shape);
         if (values[type] > values[commonest])
@@ -58,7 +57,7 @@ static tg_type commonest_type(const tg_plan *plan) {
 
 static bool has_quantized_entry(const tg_plan *plan) {
     for (size_t i = 0; i < plan->entry_count; i++)
-        if (tg_type_is_block(plan->entries[i].type) || plan->entries[i].scale_span > 0)
+        if (tg_type_is_block(plan->entries[i].type) || plan->entries[i].format)
             return true;
     return false;
 }

@@ -111,11 +111,19 @@ static bool set_gguf_keys(tg_planner *p, const tg_mix *summary) {
            record_imatrix(p) && set_true_shapes(p) && set_rotation_map(p);
 }
 
+// verify allows such layers more error in each value.
+static bool record_feedback(tg_planner *p) {
+    for (size_t i = 0; i < p->plan->entry_count; i++)
+        if (p->plan->entries[i].rotation > 0 && p->plan->entries[i].importance.source)
+            return set_text(p, TG_KEY_ROUNDING, "feedback");
+    return true;
+}
+
 static bool set_safetensors_keys(tg_planner *p) {
     // transformers refuses a file that has metadata but not this key.
     bool scaled = tg_runtimes_all(p->outline->runtimes, TG_LOADS_SCALED_LAYERS);
     return set_text(p, "format", "pt") && (scaled ? set_origin(p) : set_component(p)) &&
-           set_all(p, &p->outline->metadata, NULL);
+           set_all(p, &p->outline->metadata, NULL) && record_feedback(p);
 }
 
 bool tg_set_plan_metadata(tg_planner *p, const tg_mix *summary) {

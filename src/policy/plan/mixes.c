@@ -4,9 +4,20 @@
 
 // --max-size raises one tensor at a time from each of these mixes to the next, and then to `auto`.
 static const char *const budget_mixes[] = {"Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_0"};
+// W5A8 is left out, since fewer releases of ComfyUI load it than load its neighbours.
+static const char *const layer_budget_mixes[] = {"W3A8-CONVROT", "W4A8-CONVROT", "W6A8-CONVROT",
+                                                 "INT8-CONVROT"};
+
+static const char *const *budget_mixes_for(const tg_outline *outline, size_t *count) {
+    bool layers = tg_runtimes_all(outline->runtimes, TG_LOADS_SCALED_LAYERS);
+    *count = layers ? TG_COUNT(layer_budget_mixes) : TG_COUNT(budget_mixes);
+    return layers ? layer_budget_mixes : budget_mixes;
+}
 
 size_t tg_plan_last_step(const tg_outline *outline) {
-    return TG_COUNT(budget_mixes) * outline->tensors.count;
+    size_t levels;
+    budget_mixes_for(outline, &levels);
+    return levels * outline->tensors.count;
 }
 
 static const tg_mix *requested_mix(const tg_planner *p, const tg_output_tensor *tensor) {
@@ -14,7 +25,9 @@ static const tg_mix *requested_mix(const tg_planner *p, const tg_output_tensor *
         return p->request->mix;
     size_t count = p->outline->tensors.count, step = p->request->step;
     size_t level = step / count + (tensor->priority < step % count);
-    return level < TG_COUNT(budget_mixes) ? tg_mix_find(budget_mixes[level]) : NULL;
+    size_t levels;
+    const char *const *mixes = budget_mixes_for(p->outline, &levels);
+    return level < levels ? tg_mix_find(mixes[level]) : NULL;
 }
 
 const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, bool *ignores_type) {
@@ -33,7 +46,7 @@ const tg_mix *tg_mix_of(const tg_planner *p, const tg_output_tensor *tensor, boo
         tg_type_bits(requested->base) >= (component == TG_TEXT_ENCODER ? 8 : 16))
         return requested;
     if (!beside_denoiser && component == TG_TEXT_ENCODER && p->request->max_size > 0)
-        return tg_mix_find("Q8_0");
+        return tg_mix_find(tg_mix_is_scaled(requested) ? "INT8-CONVROT" : "Q8_0");
     *ignores_type = true;
     return NULL;
 }

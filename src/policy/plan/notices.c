@@ -31,8 +31,7 @@ static bool has_too_narrow_rule(const tg_entry *entry) {
 }
 
 static bool is_low_bit_encoder(const tg_entry *entry) {
-    return is_in_text_encoder(entry) && entry->action == TG_ACTION_QUANTIZE &&
-           tg_type_bits(entry->type) < 8;
+    return is_in_text_encoder(entry) && tg_entry_quantizes(entry) && tg_type_bits(entry->type) < 8;
 }
 
 static bool is_in_denoiser(const tg_entry *entry) {
@@ -144,14 +143,13 @@ static bool report_components(tg_planner *p) {
 
 static bool is_requantized(const tg_entry *entry) {
 
-    return (entry->action == TG_ACTION_QUANTIZE ||
-            (entry->scale_span > 0 && !entry->keeps_codes)) &&
-           has_quantized_source(entry);
+    return tg_entry_quantizes(entry) && has_quantized_source(entry);
 }
 
 // Only the data shows which of its scales are shared.
 static bool may_be_requantized(const tg_entry *entry) {
-    return entry->keeps_codes && entry->action != TG_ACTION_KEEP_CODES;
+    return entry->keeps_codes && entry->action != TG_ACTION_KEEP_CODES &&
+           entry->action != TG_ACTION_KEEP_LAYER;
 }
 
 static bool report_possible_requantizing(tg_planner *p) {
@@ -239,7 +237,7 @@ static bool report_risks(tg_planner *p) {
 }
 
 static bool has_another_explanation(const tg_entry *entry) {
-    return tg_type_is_block(entry->type) || entry->scale_span > 0 ||
+    return tg_type_is_block(entry->type) || entry->format ||
            (entry->flags & (TG_ENTRY_IGNORES_TYPE | TG_ENTRY_WIDENED));
 }
 
@@ -294,8 +292,24 @@ static bool report_unquantized_stacks(tg_planner *p) {
                              tg_format_size(bytes).text, tg_format_names(&stacks).text);
 }
 
+static bool report_needs(tg_planner *p) {
+    bool said[TG_TYPE_COUNT] = {0};
+    for (size_t i = 0; i < p->plan->entry_count; i++) {
+        tg_type format = p->plan->entries[i].format;
+        if (tg_type_is_low_bit(format) && !said[format] &&
+            !tg_planner_notice(p, TG_NOTICE_FORMAT_NEEDS,
+                               "%s needs %s, and runs fast on NVIDIA's RTX %s series or later",
+                               tg_type_name(format), tg_runtimes_layer_needs(format),
+                               tg_type_is_convrot(format) ? "20" : "50"))
+            return false;
+        said[format] = true;
+    }
+    return true;
+}
+
 bool tg_add_plan_notices(tg_planner *p) {
     return report_components(p) && report_types(p) && report_possible_requantizing(p) &&
            report_risks(p) && report_unused_type(p) && report_rounding(p) &&
-           report_unquantized_stacks(p) && report_growth(p) && report_promotions(p);
+           report_unquantized_stacks(p) && report_growth(p) && report_promotions(p) &&
+           report_needs(p);
 }

@@ -53,7 +53,8 @@ tg_entry tg_entry_choose(const tg_planner *p, const tg_output_tensor *tensor, tg
 // Widens the entry's type if it does not hold the range. Fails if no loadable type does.
 bool tg_entry_fit_range(const tg_planner *p, tg_entry *entry, tg_range range);
 
-// scaled.c: the same for a tensor of floats, in a file for runtimes that load scaled layers.
+// comfyui_layers.c: the same for a tensor of floats, in a file for runtimes that load scaled
+// layers.
 tg_entry tg_scaled_entry_choose(const tg_planner *p, const tg_output_tensor *tensor,
                                 tg_override override);
 

@@ -6,7 +6,10 @@
 bool tg_choose_runtimes_by_options(const tg_request *request, tg_output_hint output,
                                    const tg_runtimes **runtimes, tg_error *err) {
     tg_type scaled = tg_request_find_type(request, TG_KIND_SCALED);
+    if (!scaled && output.is_safetensors && request->max_size > 0)
+        scaled = TG_W4A8; // one of those that it mixes
     *runtimes = request->runtimes;
+
     if (output.is_safetensors)
         *runtimes = scaled || output.is_component ? tg_runtimes_for_scaled_layers()
                                                   : tg_runtimes_for_safetensors(request->runtimes);

@@ -1,4 +1,4 @@
-// ComfyUI's own loaders, which take a safetensors file whose linear layers may be int8 or fp8.
+// ComfyUI's own loaders, which take a safetensors file whose linear layers may be quantized.
 #include "base/pattern.h"
 #include "base/text.h"
 #include "policy/runtime/record.h"
@@ -21,6 +21,12 @@ static bool is_in_small_t5(const tg_output_tensor *tensor) {
             tg_glob_matches("{*.,}shared.weight", tensor->name));
 }
 
+// ComfyUI tells models apart by the widths of stored tensors, which packing changes.
+static bool is_measured(const tg_output_tensor *tensor) {
+    return tensor->block == TG_NO_BLOCK ||
+           tg_patterns_match(&tensor->submodel->family->comfyui_measures, tensor->local_name);
+}
+
 static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type) {
     if (tg_type_is_block(type))
         return (tg_type_support){.cause = "a safetensors file has no ggml types"};
@@ -30,7 +36,11 @@ static tg_type_support type_support(const tg_output_tensor *tensor, tg_type type
         return (tg_type_support){.cause = "ComfyUI applies no scales in that network"};
     bool linear = tensor->use == TG_USE_LINEAR && tensor->shape.rank == 2 &&
                   tg_ends_with(tensor->name, ".weight");
-    return (tg_type_support){.cause = linear ? NULL : "ComfyUI scales only linear layers"};
+    if (!linear)
+        return (tg_type_support){.cause = "ComfyUI scales only linear layers"};
+    if (tg_type_is_low_bit(type) && tensor->role == TG_ROLE_EMBEDDING)
+        return (tg_type_support){.cause = "ComfyUI takes a table of tokens only as int8 or fp8"};
+    return (tg_type_support){.avoided = tg_type_bits(type) < 8 && is_measured(tensor)};
 }
 
 static const tg_output_tensor *find(const tg_outline *outline, const char *name) {
@@ -58,6 +68,19 @@ static bool warn_of_missing_metadata(const tg_review *review) {
     return tg_comfyui_warn_of_missing_keys(review) &&
            (!tokenizer->tensor || has_tokenizer(outline, tokenizer->tensor) ||
             tg_comfyui_warn_of_missing_tokenizer(review));
+}
+
+const char *tg_runtimes_layer_needs(tg_type format) {
+    static const char *const needs[TG_TYPE_COUNT] = {
+        [TG_W6A8] = "ComfyUI 0.38 or later",
+        [TG_W5A8] = "a ComfyUI later than 0.38, with comfy-kitchen 0.2.44",
+        [TG_W4A8] = "ComfyUI 0.31 or later",
+        [TG_W3A8] = "a ComfyUI later than 0.38, with comfy-kitchen 0.2.44",
+        [TG_W4A4] = "ComfyUI 0.28 or later",
+        [TG_COMFYUI_NVFP4] = "ComfyUI 0.8 or later",
+        [TG_MXFP8] = "ComfyUI 0.18 or later",
+    };
+    return needs[format];
 }
 
 const tg_runtime tg_runtime_comfyui_native = {

@@ -24,10 +24,13 @@ const tg_runtimes *tg_runtimes_for_safetensors(const tg_runtimes *requested);
 
 // Whether the outline's runtimes take its main submodel only from a safetensors file.
 bool tg_runtimes_need_safetensors(const tg_outline *outline);
-// The set for such a file that has int8 or fp8 layers.
+// The set for such a file that has layers in ComfyUI's formats.
 const tg_runtimes *tg_runtimes_for_scaled_layers(void);
 // Whether layers of that type load in what --runtime named. `requested` may be NULL.
 bool tg_runtimes_also_load(const tg_runtimes *requested, tg_type scaled_type);
+
+// The release that loads a low-bit format, for a message. NULL for any other type.
+const char *tg_runtimes_layer_needs(tg_type format);
 
 // Sets `outline->runtimes` and `outline->engine` from the main family and `requested`, which may be
 // NULL.

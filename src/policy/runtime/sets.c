@@ -67,8 +67,9 @@ const tg_runtimes *tg_runtimes_for_scaled_layers(void) {
 
 // stable-diffusion.cpp reads ComfyUI's int8, but applies the scale of fp8 in few models.
 bool tg_runtimes_also_load(const tg_runtimes *requested, tg_type scaled_type) {
+    bool reads = scaled_type != TG_FP8 && !tg_type_is_low_bit(scaled_type);
     return !requested || requested->members[0] == &tg_runtime_comfyui ||
-           (requested->members[0] == &tg_runtime_sdcpp && scaled_type != TG_FP8);
+           (requested->members[0] == &tg_runtime_sdcpp && reads);
 }
 
 bool tg_runtimes_assign(tg_outline *outline, const tg_runtimes *requested, tg_error *err) {

@@ -67,6 +67,13 @@ const tg_raw_tensor *tg_layer_find(const tg_layer *layer, const char *suffix) {
     return position == TG_NOT_FOUND ? NULL : &layer->model->checkpoint->tensors.items[position];
 }
 
+const tg_raw_tensor *tg_tensor_sidecar(const tg_tensor *tensor, const char *suffix) {
+    for (size_t i = 0; i < TG_COUNT(tensor->sidecars) && tensor->sidecars[i]; i++)
+        if (tg_ends_with(tensor->sidecars[i]->name, suffix))
+            return tensor->sidecars[i];
+    return NULL;
+}
+
 void tg_tensor_note_sidecar(tg_tensor *tensor, const tg_raw_tensor *sidecar) {
     for (size_t i = 0; i < TG_COUNT(tensor->sidecars); i++)
         if (!tensor->sidecars[i]) {
@@ -192,7 +199,7 @@ static bool join_column_scale(tg_layer *layer, tg_error *err) {
         return true;
     tensor->column_scale =
         tg_layer_require_floats(layer, "pre_quant_scale", tg_shape_row_length(&tensor->shape), err);
-    tensor->plain_type = TG_TYPE_NONE;
+    tensor->plain_type = tensor->layer_type = TG_TYPE_NONE;
     tensor->repack = TG_REPACK_NO;
     return tensor->column_scale != NULL;
 }

@@ -18,13 +18,13 @@ enum {
 };
 
 typedef struct {
-    const char *format;
+    tg_type type;
     unsigned bits, block;
     tg_type scale_type;
 } variant;
 
-static const variant mxfp8 = {"mxfp8", 8, 32, TG_F8_E8M0};
-static const variant nvfp4 = {"nvfp4", 4, 16, TG_F8_E4M3};
+static const variant mxfp8 = {TG_MXFP8, 8, 32, TG_F8_E8M0};
+static const variant nvfp4 = {TG_COMFYUI_NVFP4, 4, 16, TG_F8_E4M3};
 
 typedef struct {
     const variant *kind;
@@ -70,7 +70,7 @@ static layout *join_blocks(tg_layer *layer, const variant *kind, tg_error *err) 
         return NULL;
     uint64_t *extents = &tensor->shape.extents[tensor->shape.rank - 2];
     *stored = (layout){.kind = kind, .padded_rows = extents[0], .padded_columns = extents[1]};
-    tensor->format = kind->format;
+    tensor->format = tg_type_of(kind->type)->lower_case_name;
     tensor->scheme_state = stored;
     stored->scales = tg_layer_require(
         layer, "weight_scale",
@@ -80,6 +80,8 @@ static layout *join_blocks(tg_layer *layer, const variant *kind, tg_error *err) 
                tg_layer_fail_mismatch(layer, stored->scales, err)) &&
               crop(layer, &extents[0], layer->config.rows, "bias", kind->block, err) &&
               crop(layer, &extents[1], layer->config.columns, "pre_quant_scale", kind->block, err);
+    if (extents[0] == stored->padded_rows && extents[1] == stored->padded_columns)
+        tensor->layer_type = kind->type;
     return ok ? stored : NULL;
 }
 
@@ -98,6 +100,8 @@ static bool join_nvfp4(tg_layer *layer, tg_error *err) {
     bool shared = found && tg_shape_count(&found->shape) == 1;
     stored->matrix_scales = tg_layer_require_floats(
         layer, "weight_scale_2", shared ? 1 : matrix_count(&layer->tensor->shape), err);
+    if (stored->matrix_scales && stored->matrix_scales->type != TG_F32)
+        layer->tensor->layer_type = TG_TYPE_NONE;
     return stored->matrix_scales != NULL;
 }
 
@@ -215,5 +219,11 @@ static bool decode(const tg_span *span, float *values, tg_error *err) {
     return true;
 }
 
+static bool shared_scale(const tg_span *span, float *scale, tg_error *err) {
+    const reader in = {.span = span, .stored = span->tensor->scheme_state};
+    return read_matrix_scale(&in, locate(&span->tensor->shape, span->first, 1).matrix, scale, err);
+}
+
 const tg_scheme tg_mxfp8_scheme = {.join = join_mxfp8, .decode = decode};
-const tg_scheme tg_nvfp4_scheme = {.join = join_nvfp4, .decode = decode};
+const tg_scheme tg_nvfp4_scheme = {
+    .join = join_nvfp4, .decode = decode, .shared_scale = shared_scale};

@@ -31,8 +31,7 @@ typedef struct tg_tensor {
     const char *format; // a stable lower-case word for JSON: "bf16", "int8", "int8-convrot", "q4_k"
     const tg_raw_tensor *raw; // the weight itself, without sidecars
     uint64_t stored_bytes;    // with sidecars
-    // What else decoding reads, adapters included, as far as there is room. Only for fetching
-    // ahead.
+    // What else decoding reads, adapters included, as far as there is room.
     const tg_raw_tensor *sidecars[8];
     // The type in which `raw` holds the values themselves (rotated, if `rotation` says so), so that
     // its bytes can be copied. TG_TYPE_NONE if they need a scale or unpacking.
@@ -44,6 +43,9 @@ typedef struct tg_tensor {
     // times one scale, else TG_TYPE_NONE. Like `repack`, it describes the values as stored.
     tg_type code_type;
     tg_input_rounding input;
+    // The low-bit format of ComfyUI that it is in, if its tensors are just as togguf writes them.
+    tg_type layer_type;
+    const float *codebook; // NULL, or what each code of such a layer stands for
     const struct tg_scheme *scheme;
     const void *scheme_state;
     // If adapters change it: the tensor without them, and a bit for each of the model's `adapters`
@@ -96,6 +98,8 @@ bool tg_model_find_holes(tg_arena *arena, const tg_model *model, tg_notices *not
 // Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
 
+// The one of `sidecars` whose name ends so, or NULL.
+const tg_raw_tensor *tg_tensor_sidecar(const tg_tensor *tensor, const char *suffix);
 // Adds to `sidecars`.
 void tg_tensor_note_sidecar(tg_tensor *tensor, const tg_raw_tensor *sidecar);
 
@@ -114,7 +118,8 @@ bool tg_tensor_decode(tg_decoder *decoder, const tg_tensor *tensor, uint64_t fir
 bool tg_tensor_repack(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first, size_t count,
                       void *blocks, tg_error *err);
 // The finite scale by which all of the values' codes are multiplied, or 0 if there is no such
-// scale. For a tensor that has a `code_type`, or is plain Q8_0 or F8_E4M3.
+// scale. For a tensor that has a `code_type`, is plain Q8_0 or F8_E4M3, or is NVFP4, whose groups
+// have scales besides.
 bool tg_tensor_shared_scale(tg_decoder *decoder, const tg_tensor *tensor, uint64_t first,
                             size_t count, float *scale, tg_error *err);
 

@@ -9,9 +9,12 @@ static bool join(tg_layer *layer, tg_error *err) {
     tensor->format = "w4a4-convrot";
     tensor->code_type = TG_I8;
     tensor->scheme_state = rows;
-    return rows && tg_layer_unpack(layer, 4, err) &&
-           tg_layer_require_groups(layer, scales, tg_shape_row_length(&tensor->shape), rows, err) &&
-           tg_tensor_set_rotation(tensor, layer->config.rotation_group, err);
+    bool ok =
+        rows && tg_layer_unpack(layer, 4, err) &&
+        tg_layer_require_groups(layer, scales, tg_shape_row_length(&tensor->shape), rows, err) &&
+        tg_tensor_set_rotation(tensor, layer->config.rotation_group, err);
+    tensor->layer_type = ok && rows->sidecar.type == TG_F32 ? TG_W4A4 : TG_TYPE_NONE;
+    return ok;
 }
 
 static bool decode(const tg_span *span, float *values, tg_error *err) {

@@ -3,7 +3,8 @@
 //
 //     clamp(round(level * s_rel), -127, 127) * s_channel + correction
 //
-// The runtime multiplies in int8, so the rounding is part of the format.
+// The runtime multiplies in int8, so the rounding is part of the format. Without a codebook, the
+// levels are consecutive integers around 0.
 #include "read/quantized/packed.h"
 
 enum {
@@ -21,61 +22,70 @@ typedef struct {
     tg_group_values group_scales, row_scales;
     tg_group_values correction; // its size is 0 if there is none
     unsigned bits;
-    const float *codebook; // if NULL, the levels are consecutive integers around 0
 } sidecars;
 
-static sidecars *join_scales(tg_layer *layer, unsigned bits, tg_error *err) {
-    tg_tensor *tensor = layer->tensor;
-    sidecars *joined = TG_NEW(layer->arena, sidecars, 1, err);
-    if (!joined || !tg_layer_unpack(layer, bits, err) ||
-        !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err))
-        return NULL;
-    tensor->scheme_state = joined;
-    tensor->code_type = TG_I8;
-    joined->bits = bits;
+static bool join_scales(tg_layer *layer, sidecars *joined, tg_error *err) {
     uint64_t group = tg_layer_group_size(layer, DEFAULT_GROUP, err);
-    bool ok = group &&
-              tg_layer_require_groups(layer, group_scales, group, &joined->group_scales, err) &&
-              tg_layer_require_groups(layer, row_scales, tg_shape_row_length(&tensor->shape),
-                                      &joined->row_scales, err);
-    return ok ? joined : NULL;
+    return group &&
+           tg_layer_require_groups(layer, group_scales, group, &joined->group_scales, err) &&
+           tg_layer_require_groups(layer, row_scales, tg_shape_row_length(&layer->tensor->shape),
+                                   &joined->row_scales, err);
 }
 
-static bool join_codebook(tg_layer *layer, sidecars *joined, tg_error *err) {
-    size_t count = (size_t)1 << joined->bits;
+static bool join_codebook(tg_layer *layer, unsigned bits, tg_error *err) {
+    size_t count = (size_t)1 << bits;
     const tg_raw_tensor *codebook = tg_layer_require_floats(layer, "weight_codebook", count, err);
     float *levels = codebook ? TG_NEW(layer->arena, float, count, err) : NULL;
-    joined->codebook = levels;
+    layer->tensor->codebook = levels;
     return levels &&
            tg_read_floats(layer->decoder, codebook, codebook->type, 0, count, levels, err);
 }
 
+static bool is_usual(const tg_tensor *tensor, const sidecars *joined) {
+    const tg_raw_tensor *codebook = tg_tensor_sidecar(tensor, "weight_codebook");
+    if (joined->bits <= 4 && !(codebook && codebook->type == TG_F32))
+        return false;
+    return joined->group_scales.size == DEFAULT_GROUP &&
+           joined->group_scales.sidecar.type == TG_F8_E4M3 &&
+           joined->row_scales.sidecar.type == TG_F32;
+}
+
+static bool join(tg_layer *layer, tg_type type, tg_error *err) {
+    tg_tensor *tensor = layer->tensor;
+    unsigned bits = (unsigned)tg_type_bits(type);
+    sidecars *joined = TG_NEW(layer->arena, sidecars, 1, err);
+    tensor->format = tg_type_of(type)->lower_case_name;
+    tensor->scheme_state = joined;
+    if (!joined || !tg_layer_unpack(layer, bits, err) ||
+        !tg_tensor_set_rotation(tensor, layer->config.rotation_group, err) ||
+        !join_scales(layer, joined, err))
+        return false;
+    joined->bits = bits;
+    bool has_codebook = bits == 3 || (bits == 4 && tg_layer_find(layer, "weight_codebook"));
+    if (has_codebook && !join_codebook(layer, bits, err))
+        return false;
+    if (bits == 4 && tg_layer_find(layer, correction.suffix))
+        return tg_layer_require_groups(layer, correction, joined->group_scales.size,
+                                       &joined->correction, err);
+    tensor->code_type = TG_I8;
+    tensor->layer_type = is_usual(tensor, joined) ? type : TG_TYPE_NONE;
+    return true;
+}
+
 static bool join_3_bits(tg_layer *layer, tg_error *err) {
-    layer->tensor->format = "w3a8-convrot";
-    sidecars *joined = join_scales(layer, 3, err);
-    return joined && join_codebook(layer, joined, err);
+    return join(layer, TG_W3A8, err);
 }
 
 static bool join_4_bits(tg_layer *layer, tg_error *err) {
-    layer->tensor->format = "w4a8-convrot";
-    sidecars *joined = join_scales(layer, 4, err);
-    if (!joined || (tg_layer_find(layer, "weight_codebook") && !join_codebook(layer, joined, err)))
-        return false;
-    if (!tg_layer_find(layer, correction.suffix))
-        return true;
-    layer->tensor->code_type = TG_TYPE_NONE;
-    return tg_layer_require_groups(layer, correction, joined->group_scales.size,
-                                   &joined->correction, err);
+    return join(layer, TG_W4A8, err);
 }
 
 static bool join_5_bits(tg_layer *layer, tg_error *err) {
-    layer->tensor->format = "w5a8-convrot";
-    return join_scales(layer, 5, err) != NULL;
+    return join(layer, TG_W5A8, err);
 }
 
 static bool join_6_bits(tg_layer *layer, tg_error *err) {
-    layer->tensor->format = "w6a8-convrot";
-    return join_scales(layer, 6, err) != NULL;
+    return join(layer, TG_W6A8, err);
 }
 
 static bool scale_levels(const tg_span *span, float *values, tg_error *err) {
@@ -87,8 +97,7 @@ static bool scale_levels(const tg_span *span, float *values, tg_error *err) {
 }
 
 static bool decode_4_bits(const tg_span *span, float *values, tg_error *err) {
-    const sidecars *joined = span->tensor->scheme_state;
-    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, joined->codebook, values, err) &&
+    return tg_read_nibbles(span, TG_LOW_NIBBLE_FIRST, span->tensor->codebook, values, err) &&
            scale_levels(span, values, err);
 }
 
@@ -124,8 +133,9 @@ static bool decode_planes(const tg_span *span, float *values, tg_error *err) {
             low ? view_fields(&top_plane, top_start, top_width, column, row.count, err) : NULL;
         if (!top)
             return false;
-        tg_packed_codes packed = {
-            {low, column, low_width, false}, {top, column, top_width, false}, joined->codebook};
+        tg_packed_codes packed = {{low, column, low_width, false},
+                                  {top, column, top_width, false},
+                                  span->tensor->codebook};
         span->decoder->kernels->decode_packed(&packed, values + row.offset, row.count);
     }
     return scale_levels(span, values, err);

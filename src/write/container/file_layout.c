@@ -25,11 +25,11 @@ static bool add_outputs(tg_arena *arena, const tg_entry *entry, tg_file_layout *
                         tg_error *err) {
     tg_stored_tensor outputs[TG_MAX_ENCODER_OUTPUTS] = {
         {entry->tensor->name, entry->stored_shape, entry->type}};
-    size_t extra = 0;
-    if (tg_encoder_of(entry)->extra_outputs &&
-        !tg_encoder_of(entry)->extra_outputs(arena, entry, outputs + 1, &extra, err))
+    size_t count = 1;
+    const tg_encoder *encoder = tg_encoder_of(entry);
+    if (encoder->list_outputs && !encoder->list_outputs(arena, entry, outputs, &count, err))
         return false;
-    for (size_t i = 0; i <= extra; i++) {
+    for (size_t i = 0; i < count; i++) {
         tg_stored_tensor *added = TG_PUSH(arena, &layout->outputs, err);
         if (!added)
             return false;

@@ -73,7 +73,7 @@ static float dithered(float base, float value, float step, uint32_t position) {
 
 static void dither(const tg_entry *entry, uint64_t first, size_t count, const float *restrict base,
                    float *restrict values) {
-    tg_type type = entry->type;
+    tg_type type = entry->type == TG_MXFP8 ? TG_F8_E4M3 : entry->type;
     const char *name = entry->tensor->name;
     uint32_t seed = (uint32_t)first + (uint32_t)tg_hash(TG_HASH_START, name, strlen(name));
     if (tg_type_of(type)->kind == TG_KIND_FLOAT) {

@@ -6,7 +6,7 @@
 #include "write/encode/workspace.h"
 
 enum {
-    TG_MAX_ENCODER_OUTPUTS = 4
+    TG_MAX_ENCODER_OUTPUTS = 5
 };
 
 // One tensor in the file.
@@ -14,7 +14,6 @@ typedef struct {
     const char *name;
     tg_shape shape;
     tg_type type;
-
 } tg_stored_tensor;
 
 static inline uint64_t tg_stored_bytes(const tg_stored_tensor *stored) {
@@ -31,7 +30,7 @@ typedef struct {
 
 // Passes over all of an entry's values that must end before any chunk is encoded.
 typedef struct {
-    unsigned (*passes)(tg_encoding encoding);
+    unsigned (*passes)(const tg_entry *entry, tg_encoding encoding);
     // Adds the chunk that was just read to the entry's state. Chunks come in any order, on any
     // thread.
     bool (*measure)(const tg_entry_chunk *chunk, unsigned pass, tg_error *err);
@@ -41,10 +40,10 @@ typedef struct tg_encoder {
 
     // Every chunk is made of whole rows. The planner must not give it longer rows than TG_MAX_SPAN.
     bool whole_rows;
-    // NULL, or lists the outputs that follow the entry's own tensor, such as its scales. It may use
-    // `arena` for their names.
-    bool (*extra_outputs)(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
-                          size_t *count, tg_error *err);
+    // NULL, or adds the outputs that follow the entry's own tensor, such as its scales. That tensor
+    // is the first, and may be changed. It may use `arena` for their names.
+    bool (*list_outputs)(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
+                         size_t *count, tg_error *err);
     // NULL, or makes what the entry's chunks share.
     void *(*new_state)(tg_arena *arena, const tg_entry *entry, tg_error *err);
     const tg_preparation *prepare; // NULL if each chunk can be encoded by itself
@@ -53,17 +52,22 @@ typedef struct tg_encoder {
     // Encodes the chunk that was just read, and fills those of `encoded`, one for each output and
     // zeroed, that it adds to.
     bool (*encode)(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err);
+    // What the chunk that was just encoded decodes to, in the basis of its codes and up to a factor
+    // for each `scale_span`. NULL if the entry's type has a kernel for that.
+    void (*decode)(const tg_entry_chunk *chunk, float *values);
 } tg_encoder;
 
 extern const tg_encoder tg_copy_encoder, tg_repack_encoder, tg_integer_encoder, tg_float_encoder,
-    tg_block_encoder, tg_kept_codes_encoder, tg_scaled_rows_encoder, tg_scaled_spans_encoder;
+    tg_block_encoder, tg_kept_codes_encoder, tg_scaled_rows_encoder, tg_scaled_spans_encoder,
+    tg_kept_layer_encoder, tg_layer_encoder;
 
 static inline const tg_encoder *tg_encoder_of(const tg_entry *entry) {
     // In the order of tg_action.
     static const tg_encoder *const encoders[] = {&tg_copy_encoder,        &tg_repack_encoder,
                                                  &tg_integer_encoder,     &tg_float_encoder,
                                                  &tg_block_encoder,       &tg_kept_codes_encoder,
-                                                 &tg_scaled_rows_encoder, &tg_scaled_spans_encoder};
+                                                 &tg_scaled_rows_encoder, &tg_scaled_spans_encoder,
+                                                 &tg_kept_layer_encoder,  &tg_layer_encoder};
     return encoders[entry->action];
 }
 

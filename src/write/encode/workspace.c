@@ -21,6 +21,14 @@ tg_workspace *tg_workspace_new(tg_arena *arena, const tg_kernels *kernels, tg_en
     return w->decoder && w->stored && w->importance && w->values ? w : NULL;
 }
 
+void tg_chunk_rotate(const tg_entry_chunk *chunk) {
+    tg_workspace *w = chunk->workspace;
+    if (chunk->entry->rotation == 0 || chunk->entry->keep_rotation)
+        return;
+    w->kernels->rotate(w->values, chunk->count, chunk->entry->rotation);
+    w->decoded.tensor = NULL; // no other output can use the values now
+}
+
 void tg_value_stats_add(tg_value_stats *sum, const tg_value_stats *more) {
     sum->range.peak = fmaxf(sum->range.peak, more->range.peak);
     sum->range.rms = fmaxf(sum->range.rms, more->range.rms);

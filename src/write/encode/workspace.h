@@ -58,6 +58,9 @@ typedef struct {
 // Decodes the chunk into `values`. `stats` must start zeroed, here and below.
 bool tg_chunk_decode(const tg_entry_chunk *chunk, tg_value_stats *stats, tg_error *err);
 
+// Takes the decoded values to the basis of the entry's codes.
+void tg_chunk_rotate(const tg_entry_chunk *chunk);
+
 // Writes one piece of source into `stored`, in the entry's type.
 typedef bool tg_piece_reader(const tg_entry_chunk *chunk, tg_piece piece, uint8_t *stored,
                              tg_error *err);

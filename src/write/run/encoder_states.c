@@ -21,7 +21,9 @@ static const tg_entry *entry_of(const tg_encoder_states *s, size_t target, size_
 
 static unsigned passes_needed(const tg_encoder_states *s, size_t target, size_t tensor) {
     const tg_preparation *prepare = tg_encoder_of(entry_of(s, target, tensor))->prepare;
-    return prepare && s->targets[target]->file ? prepare->passes(s->workspaces[0]->encoding) : 0;
+    return prepare && s->targets[target]->file
+               ? prepare->passes(entry_of(s, target, tensor), s->workspaces[0]->encoding)
+               : 0;
 }
 
 static unsigned most_passes_needed(const tg_encoder_states *s, size_t tensor) {

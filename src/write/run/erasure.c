@@ -35,7 +35,10 @@ static void scale_to_fit(const tg_kernels *kernels, float *codes, const float *v
 static void decode_again(const sampler *s, const tg_entry_chunk *chunk, const void *stored) {
     const tg_entry *entry = chunk->entry;
     const tg_kernels *kernels = s->workspace->kernels;
-    kernels->decode[entry->type](stored, s->rounded, chunk->count);
+    if (tg_encoder_of(entry)->decode)
+        tg_encoder_of(entry)->decode(chunk, s->rounded);
+    else
+        kernels->decode[entry->type](stored, s->rounded, chunk->count);
     if (entry->rotation > 0)
         kernels->rotate(s->rounded, chunk->count, entry->rotation);
     for (size_t at = 0; entry->scale_span > 0 && at < chunk->count; at += entry->scale_span)
@@ -71,7 +74,8 @@ static bool prepare(sampler *s, tg_entry_chunk *chunk, uint64_t total) {
     if (encoder->new_state && !(chunk->state = encoder->new_state(&s->arena, chunk->entry, s->err)))
         return false;
     for (unsigned pass = 0;
-         encoder->prepare && pass < encoder->prepare->passes(s->workspace->encoding); pass++)
+         encoder->prepare && pass < encoder->prepare->passes(chunk->entry, s->workspace->encoding);
+         pass++)
         for (chunk->first = 0; chunk->first < total; chunk->first += TG_MAX_SPAN) {
             chunk->count = (size_t)tg_min(total - chunk->first, TG_MAX_SPAN);
             if (!encoder->read(chunk, &(tg_value_stats){0}, s->err) ||

@@ -345,7 +345,7 @@ def test_an_importance_matrix_is_matched_under_other_tools_names(tmp_path, shape
     assert errors[1] < 0.7 * errors[0]
 
 
-@pytest.mark.parametrize("type_name", ["int8", "int8-convrot", "fp8"])
+@pytest.mark.parametrize("type_name", ["int8", "fp8", "mxfp8"])
 def test_importance_that_a_type_ignores_is_reported(tmp_path, type_name):
     model = tensors(FLUX)
     for imatrix in (save_old_imatrix(tmp_path / "imatrix.dat", {QKV: np.ones(256)}), "auto"):

@@ -31,8 +31,8 @@ class Model:
     load_natively: Callable[[dict[str, torch.Tensor]], object]
 
     def scaled_faults(self, planned: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
-        """For the tensors of a dry run to int8."""
-        tensors = int8_tensors(planned)
+        """For the tensors of a dry run to one of ComfyUI's own formats."""
+        tensors = layer_tensors(planned)
         with without_values(), watched_loads() as loads:
             self.load_natively(tensors)
         yield from compare_scaled(self.source, largest(loads))
@@ -60,13 +60,19 @@ def meta_tensors(shapes: Shapes) -> dict[str, torch.Tensor]:
     return {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
 
 
-def int8_tensors(planned: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+def layer_tensors(planned: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
     tensors = meta_tensors({entry["name"]: tuple(entry["shape"]) for entry in planned})
-    config = torch.tensor(list(b'{"format": "int8_tensorwise"}'), dtype=torch.uint8)
-    for name in (entry["name"] for entry in planned if entry["type"] == "I8"):
-        tensors[name + "_scale"] = tensors[name][:, :1]
-        tensors[name] = tensors[name].to(torch.int8)
-        tensors[name.removesuffix("weight") + "comfy_quant"] = config
+    for entry in planned:
+        name, weight = entry["name"], tensors[entry["name"]]
+        if entry["type"] == "I8":
+            config, scale = b'{"format": "int8_tensorwise"}', weight[:, :1]
+        elif entry["type"] == "W4A4-CONVROT":
+            config, scale, weight = b'{"format": "convrot_w4a4"}', weight[:, 0], weight[:, ::2]
+        else:
+            continue
+        tensors[name], tensors[name + "_scale"] = weight.to(torch.int8), scale
+        blob = torch.tensor(list(config), dtype=torch.uint8)
+        tensors[name.removesuffix("weight") + "comfy_quant"] = blob
     return tensors
 
 

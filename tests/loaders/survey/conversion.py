@@ -103,10 +103,11 @@ class Converter:
         self.run(source, output, *options)
         return gguf.GGUFReader(output)
 
-    def plan_int8(self, checkpoint: Checkpoint, *options: str) -> dict[str, Any]:
-        source, output = self.scratch / "model.safetensors", self.scratch / "int8.safetensors"
+    def plan_native(self, checkpoint: Checkpoint, kind: str, *options: str) -> dict[str, Any]:
+        source, output = self.scratch / "model.safetensors", self.scratch / "native.safetensors"
         checkpoint.write(source, "BF16")
-        return self.run(source, output, "--dry-run", "--type", "int8", *options)
+        types = ["--type", kind, "--text-encoder-type", kind]
+        return self.run(source, output, "--dry-run", *types, *options)
 
     def conversions(self, checkpoint: Checkpoint, *options: str) -> Iterator[Conversion]:
         """Each distinct output for the source and output types. The next one replaces its file."""

@@ -76,7 +76,7 @@ class Survey:
     comfyui: ComfyUI
     converter: Converter
     sd_cli: Path | None
-    only_int8: bool = False
+    only_native: bool = False
 
     def examine(self, name: str, seed: Seed) -> Findings:
         try:
@@ -111,9 +111,11 @@ class Survey:
         self, model: Model, seed: Seed, checkpoint: Checkpoint, findings: Findings
     ) -> Iterator[tuple[str, str, Faults]]:
         """Each output's title, with a runtime and its faults. Sets the label of `findings`."""
-        report = self.converter.plan_int8(checkpoint, *seed.options)
-        yield "int8", NATIVE, native_faults(model, report)
-        if self.only_int8:
+        # W4A4 stands for every format whose codes are packed.
+        for kind in "int8", "w4a4-convrot":
+            report = self.converter.plan_native(checkpoint, kind, *seed.options)
+            yield kind, NATIVE, native_faults(model, report)
+        if self.only_native:
             return
         for conversion in self.converter.conversions(checkpoint, *seed.options):
             findings.label = conversion.report["architecture"]

@@ -101,9 +101,12 @@ def compare(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
 
 def compare_scaled(source: Load, converted: Load) -> Iterator[tuple[str, str]]:
     """The same for int8. A layer that knows nothing of scales takes the codes for weights."""
-    for name in shapes_of(source.network):
+    built = shapes_of(converted.network)
+    for name, shape in shapes_of(source.network).items():
         tensor = converted.tensors.get(name)
         if tensor is None:
             yield "missing", name
+        elif tensor.dtype == torch.int8 and built.get(name, shape) != shape:
+            yield "built in another shape, so needs `comfyui_measures`", name
         elif tensor.dtype == torch.int8 and not is_decoded(converted.network, name, "layout_type"):
             yield "loaded without its scale", name

@@ -1,4 +1,4 @@
-// The layers of ComfyUI's quantized safetensors files. A layer L is these tensors:
+// ComfyUI's int8 and fp8 layers. A layer L is these tensors:
 //
 //     L.weight         I8 or F8_E4M3 codes, [rows, columns]        value = code * scale
 //     L.weight_scale   F32: [rows, 1] for int8, [] for fp8
@@ -8,7 +8,7 @@
 // The values that share a scale are called a span here: a row of int8, or the whole of fp8.
 #include "base/bytes.h"
 #include "policy/outline/codes.h"
-#include "write/encode/encoder.h"
+#include "write/encode/comfyui/layer.h"
 
 #include <float.h>
 #include <math.h>
@@ -18,7 +18,7 @@
 
 enum {
     CANDIDATES = 32, // the scales that --effort best tries
-    LONGEST_CONFIG = 96,
+
     // Squared errors are added up as whole multiples of this fraction of the first candidate's
     // square, so that their sum does not depend on the order of the chunks.
     ERROR_UNITS = 65536,
@@ -41,7 +41,7 @@ typedef struct {
     float *scales;
     _Atomic uint64_t values_encoded;
     float input_scale;
-    char config[LONGEST_CONFIG];
+    char config[TG_LONGEST_LAYER_CONFIG];
 } layer_state;
 
 // The part of a span that lies in one chunk.
@@ -75,10 +75,7 @@ static bool next_segment(segment *s) {
     s->span = at / entry->scale_span;
     s->count = (size_t)tg_min(s->chunk->count - s->offset, (s->span + 1) * entry->scale_span - at);
     s->values = w->values + s->offset;
-    if (entry->rotation > 0 && !entry->keep_rotation) {
-        w->kernels->rotate(s->values, s->count, entry->rotation);
-        w->decoded.tensor = NULL; // no other output can use the values now
-    }
+
     return true;
 }
 
@@ -94,9 +91,7 @@ static bool add_peak_and_source_scale(const segment *s, span_stats *stats, tg_er
     if (!atomic_compare_exchange_strong(&stats->source_scale, &earlier, own) && earlier != own)
         stats->source_scale = NO_SHARED_SCALE;
 
-    uint32_t peak = bits_of(w->kernels->scan(s->values, s->count).peak), held = 0;
-    while (held < peak && !atomic_compare_exchange_weak(&stats->peak, &held, peak))
-        continue;
+    tg_raise_peak(&stats->peak, w->kernels->scan(s->values, s->count).peak);
     return true;
 }
 
@@ -144,17 +139,15 @@ static float choose_scale(const tg_entry_chunk *chunk, const span_stats *stats) 
     return candidate_scale(chunk->entry, stats, best);
 }
 
-// Returns the segment's scale.
-static float round_segment(const segment *s, const span_stats *stats) {
+static void round_segment(const segment *s, const span_stats *stats, float scale) {
     const tg_workspace *w = s->chunk->workspace;
-    float scale = choose_scale(s->chunk, stats);
+
     // Only a source's own codes may be -128.
     int8_t lowest = stats->source_scale == NO_SHARED_SCALE ? -INT8_MAX : INT8_MIN;
     if (s->chunk->entry->type == TG_I8)
         w->kernels->round_int8(s->values, w->stored + s->offset, s->count, scale, lowest);
     else
         w->kernels->round_e4m3(s->values, w->stored + s->offset, s->count, scale);
-    return scale;
 }
 
 // Without a scale for them, ComfyUI clamps a layer's inputs at 448, which a hazard's far exceed.
@@ -167,37 +160,25 @@ static tg_input_rounding input_rounding_of(const tg_entry *entry) {
 }
 
 // Returns its length.
-static size_t format_config(const tg_entry *entry, char text[LONGEST_CONFIG]) {
-    if (entry->rotation > 0)
-        return (size_t)snprintf(
-            text, LONGEST_CONFIG,
-            "{\"format\": \"int8_tensorwise\", \"convrot\": true, \"convrot_groupsize\": %u}",
-            (unsigned)entry->rotation);
-    return (size_t)snprintf(text, LONGEST_CONFIG, "{\"format\": \"%s\"%s}",
-                            entry->type == TG_I8 ? "int8_tensorwise" : "float8_e4m3fn",
-                            input_rounding_of(entry).off ? ", \"full_precision_matrix_mult\": true"
-                                                         : "");
+static size_t format_config(const tg_entry *entry, char text[TG_LONGEST_LAYER_CONFIG]) {
+    return tg_layer_config_text(
+        entry, entry->type == TG_I8 ? "int8_tensorwise" : "float8_e4m3fn",
+        input_rounding_of(entry).off ? ", \"full_precision_matrix_mult\": true" : "", text);
 }
 
 static bool list_sidecars(tg_arena *arena, const tg_entry *entry, tg_stored_tensor *outputs,
                           size_t *count, tg_error *err) {
-    char config[LONGEST_CONFIG];
+    char config[TG_LONGEST_LAYER_CONFIG];
     tg_shape per_row = {2, {entry->tensor->shape.extents[0], 1}}, scalar = {0};
     const tg_stored_tensor sidecars[] = {
         {"weight_scale", entry->type == TG_I8 ? per_row : scalar, TG_F32},
         {"comfy_quant", {1, {format_config(entry, config)}}, TG_U8},
         {"input_scale", scalar, TG_F32},
     };
-    const char *name = entry->tensor->name;
-    int stem = (int)(strlen(name) - strlen("weight"));
-    *count = input_rounding_of(entry).scale > 0 ? TG_COUNT(sidecars) : TG_COUNT(sidecars) - 1;
-    for (size_t i = 0; i < *count; i++) {
-        outputs[i] = sidecars[i];
-        outputs[i].name = tg_arena_format(arena, err, "%.*s%s", stem, name, sidecars[i].name);
-        if (!outputs[i].name)
-            return false;
-    }
-    return true;
+    size_t added = input_rounding_of(entry).scale > 0 ? TG_COUNT(sidecars) : TG_COUNT(sidecars) - 1;
+    memcpy(outputs + 1, sidecars, added * sizeof *sidecars);
+    *count = 1 + added;
+    return tg_name_sidecars(arena, entry, outputs, *count, err);
 }
 
 static size_t count_spans(const tg_entry *entry) {
@@ -216,12 +197,14 @@ static void *new_state(tg_arena *arena, const tg_entry *entry, tg_error *err) {
     return layer;
 }
 
-static unsigned count_passes(tg_encoding encoding) {
+static unsigned count_passes(const tg_entry *entry, tg_encoding encoding) {
+    (void)entry;
     return encoding.effort == TG_EFFORT_BEST ? 2 : 1;
 }
 
 static bool measure_spans(const tg_entry_chunk *chunk, unsigned pass, tg_error *err) {
     const layer_state *layer = chunk->state;
+    tg_chunk_rotate(chunk);
     for (segment s = {.chunk = chunk}; next_segment(&s);) {
         if (pass > 0)
             add_errors(&s, &layer->spans[s.span]);
@@ -235,6 +218,8 @@ static bool measure_spans(const tg_entry_chunk *chunk, unsigned pass, tg_error *
 static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *err) {
     const tg_entry *entry = chunk->entry;
     layer_state *layer = chunk->state;
+    bool feeds_back = entry->importance.source != TG_IMPORTANCE_NONE;
+    tg_chunk_rotate(chunk);
     for (segment s = {.chunk = chunk}; next_segment(&s);) {
         span_stats own = {0};
         if (!layer->spans) {
@@ -242,11 +227,20 @@ static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *e
                 return false;
             add_errors(&s, &own);
         }
-        float scale = round_segment(&s, layer->spans ? &layer->spans[s.span] : &own);
+        const span_stats *stats = layer->spans ? &layer->spans[s.span] : &own;
+        float scale = choose_scale(chunk, stats);
+        if (feeds_back)
+            chunk->workspace->kernels->scale(s.values, s.count, 1 / scale);
+        else
+            round_segment(&s, stats, scale);
         if (chunk->first + s.offset == s.span * entry->scale_span)
             layer->scales[s.span] = scale;
     }
-    encoded[0] = tg_chunk_bytes(chunk, chunk->workspace->stored);
+    static const tg_levels int8 = {.kind = TG_INTEGER_LEVELS, .lowest = -127, .highest = 127};
+    tg_rounded rounded = {.codes = chunk->workspace->stored};
+    if (feeds_back && !tg_chunk_round(chunk, &int8, &rounded, err))
+        return false;
+    encoded[0] = tg_chunk_bytes(chunk, rounded.codes);
     uint64_t earlier = atomic_fetch_add(&layer->values_encoded, chunk->count);
     if (earlier + chunk->count == tg_shape_count(&entry->tensor->shape)) {
         encoded[1] = (tg_encoded){layer->scales, 0, count_spans(entry) * sizeof(float)};
@@ -257,8 +251,7 @@ static bool encode(const tg_entry_chunk *chunk, tg_encoded *encoded, tg_error *e
 }
 
 #define SCALED_ENCODER                                                                             \
-    .extra_outputs = list_sidecars, .new_state = new_state, .read = tg_chunk_decode,               \
-    .encode = encode
+    .list_outputs = list_sidecars, .new_state = new_state, .read = tg_chunk_decode, .encode = encode
 
 const tg_encoder tg_kept_codes_encoder = {SCALED_ENCODER};
 const tg_encoder tg_scaled_rows_encoder = {SCALED_ENCODER, .whole_rows = true};
