@@ -47,7 +47,8 @@ enum {
     TOGGUF_BATCH = 2,
     TOGGUF_INSPECT = 4,
     TOGGUF_VERIFY = 8,
-    TOGGUF_EDIT = 16
+    TOGGUF_EDIT = 16,
+    TOGGUF_DIFF = 32
 };
 
 // Describes an option, for help texts and forms. Later releases may add fields at the end.
@@ -76,6 +77,8 @@ togguf_report *togguf_verify(const char *path, const togguf_options *options);
 togguf_report *togguf_verify_files(const char *const *paths, size_t count,
                                    const togguf_options *options);
 togguf_report *togguf_edit(const char *path, const togguf_options *options);
+// Its status is TOGGUF_GATE if the models differ.
+togguf_report *togguf_diff(const char *a, const char *b, const togguf_options *options);
 
 // ---- Reports
 
@@ -84,7 +87,7 @@ typedef enum {
     TOGGUF_OK = 0,
     TOGGUF_FAILED = 1, // bad or unsupported input, an output that exists, or an I/O failure
     TOGGUF_USAGE = 2,  // a wrong option
-    TOGGUF_GATE = 3    // verification failed, or there was a warning under "strict"
+    TOGGUF_GATE = 3    // verification failed, models differ, or there was a warning under "strict"
 } togguf_status;
 
 togguf_status togguf_report_status(const togguf_report *report);

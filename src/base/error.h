@@ -63,6 +63,12 @@ static inline bool tg_failed(void) {
 #define tg_fail_interrupted(err)                                                                   \
     tg_fail(err, TG_ERROR_INTERRUPTED, "interrupted; nothing unfinished was left on disk")
 
+// Whether the cause lies with this machine or its user, rather than in a file's contents.
+static inline bool tg_error_is_of_machine(const tg_error *err) {
+    return err->code == TG_ERROR_IO || err->code == TG_ERROR_MEMORY ||
+           err->code == TG_ERROR_INTERRUPTED;
+}
+
 const char *tg_error_code_name(tg_error_code code);
 
 #endif

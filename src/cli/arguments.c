@@ -178,6 +178,9 @@ static bool check_operands(tg_arena *arena, cli_arguments *arguments, tg_error *
     if (arguments->markdown && (command->bit != TOGGUF_VERIFY || arguments->json))
         return tg_fail(err, TG_ERROR_USAGE,
                        "--markdown is for verify without --json; leave it out");
+    if (command->bit == TOGGUF_DIFF)
+        return count == 2 || tg_fail(err, TG_ERROR_USAGE, "diff takes two models: togguf diff %s",
+                                     command->usage[0]);
     if (command->bit == TOGGUF_BATCH || count == 1 || (command->bit == TOGGUF_VERIFY && count > 1))
         return true;
     if (command->bit == TOGGUF_CONVERT && count > 1)

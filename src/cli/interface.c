@@ -12,6 +12,8 @@ static const cli_command commands[] = {
      "Show a file's family, components, formats, sizes and metadata"},
     {"verify", TOGGUF_VERIFY, {"FILE... [--source INPUT] [options]", NULL},
      "Check that a file is intact, will load, and matches its source"},
+    {"diff", TOGGUF_DIFF, {"A B [options]", NULL},
+     "Show how two models differ, whatever their formats and names"},
     {"edit", TOGGUF_EDIT, {"FILE.gguf (--set KEY=VALUE | --unset PATTERN)... [-o OUTPUT]", NULL},
      "Change a GGUF file's metadata, in place unless -o is given"},
 };
@@ -30,6 +32,7 @@ static const cli_example examples[] = {
     {TOGGUF_VERIFY, false, "togguf verify model.gguf", "will it load?"},
     {TOGGUF_VERIFY, true, "togguf verify model.gguf --source model.safetensors", "does it match?"},
     {TOGGUF_VERIFY, false, "togguf verify *.gguf --source model.safetensors --markdown", "for a model card"},
+    {TOGGUF_DIFF, false, "togguf diff model.safetensors model.gguf", "what has changed?"},
     {TOGGUF_EDIT, true, "togguf edit model.gguf --unset workflow", "remove one"},
     {TOGGUF_EDIT, false, "togguf edit model.gguf --set general.license=mit", "set a key"},
     {TOGGUF_EDIT, false, "togguf edit model.gguf --set 'general.tags=json:[\"flux\"]' -o out/", "in a copy"},
@@ -51,7 +54,7 @@ static const cli_exit_code exit_codes[] = {
     {TOGGUF_OK, "done"},
     {TOGGUF_FAILED, "bad or unsupported input, an output that exists, or an I/O failure"},
     {TOGGUF_USAGE, "wrong usage"},
-    {TOGGUF_GATE, "a check failed: verify, --verify, --max-error or --strict"},
+    {TOGGUF_GATE, "a check failed: verify, --verify, --max-error or --strict; or diff found a difference"},
 };
 
 static const togguf_option_info printing_options[] = {

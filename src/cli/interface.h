@@ -9,7 +9,7 @@
 
 #define CLI_SUMMARY "convert model checkpoints to GGUF files that load first time"
 #define CLI_ALL_COMMANDS                                                                           \
-    (TOGGUF_CONVERT | TOGGUF_BATCH | TOGGUF_INSPECT | TOGGUF_VERIFY | TOGGUF_EDIT)
+    (TOGGUF_CONVERT | TOGGUF_BATCH | TOGGUF_INSPECT | TOGGUF_VERIFY | TOGGUF_EDIT | TOGGUF_DIFF)
 
 typedef struct {
     const char *name;

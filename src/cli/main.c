@@ -47,6 +47,8 @@ static togguf_report *call_library(const cli_arguments *arguments) {
         return arguments->operands.count > 1 || arguments->markdown
                    ? togguf_verify_files(operands, arguments->operands.count, arguments->options)
                    : togguf_verify(operands[0], arguments->options);
+    case TOGGUF_DIFF:
+        return togguf_diff(operands[0], operands[1], arguments->options);
     case TOGGUF_EDIT:
         return togguf_edit(operands[0], arguments->options);
     default:
@@ -63,6 +65,8 @@ static void print_document(unsigned command, const cJSON *document, const cli_di
         cli_print_verified_files(document, display);
     else if (command == TOGGUF_VERIFY)
         cli_print_verification(document, display);
+    else if (command == TOGGUF_DIFF)
+        cli_print_diff(document, display);
     else if (command == TOGGUF_EDIT)
         cli_print_edit(document, display);
     else
@@ -108,7 +112,7 @@ static int run_command(const cli_arguments *arguments) {
     unsigned command = arguments->command->bit;
     bool wants_plan = arguments->verbose || (arguments->dry_run && command == TOGGUF_CONVERT);
     bool lists_tensors = arguments->json || (wants_plan && !arguments->quiet);
-    if (!lists_tensors && !(command & (TOGGUF_VERIFY | TOGGUF_EDIT)))
+    if (!lists_tensors && !(command & (TOGGUF_VERIFY | TOGGUF_EDIT | TOGGUF_DIFF)))
         togguf_options_set(arguments->options, "brief", NULL);
 
     cli_progress progress = cli_progress_start(arguments->quiet, arguments->progress);

@@ -8,6 +8,7 @@
 
 void cli_print_conversion(const cJSON *document, const cli_display *display);
 void cli_print_batch(const cJSON *document, const cli_display *display);
+void cli_print_diff(const cJSON *document, const cli_display *display);
 void cli_print_edit(const cJSON *document, const cli_display *display);
 void cli_print_inspection(const cJSON *document, const cli_display *display);
 void cli_print_verification(const cJSON *document, const cli_display *display);
@@ -23,6 +24,13 @@ void cli_fold_blocks(cJSON *items, void (*fill)(cli_row *row, const cJSON *item)
 
 // Under --component each: the folder and the loader node for each output of such a document.
 void cli_print_places(const cJSON *document);
+
+// A table of the first few `tensors`, which a document lists worst first, and cells for its rows.
+void cli_print_worst_tensors(const char *const *headings, const cJSON *tensors, bool all,
+                             void (*fill)(cli_row *row, const cJSON *item));
+void cli_cell_tensor_name(cli_row *row, const char *name);
+void cli_cell_errors(cli_row *row, const cJSON *tensor); // the largest, the cosine and the RMSE
+void cli_cell_error_bar(cli_row *row, double error, bool ok);
 
 // The notices of one file's verification, and the cause of a failure that they do not give.
 void cli_print_findings(const cJSON *document, const cli_display *display);

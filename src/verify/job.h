@@ -13,6 +13,9 @@ typedef struct {
     double relative_rmse, max_abs_error, cosine;
 } tg_tensor_error;
 
+// For qsort: the worst first.
+int tg_tensor_error_order(const void *left, const void *right);
+
 // The relative RMSE of a file's tensors: the mean, in which each counts by its number of values,
 // and the largest. NaN if one has none, or if no tensor was compared.
 typedef struct {

@@ -47,8 +47,7 @@ typedef struct {
 
 tg_comparability tg_comparability_of(const tg_tensor *tensor, const tg_output_tensor *source,
                                      const tg_kernels *kernels) {
-    //     // Other packed codes have been rounded more coarsely than their scale says.
-
+    // Other packed codes have been rounded more coarsely than their scale says.
     bool whole_codes = tensor->code_type && !tensor->column_scale &&
                        tg_shape_equal(&tensor->shape, &tensor->raw->shape);
     if (!source || (tensor->plain_type == TG_TYPE_NONE && !whole_codes && !tensor->layer_type))
@@ -82,17 +81,11 @@ static bool starts_with_zeros(const span *s, size_t count) {
 }
 
 static bool compare_bytes(const span *s, tg_error *err) {
-    tg_type type = s->tensor->raw->type;
     void *expected = s->buffers->source_values;
-    for (size_t done = 0; done < s->count;) {
-        tg_piece piece = tg_values_locate(&s->source->values, s->first + done, s->count - done);
-        size_t size = (size_t)tg_type_bytes(type, piece.count);
-        if (!tg_raw_read(piece.tensor->raw, tg_type_bytes(type, piece.first), expected, size, err))
-            return false;
-        s->measured->bytes_differ |=
-            memcmp(expected, s->buffers->stored + tg_type_bytes(type, done), size) != 0;
-        done += (size_t)piece.count;
-    }
+    if (!tg_values_read_bytes(&s->source->values, s->first, s->count, expected, err))
+        return false;
+    size_t size = (size_t)tg_type_bytes(s->tensor->raw->type, s->count);
+    s->measured->bytes_differ |= memcmp(expected, s->buffers->stored, size) != 0;
     return true;
 }
 

@@ -39,28 +39,6 @@ static bool make_candidates(tg_verifier *v, const tg_outline *outline, candidate
     return c->paired != NULL;
 }
 
-// A tensor under another converter's name has had done to it what that converter does, which the
-// file's outline knows. NULL if memory runs out.
-static const tg_output_tensor *as_transformed(tg_verifier *v, const tg_output_tensor *output,
-                                              tg_transforms wanted) {
-    const tg_tensor *origin = tg_values_origin(&output->values);
-    if (wanted.heads > 0 &&
-        (output->values.piece_count > 1 || !tg_rows_divide(origin, 2 * wanted.heads)))
-        wanted.heads = output->transforms.heads;
-    if (wanted.heads == output->transforms.heads && wanted.addend == output->transforms.addend)
-        return output;
-    tg_output_tensor *copy = TG_NEW(v->scratch, tg_output_tensor, 1, v->err);
-    if (!copy)
-        return NULL;
-    *copy = *output;
-    // The copy must not grow into the original's list.
-    copy->values.steps.capacity = copy->values.steps.count;
-    return tg_values_transform(v->scratch, &copy->values, &origin->shape, output->transforms,
-                               wanted, v->err)
-               ? copy
-               : NULL;
-}
-
 // Makes each unpaired tensor the source of the file's tensor of that name, unless it has one.
 static bool pair(tg_verifier *v, candidates *c, search how) {
     for (size_t i = 0; i < c->outline->tensors.count; i++) {
@@ -80,7 +58,8 @@ static bool pair(tg_verifier *v, candidates *c, search how) {
             continue;
         const tg_output_tensor *found = &v->outline->tensors.items[at];
         bool aliased = how != BY_NAME && strcmp(found->local_name, sought.local_name) != 0;
-        v->sources[at] = aliased ? as_transformed(v, output, found->transforms) : output;
+        v->sources[at] =
+            aliased ? tg_tensor_transformed(v->scratch, output, found->transforms, v->err) : output;
         if (!v->sources[at])
             return false;
     }

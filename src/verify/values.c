@@ -80,8 +80,7 @@ static bool check_comparison(tg_verifier *v, const tg_tensor *tensor,
         error ? tg_arena_text(v->arena, tensor->name, strlen(tensor->name), v->err) : NULL;
     if (!name)
         return false;
-    *error = (tg_tensor_error){
-        name, tensor->layer_type ? tensor->layer_type : tensor->raw->type, false, NAN, NAN, NAN};
+    *error = (tg_tensor_error){name, tg_tensor_shown_type(tensor), false, NAN, NAN, NAN};
     if (measured->non_finite.count > 0)
         return true;
     if (measured->bytes_differ)
@@ -126,7 +125,7 @@ static double sort_key(const tg_tensor_error *error) {
     return isnan(error->relative_rmse) ? INFINITY : error->relative_rmse;
 }
 
-static int worst_first(const void *left, const void *right) {
+int tg_tensor_error_order(const void *left, const void *right) {
     const tg_tensor_error *a = left, *b = right;
     if (a->ok != b->ok)
         return a->ok ? 1 : -1;
@@ -163,6 +162,7 @@ bool tg_check_values(tg_verifier *v, const tg_measurements *measurements) {
     tg_verify_result *result = v->result;
     sum_up(v->file, result);
     if (result->errors.count > 0)
-        qsort(result->errors.items, result->errors.count, sizeof(tg_tensor_error), worst_first);
+        qsort(result->errors.items, result->errors.count, sizeof(tg_tensor_error),
+              tg_tensor_error_order);
     return true;
 }

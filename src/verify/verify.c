@@ -11,12 +11,6 @@
 
 #include <string.h>
 
-// Whether the file failed to open because of its contents, rather than because of this machine.
-static bool is_damage(const tg_error *err) {
-    return err->code != TG_ERROR_IO && err->code != TG_ERROR_MEMORY &&
-           err->code != TG_ERROR_INTERRUPTED;
-}
-
 // Of the safetensors files, only those for ComfyUI's own loaders record a runtime.
 static bool has_scaled_layers(const tg_checkpoint *file) {
     return file->container == TG_SAFETENSORS && tg_metadata_find(&file->metadata, TG_KEY_RUNTIME);
@@ -45,7 +39,7 @@ static bool open_file(tg_verifier *v) {
         if (v->file || err->code == TG_ERROR_NOT_A_MODEL)
             return v->file != NULL;
     }
-    return is_damage(err) &&
+    return !tg_error_is_of_machine(err) &&
            tg_notice_add(v->arena, &v->result->notices, err, TG_NOTICE_DAMAGED, "%s", err->message);
 }
 

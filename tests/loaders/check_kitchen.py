@@ -75,16 +75,16 @@ def save_inputs(folder: Path) -> Tensors:
 
 
 def convert(togguf: Path, source: Path, output: Path, *options: str | Path) -> Tensors:
-    command = [togguf, "convert", source, "-o", output, "--arch", "generic", "-fq", "--verify"]
-    subprocess.run([*command, *options], check=True)
+    command: list[str | Path] = [togguf, "convert", source, "-o", output, "--arch", "generic"]
+    subprocess.run([*command, "-fq", "--verify", *options], check=True)
     return safetensors.torch.load(output.read_bytes())
 
 
 def check(togguf: Path, folder: Path, weights: Tensors, type_name: str) -> Iterator[bool]:
     _, layout, options, share = FORMATS[type_name]
     source, file = folder / "source.safetensors", folder / "layers.safetensors"
-    for imatrix in ["none"] if type_name == "mxfp8" else ["none", folder / "imatrix.dat"]:
-        stored = convert(togguf, source, file, "-t", type_name, "--imatrix", str(imatrix))
+    for imatrix in ["none"] if type_name == "mxfp8" else ["none", str(folder / "imatrix.dat")]:
+        stored = convert(togguf, source, file, "-t", type_name, "--imatrix", imatrix)
         read = convert(togguf, file, folder / "floats.safetensors", "-t", "f32")
         for stem in SHAPES:
             layer, weight = load_layer(stored, stem, type_name), weights[stem + "weight"]

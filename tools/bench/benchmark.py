@@ -25,7 +25,16 @@ CASES = {
     "nvfp4": ["q8_0"],
     "nf4": ["q8_0"],
     "w4a8": ["q8_0"],
-    "bf16": ["q8_0", "q4_k", "int8-convrot", "fp8", "w4a8-convrot", "w4a4-convrot", "nvfp4", "mxfp8"],
+    "bf16": [
+        "q8_0",
+        "q4_k",
+        "int8-convrot",
+        "fp8",
+        "w4a8-convrot",
+        "w4a4-convrot",
+        "nvfp4",
+        "mxfp8",
+    ],
 }
 
 

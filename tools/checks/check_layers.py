@@ -35,6 +35,7 @@ ARRANGER_NAMES = {
         RUNTIME_FOLDER,
         ARRANGER_CHOICE,
         "policy/plan/runtime_choice.c",
+        "verify/diff/pair.c",
         "verify/verify.c",
     },
 }

@@ -122,7 +122,7 @@ class Subject:
         return weights
 
     def by_togguf(self, program: Path, type_name: str, *options: str) -> Tensors:
-        convert = [program.resolve(), "convert", "--arch", "generic", "-fq", "-o"]
+        convert = [str(program.resolve()), "convert", "--arch", "generic", "-fq", "-o"]
         for arguments in (
             ["quantized.safetensors", "source.safetensors", "-t", type_name, "--verify", *options],
             ["decoded.safetensors", "quantized.safetensors", "-t", "f32"],

@@ -154,3 +154,17 @@ void tg_json_file_error(tg_buffer *out, tg_file_error error) {
     tg_json_real(out, "relative_rmse", error.mean);
     tg_json_real(out, "worst_relative_rmse", error.worst);
 }
+
+void tg_json_strings(tg_buffer *out, const char *key, const tg_strings *strings) {
+    tg_json_open(out, key, '[');
+    for (size_t i = 0; i < strings->count; i++)
+        tg_json_string(out, NULL, strings->items[i]);
+    tg_json_close(out, ']');
+}
+
+void tg_json_tensor_error(tg_buffer *out, const tg_tensor_error *error) {
+    tg_json_bool(out, "ok", error->ok);
+    tg_json_real(out, "relative_rmse", error->relative_rmse);
+    tg_json_real(out, "max_abs_error", error->max_abs_error);
+    tg_json_real(out, "cosine", error->cosine);
+}

@@ -2,13 +2,6 @@
 
 #include "command/api/command.h"
 
-static void put_keys(tg_buffer *out, const char *name, const tg_strings *keys) {
-    tg_json_open(out, name, '[');
-    for (size_t i = 0; i < keys->count; i++)
-        tg_json_string(out, NULL, keys->items[i]);
-    tg_json_close(out, ']');
-}
-
 static void put_document(tg_buffer *out, const tg_edit *edit) {
     tg_json_document(out);
     tg_json_bool(out, "dry_run", edit->settings->dry_run);
@@ -16,9 +9,9 @@ static void put_document(tg_buffer *out, const tg_edit *edit) {
     tg_json_string(out, "output", edit->output);
     tg_json_integer(out, "bytes", edit->size);
     tg_json_bool(out, "written", edit->file != NULL);
-    put_keys(out, "added", &edit->added);
-    put_keys(out, "changed", &edit->changed);
-    put_keys(out, "removed", &edit->removed);
+    tg_json_strings(out, "added", &edit->added);
+    tg_json_strings(out, "changed", &edit->changed);
+    tg_json_strings(out, "removed", &edit->removed);
     tg_json_notices(out, &edit->notices);
     tg_json_close(out, '}');
 }

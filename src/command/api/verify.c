@@ -13,10 +13,7 @@ static void write_errors(tg_buffer *out, const tg_verify_result *result) {
         tg_json_open(out, NULL, '{');
         tg_json_string(out, "name", error->name);
         tg_json_string(out, "type", tg_type_name(error->type));
-        tg_json_bool(out, "ok", error->ok);
-        tg_json_real(out, "relative_rmse", error->relative_rmse);
-        tg_json_real(out, "max_abs_error", error->max_abs_error);
-        tg_json_real(out, "cosine", error->cosine);
+        tg_json_tensor_error(out, error);
         tg_json_close(out, '}');
     }
     tg_json_close(out, ']');

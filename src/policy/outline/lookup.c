@@ -41,3 +41,23 @@ bool tg_look_up_tensor(tg_arena *scratch, const tg_output_tensor *tensor, const 
         *position = find_under_any_prefix(index, submodel, alias);
     return alias != NULL;
 }
+
+const tg_output_tensor *tg_tensor_transformed(tg_arena *arena, const tg_output_tensor *output,
+                                              tg_transforms wanted, tg_error *err) {
+    const tg_tensor *origin = tg_values_origin(&output->values);
+    if (wanted.heads > 0 &&
+        (output->values.piece_count > 1 || !tg_rows_divide(origin, 2 * wanted.heads)))
+        wanted.heads = output->transforms.heads;
+    if (wanted.heads == output->transforms.heads && wanted.addend == output->transforms.addend)
+        return output;
+    tg_output_tensor *copy = TG_NEW(arena, tg_output_tensor, 1, err);
+    if (!copy)
+        return NULL;
+    *copy = *output;
+    // The copy must not grow into the original's list.
+    copy->values.steps.capacity = copy->values.steps.count;
+    return tg_values_transform(arena, &copy->values, &origin->shape, output->transforms, wanted,
+                               err)
+               ? copy
+               : NULL;
+}

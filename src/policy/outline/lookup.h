@@ -10,4 +10,9 @@
 bool tg_look_up_tensor(tg_arena *scratch, const tg_output_tensor *tensor, const tg_index *index,
                        size_t *position, tg_error *err);
 
+// The tensor as another file holds it, whose converter has done `wanted` to it. NULL if memory runs
+// out.
+const tg_output_tensor *tg_tensor_transformed(tg_arena *arena, const tg_output_tensor *output,
+                                              tg_transforms wanted, tg_error *err);
+
 #endif

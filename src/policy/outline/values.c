@@ -120,6 +120,20 @@ bool tg_values_read(tg_decoder *decoder, const tg_values *values, uint64_t first
                       count, out);
 }
 
+bool tg_values_read_bytes(const tg_values *values, uint64_t first, size_t count, void *out,
+                          tg_error *err) {
+    for (size_t done = 0; done < count;) {
+        tg_piece piece = tg_values_locate(values, first + done, count - done);
+        tg_type type = piece.tensor->plain_type;
+        if (!tg_raw_read(piece.tensor->raw, tg_type_bytes(type, piece.first),
+                         (uint8_t *)out + tg_type_bytes(type, done),
+                         (size_t)tg_type_bytes(type, piece.count), err))
+            return false;
+        done += (size_t)piece.count;
+    }
+    return true;
+}
+
 uint64_t tg_values_source_bytes(const tg_values *values) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < values->piece_count; i++) {

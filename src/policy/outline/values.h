@@ -69,6 +69,10 @@ tg_piece tg_values_locate(const tg_values *values, uint64_t first, uint64_t coun
 bool tg_values_read(tg_decoder *decoder, const tg_values *values, uint64_t first, size_t count,
                     bool keep_rotation, float *out, tg_error *err);
 
+// The same as stored, for values whose stored form has a `type`.
+bool tg_values_read_bytes(const tg_values *values, uint64_t first, size_t count, void *out,
+                          tg_error *err);
+
 // The number of source bytes that hold the values.
 uint64_t tg_values_source_bytes(const tg_values *values);
 

@@ -98,6 +98,11 @@ bool tg_model_find_holes(tg_arena *arena, const tg_model *model, tg_notices *not
 // Describes `raw` as a tensor with no sidecars.
 tg_tensor tg_tensor_plain(const tg_raw_tensor *raw);
 
+// The type by which a report names it.
+static inline tg_type tg_tensor_shown_type(const tg_tensor *tensor) {
+    return tensor->layer_type ? tensor->layer_type : tensor->raw->type;
+}
+
 // The one of `sidecars` whose name ends so, or NULL.
 const tg_raw_tensor *tg_tensor_sidecar(const tg_tensor *tensor, const char *suffix);
 // Adds to `sidecars`.

@@ -72,7 +72,7 @@ def test_the_commands_of_a_page_succeed(page, shell, tmp_path):
 def test_the_examples_of_help_succeed(shell, tmp_path):
     (tmp_path / "jobs.json").write_text('{"version": 1, "jobs": ["models"]}')
     togguf("convert", "model.safetensors", "model.gguf", cwd=tmp_path)
-    for command in ("convert", "batch", "inspect", "verify", "edit"):
+    for command in ("convert", "batch", "inspect", "verify", "diff", "edit"):
         examples = re.findall(r"^  (togguf .*?) +#", togguf(command, "-h").stdout, re.MULTILINE)
         assert examples
         for example in examples:
