@@ -31,9 +31,9 @@ togguf_options *togguf_options_new(void);
 void togguf_options_free(togguf_options *options);
 
 // Sets an option by its long name without the dashes, such as "type" to "q8_0". Both strings are
-// copied. A switch takes NULL, "true" or "false". "type", "tensor-type", "lora", "set", "unset",
-// "keep-key" and "allow" add up; for the others the last value counts. A wrong name or value is
-// reported by the command, as TOGGUF_USAGE.
+// copied. A switch takes NULL, "true" or "false". "type", "tensor-type", "lora", "with", "set",
+// "unset", "keep-key" and "allow" add up; for the others the last value counts. A wrong name or
+// value is reported by the command, as TOGGUF_USAGE.
 void togguf_options_set(togguf_options *options, const char *name, const char *value);
 
 // Called often, on the thread that runs the command, with the bytes done and in all of the work

@@ -42,7 +42,7 @@ static const cli_example examples[] = {
 static const cli_option_group groups[] = {
     {"Size", {"type", "max-size", "text-encoder-type", "vae-type", "tensor-type", "like"}},
     {"Quality", {"effort", "imatrix", "safe-activations", "rotation"}},
-    {"Input", {"lora", "component", "arch", "policy", "donor", "non-finite"}},
+    {"Input", {"lora", "with", "component", "arch", "policy", "donor", "non-finite"}},
     {"Jobs", {"jobs", "shard"}},
     {"Output", {"output", "runtime", "force", "dry-run", "threads"}},
     {"Metadata", {"name", "set", "unset", "keep-key"}},

@@ -2,6 +2,7 @@
 
 #include "command/api/command.h"
 #include "os/path.h"
+#include "policy/detect/join.h"
 #include "read/quantized/open.h"
 
 #include <stdio.h>
@@ -43,12 +44,23 @@ static void write_result(tg_command *command, const char *path, const tg_verify_
 }
 
 static bool check_options(const tg_settings *settings, tg_error *err) {
-    if (settings->request.adapters.count > 0 && !settings->source)
-        return tg_fail(err, TG_ERROR_USAGE,
-                       "--lora is merged into a source before comparing; name one with --source");
+    if (settings->request.adapters.count + settings->request.with.count > 0 && !settings->source)
+        return tg_fail(
+            err, TG_ERROR_USAGE,
+            "--lora and --with go into a source before comparing; name one with --source");
     return settings->max_error < 0 || settings->source ||
            tg_fail(err, TG_ERROR_USAGE,
                    "--max-error limits the difference from a source; name one with --source");
+}
+
+static const tg_model *open_source(tg_command *command, tg_arena *arena, tg_source_log *log,
+                                   const tg_request *request) {
+    const tg_kernels *kernels = command->pool.kernels;
+    tg_error *err = &command->error;
+    const tg_model *model = tg_model_open(arena, log, command->settings.source, kernels, err);
+    const tg_model *const *components =
+        model ? tg_open_components(arena, log, &request->with, kernels, err) : NULL;
+    return components ? tg_join_components(arena, model, components, request, err) : NULL;
 }
 
 // Writes the file's document, unless the check itself can't be made. A `listed` file also gets the
@@ -66,12 +78,8 @@ static bool verify(tg_command *command, tg_arena *arena, const char *path, bool 
                          .request = &request,
                          .max_error = settings->max_error,
                          .names_runtime = settings->names_runtime};
-    if (settings->source) {
-        job.source =
-            tg_model_open(arena, &inputs.data, settings->source, command->pool.kernels, err);
-        if (!job.source)
-            return false;
-    }
+    if (settings->source && !(job.source = open_source(command, arena, &inputs.data, &request)))
+        return false;
     tg_verify_result result;
     if (!tg_verify(arena, &job, &command->pool, &result, err) ||
         !tg_source_check_unchanged(&inputs.data, err))

@@ -6,6 +6,7 @@
 #include "os/path.h"
 #include "policy/arrange/arrange.h"
 #include "policy/detect/head_order.h"
+#include "policy/detect/join.h"
 #include "policy/plan/runtime_choice.h"
 #include "policy/runtime/runtime.h"
 #include "read/quantized/open.h"
@@ -213,11 +214,14 @@ static bool list_parts(tg_conversion *c, const tg_kernels *kernels, bool hashing
         c->inputs.builtin_policy = c->batch->builtin_policy;
     }
     c->model = tg_model_open(&c->arena, log, c->input, kernels, err);
-    c->model_read = c->model ? tg_source_log_mark(log, err) : NULL;
+    const tg_model *const *components =
+        c->model ? tg_open_components(&c->arena, log, &request->with, kernels, err) : NULL;
+    c->model_read = components ? tg_source_log_mark(log, err) : NULL;
     if (!c->model_read ||
         !tg_settings_request(&c->arena, c->settings, kernels, &c->inputs, request, err))
         return false;
-    c->options_read = tg_source_log_mark(log, err);
+    c->model = tg_join_components(&c->arena, c->model, components, request, err);
+    c->options_read = c->model ? tg_source_log_mark(log, err) : NULL;
     c->description = c->options_read ? tg_describe_model(&c->arena, c->model, request->policy,
                                                          request->family, err)
                                      : NULL;

@@ -111,9 +111,11 @@ static bool apply_options(const reader *r, const cJSON *object, const cJSON *inp
     for (const cJSON *member = object->child; member; member = member->next)
         if (member != input && !is_comment(member) && !add_member(r, &list, member))
             return false;
-    // An empty list gives no setting, and would leave the inherited adapters in force.
+    // An empty list gives no setting, and would leave the inherited files in force.
     if (tg_json_member(object, "lora"))
         settings->request.adapters.count = 0;
+    if (tg_json_member(object, "with"))
+        settings->request.with.count = 0;
     const char *inherited = settings->output;
     if (!tg_settings_apply(r->arena, settings, &list, TOGGUF_CONVERT, r->err))
         return false;

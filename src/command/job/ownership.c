@@ -68,6 +68,8 @@ static bool hash_origin(tg_arena *arena, const tg_target *target, const char *in
     bool ok = base && hash_place(arena, base, input, hash, origin, err);
     for (size_t i = 0; ok && i < target->request.adapters.count; i++)
         ok = hash_place(arena, base, target->request.adapters.items[i].path, hash, origin, err);
+    for (size_t i = 0; ok && i < target->request.with.count; i++)
+        ok = hash_place(arena, base, target->request.with.items[i], hash, origin, err);
     return ok;
 }
 

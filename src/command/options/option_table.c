@@ -27,6 +27,8 @@ static const togguf_option_info options[TG_OPTION_COUNT] = {
         "The type of tensors that match a glob or contain a string. Repeatable; the first match wins"},
     [TG_OPTION_LORA] = {"lora", 0, STREAMING, "FILE[:STRENGTH]", NULL,
         "Merge a LoRA or a similar adapter, a file or a PEFT folder, before quantizing. Repeatable; applied in order"},
+    [TG_OPTION_WITH] = {"with", 0, STREAMING, "PATH", NULL,
+        "Join a text encoder or a VAE to the denoiser in one GGUF file, as stable-diffusion.cpp wants for SD 1 and SDXL. Repeatable"},
     [TG_OPTION_POLICY] = {"policy", 0, STREAMING | TOGGUF_INSPECT | TOGGUF_DIFF, "FILE", NULL,
         "Rules, or a whole new model family, in JSON"},
     [TG_OPTION_LIKE] = {"like", 0, WRITING, "FILE", NULL,

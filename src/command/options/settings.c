@@ -38,9 +38,9 @@ tg_option tg_option_find(const char *name, unsigned command, tg_error *err) {
 
 bool tg_option_adds_up(tg_option option) {
     static const bool adds_up[TG_OPTION_COUNT] = {
-        [TG_OPTION_TYPE] = true, [TG_OPTION_TENSOR_TYPE] = true, [TG_OPTION_LORA] = true,
-        [TG_OPTION_SET] = true,  [TG_OPTION_UNSET] = true,       [TG_OPTION_KEEP_KEY] = true,
-        [TG_OPTION_ALLOW] = true};
+        [TG_OPTION_TYPE] = true,  [TG_OPTION_TENSOR_TYPE] = true, [TG_OPTION_LORA] = true,
+        [TG_OPTION_SET] = true,   [TG_OPTION_UNSET] = true,       [TG_OPTION_KEEP_KEY] = true,
+        [TG_OPTION_ALLOW] = true, [TG_OPTION_WITH] = true};
     return adds_up[option];
 }
 
@@ -139,6 +139,9 @@ static bool apply_option(tg_arena *arena, tg_settings *settings, tg_option optio
         return tg_parse_allowed(arena, value, &settings->gate, err);
     case TG_OPTION_LORA:
         return tg_parse_adapter(arena, value, request, err);
+    case TG_OPTION_WITH:
+        text = tg_remote_name(text, err);
+        return text && tg_strings_add(arena, &request->with, text, err);
     case TG_OPTION_IMATRIX:
         settings->imatrix = tg_imatrix_is_file(text) ? text : NULL;
         request->estimate = strcmp(text, "auto") == 0 ? TG_ESTIMATE_ALWAYS : TG_ESTIMATE_NEVER;
@@ -184,6 +187,7 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     tg_request *request = &settings->request, earlier = *request;
     memset(&request->tensor_types, 0, sizeof request->tensor_types);
     memset(&request->adapters, 0, sizeof request->adapters);
+    request->with = (tg_strings){0};
     request->edits = (tg_key_edits){0};
 
     bool given[TG_OPTION_COUNT] = {0};
@@ -199,6 +203,8 @@ bool tg_settings_apply(tg_arena *arena, tg_settings *settings, const tg_setting_
     settings->verify |= given[TG_OPTION_MAX_ERROR];
     if (!given[TG_OPTION_LORA])
         request->adapters = earlier.adapters;
+    if (!given[TG_OPTION_WITH])
+        request->with = earlier.with;
     if (given[TG_OPTION_TYPE] && given[TG_OPTION_MAX_SIZE])
         return tg_fail(err, TG_ERROR_USAGE,
                        "--max-size chooses the type; give it or --type, not both");

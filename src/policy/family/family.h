@@ -171,6 +171,12 @@ typedef enum {
     TG_PREDICTION_GUESSED
 } tg_prediction;
 
+// Where --with puts a component.
+typedef struct {
+    const char *family, *prefix;
+    const char *has; // NULL, or a tensor that the component must have
+} tg_joined_place;
+
 typedef struct {
     const char *name;         // a stable lower-case word: "flux1", "generic"
     const char *architecture; // for general.architecture
@@ -212,6 +218,7 @@ typedef struct {
 
     tg_tokenizer tokenizer;
     tg_strings needs_metadata;
+    TG_LIST(tg_joined_place) joined; // of a denoiser; the last that fits counts
     const char *sdcpp_prefix; // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
     bool sdcpp_needs_text_encoder;
     const char *sdcpp_lacks;   // NULL, or what stable-diffusion.cpp would need in order to load it

@@ -144,6 +144,15 @@ static bool read_head_order(const tg_field *field, tg_head_order *order) {
                             tg_field_text(TG_MEMBER("config_class"), &order->config_class));
 }
 
+static bool read_joined_place(const tg_field *field, void *family) {
+    static const char *const keys[] = {"family", "prefix", "has"};
+    tg_joined_place *place = TG_FIELD_PUSH(&((tg_family *)family)->joined);
+    return place && tg_field_object(field, keys, TG_COUNT(keys), 2) &&
+           tg_field_text(TG_MEMBER("family"), &place->family) &&
+           tg_field_text(TG_MEMBER("prefix"), &place->prefix) &&
+           tg_field_text(TG_MEMBER("has"), &place->has);
+}
+
 static bool read_prediction(const tg_field *field, tg_prediction *prediction) {
     static const char *const words[] = {"fixed", "by-marker", "guessed"};
     int position = (int)*prediction;
@@ -211,6 +220,7 @@ bool tg_schema_read_inherited(const tg_field *field, tg_family *family) {
            tg_field_each(TG_MEMBER("promotions"), read_promotion, family) &&
            read_tokenizer(TG_MEMBER("tokenizer"), &family->tokenizer) &&
            tg_field_texts(TG_MEMBER("needs_metadata"), &family->needs_metadata) &&
+           tg_field_each(TG_MEMBER("joined"), read_joined_place, family) &&
            tg_field_text(TG_MEMBER("sdcpp_prefix"), &family->sdcpp_prefix) &&
            tg_field_flag(TG_MEMBER("sdcpp_needs_text_encoder"), &family->sdcpp_needs_text_encoder);
 }
@@ -245,6 +255,7 @@ bool tg_schema_read_identity(const tg_field *field, tg_family *family) {
                                        "promotions",
                                        "tokenizer",
                                        "needs_metadata",
+                                       "joined",
                                        "sdcpp_prefix",
                                        "sdcpp_needs_text_encoder",
                                        "ranks",

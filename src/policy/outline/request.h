@@ -35,6 +35,7 @@ typedef struct {
     const tg_model *like;
     const tg_model *donor;
     TG_LIST(tg_adapter_choice) adapters; // to merge, in order; these are opened with the model
+    tg_strings with;                     // the paths of components to join, likewise
     const tg_imatrix *imatrix;
     tg_estimate_choice estimate; // never, if there is an `imatrix`
     const char *component; // NULL for all, "denoiser", "text-encoder", "text-encoder:NAME", "vae"

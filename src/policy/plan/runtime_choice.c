@@ -15,6 +15,12 @@ bool tg_choose_runtimes_by_options(const tg_request *request, tg_output_hint out
                                                   : tg_runtimes_for_safetensors(request->runtimes);
     else if (tg_mix_is_scaled(request->mix) && !output.is_gguf)
         *runtimes = tg_runtimes_for_scaled_layers();
+    bool is_safetensors = output.is_safetensors || *runtimes == tg_runtimes_for_scaled_layers();
+    if (request->with.count > 0 && is_safetensors && !output.is_component)
+        return tg_fail(
+            err, TG_ERROR_USAGE,
+            "%s: --with makes a GGUF file; for ComfyUI's own loaders, convert each component alone",
+            output.path);
     if (*runtimes == tg_runtimes_for_safetensors(NULL) &&
         request->runtimes == tg_runtimes_for_language_models())
         return tg_fail(err, TG_ERROR_USAGE,

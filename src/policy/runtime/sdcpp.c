@@ -73,10 +73,10 @@ static bool note_misplaced_encoders(const tg_review *review) {
 static bool note_missing_encoder(const tg_review *review) {
     return !review->outline->main->family->sdcpp_needs_text_encoder ||
            tg_outline_count_selected(review->outline, TG_TEXT_ENCODER) > 0 ||
-           tg_review_notice(review,
-                            review->sole ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_RUNTIME_LIMIT,
-                            "stable-diffusion.cpp recognises this UNet only with its CLIP in the "
-                            "same file; for that runtime, convert the whole checkpoint");
+           tg_review_notice(
+               review, review->sole ? TG_NOTICE_RUNTIME_CONFLICT : TG_NOTICE_RUNTIME_LIMIT,
+               "stable-diffusion.cpp recognises this UNet only with its CLIP in the "
+               "same file; for that runtime, add it with --with, or convert the whole checkpoint");
 }
 
 static bool note_long_names(const tg_review *review) {
