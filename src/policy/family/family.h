@@ -219,13 +219,13 @@ typedef struct {
     tg_tokenizer tokenizer;
     tg_strings needs_metadata;
     TG_LIST(tg_joined_place) joined; // of a denoiser; the last that fits counts
-    const char *sdcpp_prefix; // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
-    bool sdcpp_needs_text_encoder;
+    const char *sdcpp_prefix;  // NULL, or where stable-diffusion.cpp wants it in a whole checkpoint
     const char *sdcpp_lacks;   // NULL, or what stable-diffusion.cpp would need in order to load it
     const char *comfyui_lacks; // NULL, or what ComfyUI-GGUF would need in order to load the model
-    bool comfyui_guesses;      // ComfyUI-GGUF recognises it in a file that names no architecture
     tg_strings comfyui_measures; // layers in blocks from whose width it detects the model
-    bool comfyui_floats_only;    // a text encoder in which ComfyUI applies no int8 or fp8 scales
+    bool comfyui_guesses;        // ComfyUI-GGUF recognises it in a file that names no architecture
+    bool sdcpp_needs_text_encoder;
+    bool comfyui_floats_only; // a text encoder in which ComfyUI applies no int8 or fp8 scales
 
     const tg_diffusers_loader *diffusers; // NULL if it has none
 } tg_family;
