@@ -76,7 +76,8 @@ def test_the_examples_of_help_succeed(shell, tmp_path):
         examples = re.findall(r"^  (togguf .*?) +#", togguf(command, "-h").stdout, re.MULTILINE)
         assert examples
         for example in examples:
-            shell(f"rm -rf out model-*.gguf; {example}")
+            ending = " || [ $? = 3 ]" if command == "diff" else ""  # its models differ
+            shell(f"rm -rf out model-*.gguf; {example}{ending}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

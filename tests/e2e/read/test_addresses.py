@@ -14,6 +14,7 @@ import containers
 import language_models
 import make_checkpoint
 import numpy as np
+import planning
 import pytest
 from layers import layer
 from served import REPOSITORY, assert_same_as_local, save_shards
@@ -227,3 +228,14 @@ def test_a_large_file_is_fetched_once_in_bounded_memory(web, large):
     assert SANITIZED or 0 < peak < 128 << 10
     assert web.sent < 1.05 * size and len(web.requests) < 150
     assert_same_as_local(large)
+
+
+def test_diff_and_with_read_addresses(hub, tmp_path):
+    unet = save_safetensors(hub.commit() / "model.safetensors", planning.tensors(planning.UNET))
+    clip = save_safetensors(unet.with_name("clip.safetensors"), planning.tensors(planning.CLIP))
+    address = f"{REPOSITORY}/{clip.name}"
+    togguf("diff", address, clip)
+    togguf("diff", clip, address)
+    for part, output in ((address, "remote.gguf"), (clip, "local.gguf")):
+        togguf("convert", unet, "--with", part, "--name", "m", "-o", tmp_path / output)
+    assert (tmp_path / "remote.gguf").read_bytes() == (tmp_path / "local.gguf").read_bytes()

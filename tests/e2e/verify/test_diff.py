@@ -4,6 +4,7 @@ import gguf
 import numpy as np
 import pytest
 from containers import quantized, save_gguf
+from faults import run_faulty
 from language_models import SIZES, save_folder, tensors_of
 from layout_models import SD3_LAYERS, sources_of, swapped
 from support import relative_rmse, report, save_safetensors, togguf, weights
@@ -131,3 +132,16 @@ def test_llama_cpps_interleaved_heads_are_followed(tmp_path):
 def test_bad_usage_and_input_are_no_difference(tmp_path, a):
     assert "two models" in togguf("diff", a, status=2).stderr
     assert "absent.gguf" in togguf("diff", a, tmp_path / "absent.gguf", status=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["allocation", "read"])
+def test_a_read_or_memory_failure_is_no_difference(tmp_path, kind):
+    a = save_safetensors(tmp_path / "a.safetensors", sources_of(SD3_LAYERS))
+    b = tmp_path / "b.gguf"
+    togguf("convert", a, "-o", b, "--allow", "incomplete-model")
+    command = ("diff", a, b, "--json", "-j1")
+    status, errors, counts = run_faulty("", *command)
+    assert status == 3 and counts[kind] > 0, errors
+    for call in range(counts[kind], 0, -(counts[kind] // 25 + 1)):
+        status, errors, after = run_faulty(f"{kind}:{call}", *command)
+        assert (status, after["leaked"]) == (1, 0), f"{kind} {call}: {errors}"
