@@ -21,7 +21,8 @@ static limits limits_of(const tg_tensor *tensor, float scale, tg_rounding roundi
     float room = rounding.adapted ? 2.5F : 1;
     if (tensor->code_type == TG_F8_E4M3)
         return (limits){0x1.8p-10F * room * scale + FLT_MIN, 0x1.8p-4F * room, 447 * scale, 1};
-    float step = (0.75F * room + (rounding.fed_back ? TG_FEEDBACK_REACH : 0)) * scale + FLT_MIN;
+    float reach = rounding.fed_back ? (float)TG_FEEDBACK_REACH : 0;
+    float step = (0.75F * room + reach) * scale + FLT_MIN;
     float largest = (tensor->layer_type == TG_W4A4 ? 6.5F : 126.5F) * scale;
     return (limits){step, 0, largest, tensor->layer_type == TG_W4A4 ? 2.5F : 1};
 }

@@ -43,8 +43,8 @@ bool tg_remote_expect(tg_arena *arena, tg_remote *remote, const tg_expected_read
     return true;
 }
 
-void tg_remote_advance(void *remote, uint64_t progress) {
-    (void)remote, (void)progress;
+void tg_remote_advance(void *context, uint64_t progress) {
+    (void)context, (void)progress;
 }
 
 bool tg_remote_check_wanted(void *remote, tg_error *err) {
