@@ -77,6 +77,8 @@ WITH_NAN = np.where(BASE.max() == BASE, np.float32("nan"), BASE)
         (0 * BASE, BASE, False),
         (BASE.astype("e"), BASE.astype("e").astype("f"), True),
         (np.array([2**40]), np.array([2**40 + 1]), False),
+        (np.array([2**30], np.uint32), np.array([2**30 + 1], np.uint32), False),
+        (np.array([2**40], np.uint64), np.array([2**40 + 1], np.uint64), False),
         (np.array([2**40]), np.array([2**40]), True),
         (np.zeros(0, "f"), np.zeros(0, "f"), True),
     ],
